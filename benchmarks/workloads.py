@@ -1,0 +1,145 @@
+"""Seeded synthetic validation runs, written as gt.json and dt.json.
+
+python benchmarks/workloads.py NAME FOLDER
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+FRAME = np.array([640.0, 480.0])
+
+
+class Workload(NamedTuple):
+    images: int
+    classes: int
+    objects: float  # per image, on average
+    detections: int  # per image
+    typical_side: float
+    polygons: bool = False
+    full_precision: bool = False  # float32 values written in full, as tensor.tolist() gives them
+    untidy: bool = False  # indented, with keys in any order, string ids and a file_name
+
+    @property
+    def limits(self) -> list[int]:
+        return [1, 10, self.detections]
+
+
+_COCO = Workload(5_000, 80, 7.5, 100, 60, polygons=True)
+WORKLOADS = {
+    "tiny": _COCO._replace(images=60),
+    "coco": _COCO,
+    "coco-full-precision": _COCO._replace(full_precision=True),
+    "coco-untidy": _COCO._replace(full_precision=True, untidy=True),
+    "dense": Workload(3_000, 1, 147, 300, 28),
+    "large": Workload(50_000, 365, 15, 100, 50),
+}
+
+
+def scatter(rng: np.random.Generator, count: int, load: Workload) -> np.ndarray:
+    spread = 0.9 if load.classes > 1 else 0.25
+    logs = rng.normal(np.log(load.typical_side), spread, (count, 1)) + rng.normal(
+        0, 0.3, (count, 2)
+    )
+    size = np.exp(logs).clip(2, FRAME)
+    return np.c_[rng.uniform(0, FRAME - size), size]
+
+
+def simulate(load: Workload, seed: int = 0) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """Return columns of objects and of detections, the latter by image and falling score."""
+    rng = np.random.default_rng(seed)
+
+    def labels(shape: Any) -> np.ndarray:  # a long tail: class k is about 1/k as common
+        return np.exp(rng.uniform(0, np.log(load.classes + 1), shape)).astype(int)
+
+    busyness = rng.gamma(k := 1.3 if load.classes > 1 else 40, load.objects / k, load.images)
+    image = np.repeat(np.arange(load.images), rng.poisson(busyness))
+    topics = labels((load.images, 16))  # objects come from the first four
+    label, box = topics[image, rng.integers(4, size=len(image))], scatter(rng, len(image), load)
+    truth = {
+        "image_id": image,
+        "category_id": label,
+        "bbox": box.round(2),
+        "area": box[:, 2] * box[:, 3] * rng.uniform(0.5, 0.9, len(box)),
+        "iscrowd": (rng.random(len(box)) < 0.01).astype(int),
+    }
+
+    # Per pass: the share of objects seen, the box error, the share misnamed, the score's shape.
+    parts = []
+    for seen, error, misnamed, shape in [
+        (0.93, 0.055, 0.07, (3, 2)),
+        *[(0.7, 0.2, 0.3, (1, 6))] * 3,
+    ]:
+        rows = np.flatnonzero(rng.random(len(box)) < seen)
+        slip = rng.normal(0, error, (len(rows), 4)) * rng.gamma(4, 0.25, (len(rows), 1))
+        moved = np.c_[
+            box[rows, :2] + slip[:, :2] * box[rows, 2:], box[rows, 2:] * np.exp(slip[:, 2:])
+        ]
+        named = np.where(rng.random(len(rows)) < misnamed, labels(len(rows)), label[rows])
+        parts.append((image[rows], named, moved, rng.beta(*shape, len(rows))))
+    clutter = np.repeat(np.arange(load.images), load.detections)
+    named = topics[clutter, rng.integers(16, size=len(clutter))]
+    parts.append(
+        (clutter, named, scatter(rng, len(clutter), load), rng.beta(0.4, 14, len(clutter)))
+    )
+
+    image, label, box, score = map(np.concatenate, zip(*parts, strict=True))
+    firsts = np.cumsum(counts := np.bincount(image)) - counts
+    best = np.lexsort((-score, image))[(firsts[:, None] + np.arange(load.detections)).ravel()]
+    box, score = box[best], 0.001 + 0.998 * score[best]
+    if load.full_precision:
+        box, score = box.astype(np.float32), score.astype(np.float32)
+    else:
+        box, score = box.round(3), score.round(5)
+    return truth, {"image_id": image[best], "category_id": label[best], "bbox": box, "score": score}
+
+
+def rows_of(columns: dict[str, np.ndarray]) -> Iterator[dict[str, Any]]:
+    for first in range(0, len(columns["bbox"]), 100_000):
+        lists = [column[first : first + 100_000].tolist() for column in columns.values()]
+        yield from (dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True))
+
+
+def write(load: Workload, folder: Path, seed: int = 0) -> None:
+    truth, found = simulate(load, seed)
+    rng = np.random.default_rng(seed + 1)
+    numbers = rng.permutation(100 * load.images)[: load.images] + 1
+    ids = np.char.add("frame_", numbers.astype(str)) if load.untidy else numbers
+    truth["image_id"], found["image_id"] = ids[truth["image_id"]], ids[found["image_id"]]
+    shuffled = rng.permutation(len(truth["bbox"]))
+    annotations = list(rows_of({name: column[shuffled] for name, column in truth.items()}))
+    for number, annotation in enumerate(annotations, start=1):
+        annotation["id"] = number
+        if load.polygons:
+            x, y, w, h = annotation["bbox"]
+            outline = rng.uniform((x, y), (x + w, y + h), (rng.integers(8, 44), 2))
+            annotation["segmentation"] = [outline.round(2).ravel().tolist()]
+    dataset = {
+        "info": {},
+        "images": [
+            {"id": i, "file_name": f"{i}.jpg", "width": 640, "height": 480} for i in ids.tolist()
+        ],
+        "annotations": annotations,
+        "categories": [{"id": k, "name": f"class {k}"} for k in range(1, load.classes + 1)],
+    }
+    encode = json.JSONEncoder(indent=2 if load.untidy else None).encode
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "gt.json").write_text(encode(dataset))
+    with open(folder / "dt.partial", "w") as file:
+        for number, row in enumerate(rows_of(found)):
+            if load.untidy:
+                items = [*row.items(), ("file_name", f"{row['image_id']}.jpg")]
+                row = dict(items[at] for at in rng.permutation(len(items)))
+            file.write((", " if number else "[") + encode(row))
+        file.write("]")
+    (folder / "dt.partial").replace(folder / "dt.json")
+
+
+if __name__ == "__main__":
+    write(WORKLOADS[sys.argv[1]], Path(sys.argv[2]))

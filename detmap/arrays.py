@@ -1,0 +1,55 @@
+"""Turning the arrays that callers pass into checked NumPy columns."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from detmap.errors import InputError, show
+from detmap.kernels.arrays import Array, Floats
+
+
+def as_array(values: Any, name: str) -> Array:
+    """Accept lists, arrays and torch tensors on any device, without importing torch."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        if values.is_floating_point() and values.element_size() < 4:
+            values = values.float()  # NumPy has no bfloat16
+        values = values.numpy()
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise InputError(
+            f"{name} has rows of different lengths. Give a rectangular array."
+        ) from error
+
+
+def as_column(values: Any, name: str, length: int | None = None) -> Array:
+    column = as_array(values, name)
+    if column.ndim == 2 and column.shape[1] == 1:
+        column = column[:, 0]
+    if column.ndim != 1 or length not in (None, len(column)):
+        wanted = "n" if length is None else length
+        raise InputError(f"{name} has shape {column.shape}. Give one value per row: ({wanted},).")
+    return column
+
+
+def as_floats(values: Array, name: str) -> Floats:
+    try:
+        return np.ascontiguousarray(values, np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must hold numbers: {error}.") from error
+
+
+def finite_column(values: Any, name: str, length: int | None = None) -> Floats:
+    column = as_floats(as_column(values, name, length), name)
+    if not np.isfinite(column).all():
+        row = int(np.argmin(np.isfinite(column)))
+        raise InputError(f"{name}[{row}] is {column[row]}. Remove that row, or fix what made it.")
+    return column
+
+
+def check_choice(value: object, choices: Any, name: str) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} is {show(value)}. Choose from {', '.join(choices)}.")

@@ -1,0 +1,34 @@
+"""The `detmap` command. Each subcommand imports what it needs when it runs."""
+
+from __future__ import annotations
+
+import gc
+import os
+
+import click
+
+from detmap.cli import compare, evaluate, warmup
+from detmap.version import __version__
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="detmap")
+def cli() -> None:
+    """Score object detectors.
+
+    Exit 0 with a result, 1 when a requested check fails, 2 for bad input or usage.
+    """
+
+
+for _module in compare, evaluate, warmup:
+    cli.add_command(_module.command)
+
+
+def main() -> None:
+    # Nothing here multiplies matrices, and OpenBLAS's idle threads spin for a while at start-up.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()  # columns hold no cycles, and collecting slows imports and JSON parsing
+    try:
+        cli(prog_name="detmap")
+    finally:
+        gc.freeze()  # spares the collection at exit

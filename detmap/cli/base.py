@@ -1,0 +1,106 @@
+"""What all subcommands share: parsing lists, and where output, warnings and errors go."""
+
+from __future__ import annotations
+
+import json
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from detmap.errors import DetmapError, DetmapWarning
+from detmap.tables import printable
+
+CHECK_FAILED, BAD_INPUT = 1, 2
+
+
+class Many(click.Option):
+    """An option that takes a list, as in `--iou 0.5 0.75` or `--iou 0.5,0.75`."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, multiple=True, **kwargs)
+
+    def values_in(self, word: str) -> list[str]:
+        """The values in a word, or none if it is for another option or argument."""
+        if self.type is click.STRING:
+            return [] if word.startswith("-") else [word]
+        parts = [part for part in word.split(",") if part]
+        try:
+            list(map(float, parts))
+        except ValueError:
+            return []
+        return parts
+
+
+class Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Click has no options of any length, so repeat the option before each value."""
+        lists = {
+            name: option
+            for option in self.params
+            if isinstance(option, Many)
+            for name in option.opts
+        }
+        words, rest = [], list(args)
+        while rest:
+            word = rest.pop(0)
+            name, equals, attached = word.partition("=")
+            if name not in lists:
+                words.append(word)
+                continue
+            rest[:0] = [attached] if equals else []
+            values: list[str] = []
+            while rest and (more := lists[name].values_in(rest[0])):
+                values += more
+                del rest[0]
+            words += [f"{name}={value}" for value in values] or [name]
+        return super().parse_args(ctx, words)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if hasattr(sys.stdout, "reconfigure"):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        try:
+            with _warnings_on_stderr(), _progress_bars():
+                return super().invoke(ctx)
+        except DetmapError as error:
+            say("error", str(error))
+        except MemoryError:
+            say("error", "out of memory.\nScore fewer images or thresholds at once.")
+        ctx.exit(BAD_INPUT)
+
+
+def say(kind: str, message: str) -> None:
+    label = click.style(f"{kind}:", fg="yellow" if kind == "warning" else "red", bold=True)
+    click.echo(f"{label} " + "\n".join(map(printable, message.split("\n"))), err=True)
+
+
+def emit(as_json: bool, document: dict[str, Any], text: Callable[[], str]) -> None:
+    click.echo(json.dumps(document, allow_nan=False) if as_json else text())
+
+
+@contextmanager
+def _warnings_on_stderr() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", DetmapWarning)
+        warnings.showwarning = lambda message, *_, **__: say("warning", str(message))
+        yield
+
+
+@contextmanager
+def _progress_bars() -> Iterator[None]:
+    if not sys.stderr.isatty():
+        yield
+        return
+    from detmap.cli.progress import Bars
+    from detmap.parallel import progress
+
+    bars = Bars()
+    token = progress.set(bars.update)
+    try:
+        yield
+    finally:
+        progress.reset(token)
+        bars.close()

@@ -1,0 +1,71 @@
+"""Options that several subcommands take."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from detmap.cli.base import Many
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def many(name: str, kind: type, metavar: str, help: str) -> Decorator:
+    return click.option(
+        name,
+        cls=Many,
+        type=kind,
+        metavar=f"{metavar}...",
+        help=help,
+        callback=lambda _, __, values: values or None,
+    )
+
+
+def box_format(name: str, help: str) -> Decorator:
+    return click.option(
+        name, type=click.Choice(["xywh", "xyxy", "cxcywh"], case_sensitive=False), help=help
+    )
+
+
+files = together(click.argument("gt"), click.argument("dt"))
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+threads = click.option(
+    "--threads",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Default: every core this process may use.",
+)
+protocol = click.option(
+    "--protocol",
+    default="coco",
+    metavar="NAME",
+    help="coco (default), ultralytics, ultralytics@VERSION, voc or voc07.",
+)
+limits = together(
+    many("--max-detections", int, "N", "Replace the protocol's limits per image and class."),
+    click.option(
+        "--class-agnostic", is_flag=True, default=None, help="Let any class match any other."
+    ),
+)
+rules = together(many("--iou", float, "T", "Replace the protocol's IoU thresholds."), limits)
+inputs = together(
+    many("--classes", str, "CLASS", "Score only these classes, by id or name."),
+    many("--image-ids", str, "IMAGE", "Score only these images, by id or file name."),
+    click.option(
+        "--only-detected-images", is_flag=True, help="Leave out images that have no detections."
+    ),
+    click.option("--skip-invalid", is_flag=True, help="Leave out records that cannot be scored."),
+    box_format("--box-format", "What the four numbers of a detection mean."),
+    box_format("--gt-box-format", "The same, for the ground truth."),
+)

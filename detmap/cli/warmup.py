@@ -1,0 +1,39 @@
+"""`detmap warmup`."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+import time
+
+import click
+
+from detmap.cli import options
+from detmap.cli.base import Command, emit
+from detmap.errors import DetmapError
+
+
+@click.command("warmup", cls=Command)
+@options.as_json
+@options.threads
+def command(as_json: bool, threads: int | None) -> None:
+    """Compile every kernel now, as for a container image."""
+    from detmap import kernels
+    from detmap.kernels import jit, native
+    from detmap.parallel import using_threads
+
+    started = time.perf_counter()
+    for module in pkgutil.iter_modules(kernels.__path__):
+        if module.name != "compiler":  # the one that imports Numba
+            importlib.import_module(f"{kernels.__name__}.{module.name}")
+    with using_threads(threads):
+        for kernel in jit.IMPORTED:
+            kernel.load()
+    folder, count = native.cache_folder(), len(jit.IMPORTED)
+    if not all(native.is_cached(kernel.function) for kernel in jit.IMPORTED):
+        raise DetmapError(
+            f"the kernels could not be stored in {folder}.\nSet DETMAP_CACHE_DIR to a folder you can "
+            "write to, and unset NUMBA_DISABLE_JIT and NUMBA_BOUNDSCHECK."
+        )
+    document = {"kernels": count, "cache": str(folder), "seconds": time.perf_counter() - started}
+    emit(as_json, document, lambda: f"{count} kernels are ready in {folder}.")

@@ -1,0 +1,95 @@
+"""Ground truth and detections as columns, with images and classes given by position."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from detmap.geometry.boxes import BoxFormat
+from detmap.kernels.arrays import Array, Bools, Floats, Floats2D, Indices
+
+Id = int | str
+Columns = TypeVar("Columns", bound="Boxes")
+
+
+@dataclass(frozen=True)
+class Images:
+    """The images scored, in the order that settles tied scores."""
+
+    ids: list[Id]
+    details: list[dict[str, Any]]  # `file_name`, `width`, `height` and whatever else is known
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def file_names(self) -> list[str | None]:
+        names = (image.get("file_name") for image in self.details)
+        return [None if name is None else str(name) for name in names]
+
+
+@dataclass(frozen=True)
+class Classes:
+    ids: list[Id]
+    names: list[str]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+@dataclass(frozen=True)
+class Boxes:
+    image: Indices
+    label: Indices
+    boxes: Floats2D
+    box_format: BoxFormat
+    # Each row's place in its source, once rows have been left out or reordered.
+    origin: Indices | None = field(default=None, kw_only=True)
+
+    def __len__(self) -> int:
+        return len(self.image)
+
+    def records(self, rows: Array) -> Indices:
+        """Trace rows to their places in the source."""
+        return (rows if self.origin is None else self.origin[rows]).astype(np.int32, copy=False)
+
+    def take(self: Columns, rows: Array) -> Columns:
+        """Keep the rows given by position or by mask."""
+        if rows.dtype == bool:
+            if rows.all():
+                return self
+            rows = np.flatnonzero(rows)
+        columns = {column.name: getattr(self, column.name) for column in fields(self)}
+        kept: dict[str, Any] = {
+            name: column.take(rows, axis=0)
+            for name, column in columns.items()
+            if isinstance(column, np.ndarray)
+        }
+        kept["origin"] = self.records(rows)
+        return replace(self, **kept)
+
+
+@dataclass(frozen=True)
+class Truths(Boxes):
+    area: Floats
+    crowd: Bools
+    difficult: Bools
+    images: Images
+    classes: Classes
+
+
+@dataclass(frozen=True)
+class Detections(Boxes):
+    """Its images and classes are positions in those of the `Truths` it was joined to."""
+
+    score: Floats
+
+
+@dataclass
+class Remarks:
+    """What a result must say besides its numbers."""
+
+    warnings: list[str] = field(default_factory=list)
+    deviations: list[str] = field(default_factory=list)

@@ -1,0 +1,51 @@
+"""What detmap raises and warns with, and the wording those messages share."""
+
+from __future__ import annotations
+
+import importlib
+import reprlib
+from collections.abc import Sequence
+from types import ModuleType
+
+
+class DetmapError(Exception):
+    """The root of every error that detmap raises on purpose."""
+
+
+class InputError(DetmapError, ValueError):
+    """Data or an option that cannot be scored. The message gives the place and the remedy."""
+
+
+class DetmapWarning(UserWarning):
+    """The input was scored as written, but looks like a mistake."""
+
+
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = 80
+_brief.maxlevel = 2
+
+
+def show(value: object) -> str:
+    """Quote a user's value, short enough for a message."""
+    return _brief.repr(value)
+
+
+def show_some(values: Sequence[object], most: int = 5) -> str:
+    listed = ", ".join(map(show, values[:most]))
+    return listed if len(values) <= most else f"{listed} and {len(values) - most:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    plural = noun + ("es" if noun.endswith(("s", "x")) else "s")
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise DetmapError(
+            f"this needs {module.partition('.')[0]}, which could not be imported ({error}).\n"
+            f"Install the '{extra}' extra: in a detmap checkout, pip install '.[{extra}]'."
+        ) from error

@@ -1,0 +1,61 @@
+"""The rows of a result. Each is a plain dict, ready for JSON, whose keys are attributes too."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+
+class Figures(dict[str, Any]):
+    if not TYPE_CHECKING:  # keeps a misspelt attribute a type error
+
+        def __getattr__(self, name: str) -> Any:
+            try:
+                return self[name]
+            except KeyError:
+                raise AttributeError(name) from None
+
+
+class Counts(Figures):
+    """True counts at a confidence, and the rates that follow from them. None when undefined."""
+
+    tp: int
+    fp: int
+    fn: int
+    precision: float | None
+    recall: float | None
+
+    @classmethod
+    def of(cls, hits: int, detections: int, objects: int) -> Counts:
+        hits, detections, objects = int(hits), int(detections), int(objects)
+        return cls(
+            tp=hits,
+            fp=detections - hits,
+            fn=objects - hits,
+            precision=hits / detections if detections else None,
+            recall=hits / objects if objects else None,
+        )
+
+
+class OperatingPoint(Figures):
+    """A confidence, with precision, recall and F1 as means over the classes that have objects."""
+
+    confidence: float | None  # None when each class has its own
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    pooled: Counts
+    iou: float
+    chosen_by: str
+
+
+class ClassFigures(Figures):
+    """One class. Its figures are None if it has no objects."""
+
+    id: int | str
+    name: str
+    objects: int
+    AP: float | None
+    AP50: float | None
+    precision: float | None
+    recall: float | None
+    f1: float | None

@@ -1,0 +1,1 @@
+"""How much two shapes overlap. A geometry yields `Pairs`; it knows nothing of matching."""

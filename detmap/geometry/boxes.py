@@ -1,0 +1,87 @@
+"""Axis-aligned boxes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from detmap.geometry.pairs import Pairs
+from detmap.kernels import boxes as kernels
+from detmap.kernels.arrays import Bools, Floats, Floats2D, Indices, Ints
+from detmap.kernels.sorting import sort_groups
+
+BoxFormat = Literal["xywh", "xyxy", "cxcywh"]
+Arithmetic = Literal["float64", "float32", "pixels"]
+
+BOX_FORMATS = {"xywh": kernels.XYWH, "xyxy": kernels.XYXY, "cxcywh": kernels.CXCYWH}
+_ARITHMETICS = {"float64": kernels.FLOAT64, "float32": kernels.FLOAT32, "pixels": kernels.PIXELS}
+_PAIRS_PER_BATCH = 1 << 16
+
+
+def sizes(boxes: Floats2D, box_format: BoxFormat) -> tuple[Floats, Floats]:
+    if box_format == "xyxy":
+        return boxes[:, 2] - boxes[:, 0], boxes[:, 3] - boxes[:, 1]
+    return boxes[:, 2], boxes[:, 3]
+
+
+def as_xywh(boxes: Floats2D, box_format: BoxFormat) -> Floats2D:
+    if box_format == "xywh":
+        return boxes
+    corner = boxes[:, :2] - boxes[:, 2:] / 2 if box_format == "cxcywh" else boxes[:, :2]
+    return np.column_stack([corner, *sizes(boxes, box_format)])
+
+
+def measure(
+    boxes: Floats2D, rows: Indices, box_format: BoxFormat, arithmetic: Arithmetic
+) -> Floats2D:
+    """Return left, top, right, bottom and area for the given rows."""
+    shapes = np.empty((len(rows), 5))
+    kernels.measure_boxes(boxes, rows, BOX_FORMATS[box_format], _ARITHMETICS[arithmetic], shapes)
+    return shapes
+
+
+def overlapping_pairs(
+    found: Floats2D,
+    groups: Indices,
+    objects: Floats2D,
+    regions: Bools,
+    starts: Ints,
+    *,
+    arithmetic: Arithmetic,
+    lowest: float,
+) -> Iterator[Pairs]:
+    """Pair each measured detection with the objects of its group, or with none for group -1."""
+    group_sizes = starts[1:] - starts[:-1]
+    largest = int(group_sizes.max(initial=0))
+    # A tree over more than SMALL_GROUP objects has under a quarter as many nodes.
+    nodes = int(group_sizes[group_sizes > kernels.SMALL_GROUP].sum()) // 4
+    bounds = np.empty((nodes, 4, kernels.FAN_OUT), np.float32)
+    children = np.empty((nodes, kernels.FAN_OUT), np.int32)
+    roots = np.empty(len(group_sizes), np.int32)
+    order, keys = np.arange(len(objects), dtype=np.int32), np.empty(len(objects))
+    kernels.z_order_keys(objects, starts, keys)
+    sort_groups(order, starts, keys, np.empty(largest, np.int32))
+    kernels.build_trees(objects, order, starts, bounds, children, roots)
+
+    capacity = min(_PAIRS_PER_BATCH + largest, largest * len(found))
+    lists = np.empty(len(found), np.int32), np.empty(capacity, np.int32), np.empty(capacity)
+    trees = starts, roots, bounds, children
+    stack = np.empty(kernels.STACK_SIZE, np.int32)
+    first = 0
+    while first < len(found):
+        end = kernels.find_pairs(
+            found,
+            groups,
+            first,
+            objects,
+            regions,
+            *trees,
+            _ARITHMETICS[arithmetic],
+            lowest,
+            stack,
+            *lists,
+        )
+        yield Pairs(first, end, *lists)
+        first = end

@@ -1,0 +1,67 @@
+"""The lists of images and classes: those a source declares, or else those its boxes use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from detmap.data import Classes, Id, Images
+from detmap.errors import InputError, show, show_some
+from detmap.io.records import Keys, Records
+from detmap.io.values import as_id
+
+
+def in_id_order(ids: Iterable[Id]) -> list[Id]:
+    """Numbers by value; as soon as one id is text, all as text, as pycocotools has it."""
+    ids = list(ids)
+    return sorted(ids, key=str) if str in set(map(type, ids)) else sorted(ids)
+
+
+def images_of(records: Records) -> Images:
+    entries = _entries(records, "images", records.images, records.image)
+    ids = in_id_order(entries)
+    return Images(ids, [entries[image] for image in ids])
+
+
+def classes_of(records: Records) -> Classes:
+    entries = _entries(records, "categories", records.categories, records.label)
+    ids = in_id_order(entries)
+    names = (entries[label].get("name") for label in ids)
+    return Classes(
+        ids, [str(label if name is None else name) for label, name in zip(ids, names, strict=True)]
+    )
+
+
+def _entries(records: Records, section: str, declared: Any, used: Keys) -> dict[Any, Any]:
+    if declared is None:
+        return {key: {} for key in map(as_id, used.values) if key is not None}
+    if not isinstance(declared, list | tuple):
+        raise InputError(
+            f"{records.source}: {section} is {show(declared)}.\nGive a list of objects, each with an id."
+        )
+    try:
+        entries = {entry["id"]: entry for entry in declared}
+        if len(entries) == len(declared) and set(map(type, entries)) <= {int, str}:
+            return entries
+    except (TypeError, KeyError, IndexError):
+        pass  # the loop below names the entry
+
+    entries, repeated = {}, []
+    for place, entry in enumerate(declared, start=1):
+        key = as_id(entry.get("id")) if isinstance(entry, Mapping) else None
+        if key is None:
+            raise InputError(
+                f"{records.source}, entry {place} of {section}: {show(entry)} has no usable id.\n"
+                "Give each entry an id that is a whole number or text."
+            )
+        if key in entries and any(
+            entry.get(n) != entries[key].get(n) for n in ("file_name", "name")
+        ):
+            repeated.append(key)
+        entries[key] = entry
+    if repeated:
+        records.warnings.append(
+            f"{records.source}: different {section} share the ids {show_some(repeated)}, so each id "
+            "is scored as one. This happens when data sets are merged: give each entry its own id."
+        )
+    return entries

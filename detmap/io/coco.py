@@ -1,0 +1,76 @@
+"""COCO data sets and results, from a file or already parsed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from detmap.errors import InputError, show, show_some
+from detmap.io import json_parse, json_scan, values
+from detmap.io.records import Fault, Keys, Records, Role
+
+
+def read(path: Path, source: str, role: Role) -> Records:
+    try:
+        return json_scan.scan(path, source, role)
+    except json_scan.Unrecognised:
+        pass  # outside the handler, the scanner's columns are freed first
+    return from_parsed(json_parse.parse(path, source), source, role)
+
+
+def from_parsed(document: Any, source: str, role: Role) -> Records:
+    if isinstance(document, list | tuple):
+        return _from_list(document, source, role)
+    if isinstance(document, Mapping):
+        if "annotations" not in document and "image_id" in document:  # JSON Lines of one line
+            return _from_list([document], source, role)
+        if isinstance(document.get("annotations"), list | tuple):
+            records = _from_list(document["annotations"], source, role)
+            records.images, records.categories = document.get("images"), document.get("categories")
+            return records
+        found = f"has no list of annotations; its keys are {show_some(list(document)) or 'none'}"
+    else:
+        found = f"holds only {show(document)}"
+    raise InputError(
+        f"{source} {found}.\nGive a COCO data set, with images, annotations and categories, or "
+        "a list of results, each with image_id, category_id, bbox and score."
+    )
+
+
+def _from_list(rows: Any, source: str, role: Role) -> Records:
+    faults: list[Fault] = []
+    if set(map(type, rows)) - {dict}:
+        given = rows
+        rows = [row if isinstance(row, Mapping) else {} for row in given]
+        if wrong := [place for place, row in enumerate(given) if not isinstance(row, Mapping)]:
+            remedy = "Give an object with image_id, category_id and bbox"
+            faults.append(Fault(np.array(wrong), lambda row: f"this is {show(given[row])}", remedy))
+
+    def column(name: str) -> list[Any]:
+        return [row.get(name) for row in rows]
+
+    present = set().union(*rows)
+    numbers = ("score",) if role == "detection" else ("score", "area", *values.FLAGS)
+    records = Records(
+        source,
+        role,
+        values.key_column(column("image_id"), "image_id", faults),
+        values.key_column(column("category_id"), "category_id", faults),
+        values.box_column(column("bbox"), faults),
+        {
+            name: values.number_column(column(name), name, faults)
+            for name in numbers
+            if name in present
+        },
+        faults=faults,
+    )
+    optional = "id" if role == "annotation" else "file_name"
+    if optional in present and None not in (ids := list(map(values.as_id, column(optional)))):
+        if role == "annotation":
+            records.ids = np.array(ids, object)
+        else:
+            records.file_name = Keys.of(ids)
+    return records

@@ -1,0 +1,316 @@
+"""The fast path for COCO JSON: blocks of the file are scanned in parallel, into columns.
+
+Each block guesses where its first record starts. A guess is used only if the records before it
+end exactly there, so a wrong one costs time and never changes the result.
+"""
+
+from __future__ import annotations
+
+import codecs
+import json
+import re
+import sys
+from collections import deque
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detmap import parallel
+from detmap.grouping import Texts
+from detmap.io.records import Keys, Records, Role
+from detmap.kernels import json_records as kernels
+from detmap.kernels.arrays import Array, Bytes
+from detmap.kernels.decimals import PADDING, REFUSED
+from detmap.kernels.json_records import FIELDS, ID_FIELDS, NUMBER_FIELDS
+from detmap.kernels.json_text import MAX_NESTING
+
+BLOCK_BYTES = 1 << 20
+SLACK_BYTES = 1 << 14  # room for the record that straddles a block's end
+MAX_VALUE_BYTES = 1 << 28
+_MAX_SECTIONS = 64
+_MOST_BLOCKS_AHEAD = 16
+
+_SPACE = rb"[ \t\r\n]*"
+_OPENING = re.compile(rb"(?:%s)?%s" % (codecs.BOM_UTF8, _SPACE))
+_SECTION = re.compile(rb'[{,]%s"([\w -]*)"%s:%s' % (_SPACE, _SPACE, _SPACE))
+_FIRST_KEY = re.compile(rb'\{%s("[\w -]*")' % _SPACE)
+_LIST = re.compile(rb"\[%s" % _SPACE)
+_GAP = re.compile(_SPACE)
+_WANTED = {
+    "annotation": set(FIELDS) - {"file_name"},
+    "detection": {"image_id", "category_id", "bbox", "score", "file_name"},
+}
+
+
+class Unrecognised(Exception):  # noqa: N818
+    """The file is for the library reader to judge."""
+
+
+def scan(path: Path, source: str, role: Role) -> Records:
+    if sys.byteorder != "little":
+        raise Unrecognised
+    try:
+        return _Scanner(path, role).document(source)
+    except UnicodeDecodeError as error:
+        raise Unrecognised from error
+
+
+class _Workspace:
+    """Buffers for one block. They are reused, since fresh memory costs a fault per page."""
+
+    def __init__(self, size: int) -> None:
+        rows = min(size, BLOCK_BYTES) // kernels.SHORTEST_RECORD + 1
+        self.text = np.empty(size + PADDING, np.uint8)
+        self.ids = np.empty((len(ID_FIELDS), rows), np.int64)
+        self.numbers = np.empty((len(NUMBER_FIELDS), rows))
+        self.boxes = np.empty((rows, 4))
+
+
+class _Piece(NamedTuple):
+    start: int
+    stop: int
+    finished: bool
+    columns: dict[str, Array]
+    texts: dict[str, Texts]  # for quoted ids, whose column then holds codes
+    workspace: _Workspace
+
+
+class _Columns:
+    """The pieces taken so far, end to end."""
+
+    def __init__(self) -> None:
+        self.rows = self.room = 0
+        self.columns: dict[str, Array] = {}
+        self.texts: dict[str, list[Texts]] = {}
+        self.text_counts: dict[str, int] = {}
+
+    def add(self, piece: _Piece, bytes_left: int) -> None:
+        first, count = self.rows, len(piece.columns["bbox"])
+        if first + count > self.room:
+            expected = count * bytes_left // (piece.stop - piece.start)
+            self.room = first + count + expected + expected // 8
+            self.columns = {name: self._grown(old[:first]) for name, old in self.columns.items()}
+        for name in FIELDS:
+            new = piece.columns.get(name)
+            if name in ID_FIELDS and first:
+                if new is None or name not in self.columns:  # kept only if every record has it
+                    self.columns.pop(name, None)
+                    continue
+                if (name in piece.texts) != (name in self.texts):
+                    raise Unrecognised
+            if new is not None and name not in self.columns:
+                self.columns[name] = self._grown(
+                    np.full((first, *new.shape[1:]), np.nan if first else 0, new.dtype)
+                )
+            if name in piece.texts and new is not None:
+                new = new + self.text_counts.get(name, 0)
+                self.texts.setdefault(name, []).append(piece.texts[name])
+                self.text_counts[name] = self.text_counts.get(name, 0) + len(
+                    piece.texts[name].spans
+                )
+            if name in self.columns:
+                self.columns[name][first : first + count] = np.nan if new is None else new
+        self.rows += count
+
+    def _grown(self, old: Array) -> Array:
+        grown = np.empty((self.room, *old.shape[1:]), old.dtype)
+        grown[: len(old)] = old
+        return grown
+
+    def keys(self, name: str) -> Keys:
+        column = self.columns.pop(name)[: self.rows]
+        if name not in self.texts:
+            return Keys.of(column)
+        codes, texts = Texts.joined(self.texts[name]).distinct()
+        spellings = Keys.of(
+            json.loads(b"[%s]" % b",".join(texts.pieces()))
+        )  # escapes may merge some
+        return Keys(spellings.codes[codes][column], spellings.values)
+
+    def records(self, source: str, role: Role) -> Records:
+        if not self.rows:
+            return Records(source, role, Keys.of([]), Keys.of([]), np.empty((0, 4)))
+        found = {name: column[: self.rows] for name, column in self.columns.items()}
+        numbers = {name: found[name] for name in NUMBER_FIELDS if name in found}
+        records = Records(
+            source, role, self.keys("image_id"), self.keys("category_id"), found["bbox"], numbers
+        )
+        if "file_name" in found:
+            records.file_name = self.keys("file_name")
+        if "id" in found and "id" in self.texts:
+            ids = self.keys("id")
+            records.ids = np.array(ids.values, object)[ids.codes]
+        else:
+            records.ids = found.get("id")
+        return records
+
+
+class _Scanner:
+    def __init__(self, path: Path, role: Role) -> None:
+        self.path, self.role = path, role
+        self.size = path.stat().st_size
+        self.found = _Columns()
+        self.spare: deque[_Workspace] = deque()
+
+    def document(self, source: str) -> Records:
+        at = self.match(_OPENING, 0)[0]
+        first = self.peek(at)
+        sections: dict[str, Any] = {}
+        if first == b"[":
+            at = self.record_list(at, depth=1)
+        elif first == b"{" and self.is_record(at):
+            at = self.record_run(at, depth=0)
+        elif first == b"{":
+            at = self.dataset(at, sections)
+        else:
+            raise Unrecognised
+        if self.match(_GAP, at)[0] != self.size:
+            raise Unrecognised
+        records = self.found.records(source, self.role)
+        records.images, records.categories = sections.get("images"), sections.get("categories")
+        return records
+
+    def is_record(self, at: int) -> bool:
+        return self.piece(at, at + 1, depth=0, size=4 * SLACK_BYTES).stop > at
+
+    def dataset(self, at: int, sections: dict[str, Any]) -> int:
+        while True:
+            at, (key,) = self.match(_SECTION, at)
+            name = key.decode()
+            if name in sections or name in FIELDS[:2] or len(sections) == _MAX_SECTIONS:
+                raise Unrecognised
+            if name == "annotations":
+                at, sections[name] = self.record_list(at, depth=2), None
+            else:
+                at, sections[name] = self.value(at)
+            at = self.match(_GAP, at)[0]
+            following = self.peek(at)
+            if following == b"}" and "annotations" in sections:
+                return at + 1
+            if following != b",":
+                raise Unrecognised
+
+    def value(self, at: int) -> tuple[int, Any]:
+        """Find where a section ends, and give it to the library to parse."""
+        size = BLOCK_BYTES
+        while True:
+            text = np.empty(min(size, self.size - at) + PADDING, np.uint8)
+            length = self.read(at, text)
+            end = kernels.end_of_value(text, MAX_NESTING - 1)
+            if end != REFUSED and end < length:
+                return at + end, json.loads(str(text[:end].data, "utf-8"))
+            if at + length == self.size or size >= MAX_VALUE_BYTES:
+                raise Unrecognised
+            size *= 4
+
+    def record_list(self, at: int, depth: int) -> int:
+        at = self.match(_LIST, at)[0]
+        return at + 1 if self.peek(at) == b"]" else self.record_run(at, depth)
+
+    def record_run(self, at: int, depth: int) -> int:
+        """Take the records from `at` on, which lie `depth` brackets deep. Return where they end."""
+        opening = re.compile(rb"\{" + _SPACE + re.escape(self.match(_FIRST_KEY, at)[1][0]))
+        guesses = parallel.stream(
+            lambda start: self.piece(start, start + BLOCK_BYTES, depth, opening=opening),
+            range(at, self.size, BLOCK_BYTES),
+            "reading",
+            ahead=min(2 * parallel.thread_count(), _MOST_BLOCKS_AHEAD),
+        )
+        with closing(guesses):
+            for guess in guesses:
+                at, finished = self.catch_up(at, guess.start, depth)
+                if not finished and at == guess.start < guess.stop:
+                    at, finished = self.take(guess)
+                self.spare.append(guess.workspace)
+                if finished:
+                    return at
+        at, finished = self.catch_up(at, self.size, depth)
+        if not finished:
+            raise Unrecognised
+        return at
+
+    def catch_up(self, at: int, until: int, depth: int) -> tuple[int, bool]:
+        """Take the records that no guess covered, with more room for one that needs it."""
+        size, finished = BLOCK_BYTES + SLACK_BYTES, False
+        while at < until and not finished:
+            piece = self.piece(at, min(until, at + BLOCK_BYTES), depth, size=size)
+            if piece.stop > at:
+                at, finished = self.take(piece)
+                self.spare.append(piece.workspace)
+                size = BLOCK_BYTES + SLACK_BYTES
+            elif at + size >= self.size or size >= MAX_VALUE_BYTES:
+                raise Unrecognised
+            else:
+                size *= 4
+        return at, finished
+
+    def take(self, piece: _Piece) -> tuple[int, bool]:
+        self.found.add(piece, 0 if piece.finished else self.size - piece.stop)
+        return piece.stop, piece.finished
+
+    def piece(
+        self,
+        start: int,
+        until: int,
+        depth: int,
+        *,
+        size: int = 0,
+        opening: re.Pattern[bytes] | None = None,
+    ) -> _Piece:
+        """Scan from `start`, or from the first `opening` after it."""
+        size = min(size or BLOCK_BYTES + SLACK_BYTES, self.size - start)
+        space = self.workspace(size)
+        text = space.text[: size + PADDING]
+        length = self.read(start, text)
+        guess = opening.search(text.data, 0, length) if opening else None
+        at = guess.start() if guess else 0
+        report = np.zeros(kernels.REPORT_SLOTS, np.int64)
+        outputs = space.ids, space.numbers, space.boxes, report
+        depth_left = MAX_NESTING - depth - 1
+        kernels.scan_records(
+            text, self.size - start, at, until - start, depth == 0, depth_left, *outputs
+        )
+        rows, stop, finished, in_any, in_all, as_text, as_number = report.tolist()
+        if text[at:stop].max(initial=0) > 127:
+            str(text[at:stop].data, "utf-8")  # raises unless it is UTF-8
+
+        columns: dict[str, Array] = {"bbox": space.boxes[:rows]}
+        texts = {}
+        for bit, name in enumerate(FIELDS):
+            if name not in _WANTED[self.role] or not rows:
+                continue
+            if name in NUMBER_FIELDS and in_any >> bit & 1:
+                columns[name] = space.numbers[bit - len(ID_FIELDS), :rows]
+            elif name in ID_FIELDS and in_all >> bit & 1:
+                columns[name] = space.ids[bit, :rows]
+                if as_text >> bit & as_number >> bit & 1:
+                    return _Piece(start + at, start + at, False, {}, {}, space)
+                if as_text >> bit & 1:
+                    columns[name], texts[name] = Texts(text, columns[name]).distinct()
+        return _Piece(start + at, start + stop, bool(finished), columns, texts, space)
+
+    def workspace(self, size: int) -> _Workspace:
+        with suppress(IndexError):
+            if len((space := self.spare.pop()).text) >= size + PADDING:
+                return space
+        return _Workspace(size)
+
+    def read(self, start: int, text: Bytes) -> int:
+        with open(self.path, "rb") as file:
+            file.seek(start)
+            length = file.readinto(text[:-PADDING].data)
+        text[length:] = 0
+        return length
+
+    def peek(self, at: int, count: int = 1) -> bytes:
+        with open(self.path, "rb") as file:
+            file.seek(at)
+            return file.read(count)
+
+    def match(self, pattern: re.Pattern[bytes], at: int) -> tuple[int, tuple[bytes, ...]]:
+        found = pattern.match(self.peek(at, SLACK_BYTES))
+        if not found:
+            raise Unrecognised
+        return at + found.end(), found.groups()

@@ -1,0 +1,98 @@
+"""Finding an image or a class however its id or name is spelled."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+NOT_FOUND = -1
+_WHOLE_NUMBER = re.compile(r"\s*([+-]?\d{1,100})(?:\.0*)?\s*", re.ASCII)
+_EXTENSION = re.compile(
+    r"\.(jpe?g|png|bmp|tiff?|webp|gif|avif|heic|jp2|dng|mpo|pfm|ppm|pgm|dcm|npy|txt|xml|json)$",
+    re.IGNORECASE,
+)
+
+
+def canonical(value: Any) -> Any:
+    """Spell "000012", "12.0" and 12 alike."""
+    if not isinstance(value, str):
+        return value
+    whole = _WHOLE_NUMBER.fullmatch(value)
+    return int(whole[1]) if whole else value.strip()
+
+
+def without_extension(file_name: Any) -> str:
+    return _EXTENSION.sub("", str(file_name).strip().replace("\\", "/"))
+
+
+def stem(file_name: Any) -> str:
+    return without_extension(file_name).rpartition("/")[2]
+
+
+def _folded(name: Any) -> str:
+    return " ".join(str(name).replace("_", " ").casefold().split())
+
+
+class Lookup:
+    """Positions by value, trying ever looser spellings. A spelling two values share finds none."""
+
+    def __init__(self, values: Sequence[Any], *spellings: Callable[[Any], Hashable]) -> None:
+        self._values, self._spellings = values, spellings
+        self._exact = _positions(values)
+
+    @classmethod
+    def of_ids(cls, ids: Sequence[Any]) -> Lookup:
+        return cls(ids, canonical)
+
+    @classmethod
+    def of_names(cls, names: Sequence[Any]) -> Lookup:
+        return cls(names, _folded)
+
+    @classmethod
+    def of_files(cls, names: Sequence[Any]) -> Lookup:
+        return cls(
+            names,
+            without_extension,
+            _last_two_parts,
+            stem,
+            lambda name: canonical(stem(name).casefold()),
+        )
+
+    @cached_property
+    def _loose(self) -> list[dict[Hashable, int]]:
+        return [
+            _positions([None if value is None else spell(value) for value in self._values])
+            for spell in self._spellings
+        ]
+
+    def each(self, values: Sequence[Any]) -> list[int]:
+        if None not in self._exact:
+            with suppress(KeyError):
+                return list(map(self._exact.__getitem__, values))
+        return list(map(self, values))
+
+    def __call__(self, value: Any) -> int:
+        if value is None:
+            return NOT_FOUND
+        if value in self._exact:
+            return self._exact[value]
+        for spell, positions in zip(self._spellings, self._loose, strict=True):
+            if (spelled := spell(value)) in positions:
+                return positions[spelled]
+        return NOT_FOUND
+
+
+def _last_two_parts(file_name: Any) -> tuple[str, ...]:
+    return tuple(without_extension(file_name).split("/")[-2:])
+
+
+def _positions(values: Sequence[Any]) -> dict[Hashable, int]:
+    positions = dict(zip(values, range(len(values)), strict=True))
+    if len(positions) < len(values):
+        for place, value in enumerate(values):
+            if positions[value] != place:
+                positions[value] = NOT_FOUND
+    return positions

@@ -1,0 +1,38 @@
+"""What a user may say about the input."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from detmap.arrays import check_choice
+from detmap.geometry.boxes import BOX_FORMATS, BoxFormat
+
+PathLike: TypeAlias = "str | os.PathLike[str]"
+
+
+@dataclass(frozen=True, kw_only=True)
+class InputOptions:
+    """docs/formats.md explains each."""
+
+    gt_format: str | None = None
+    dt_format: str | None = None
+    box_format: BoxFormat | None = None
+    gt_box_format: BoxFormat | None = None
+    normalized: bool = False
+    gt_normalized: bool = False
+    names: PathLike | Sequence[str] | Mapping[int, str] | None = None
+    images: PathLike | None = None
+    split: str | None = None
+    class_map: PathLike | int | Mapping[Any, Any] | None = None
+    skip_invalid: bool = False
+    only_detected_images: bool = False
+    classes: Sequence[int | str] | None = None
+    image_ids: Sequence[int | str] | None = None
+
+    def __post_init__(self) -> None:
+        for option in ("box_format", "gt_box_format"):
+            if getattr(self, option) is not None:
+                check_choice(getattr(self, option), BOX_FORMATS, option)

@@ -1,0 +1,81 @@
+"""What every reader returns: the boxes of one source, with ids as they were written."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from detmap import grouping
+from detmap.geometry.boxes import BoxFormat
+from detmap.kernels.arrays import Array, Floats, Floats2D, Indices
+
+Role = Literal["annotation", "detection"]
+
+
+class Keys(NamedTuple):
+    """A column of ids or names. Row `r` holds `values[codes[r]]`."""
+
+    codes: Indices
+    values: list[Any]
+
+    @classmethod
+    def of(cls, column: Array | list[Any]) -> Keys:
+        if isinstance(column, np.ndarray) and column.dtype != object:
+            codes, values = grouping.distinct(column)
+            return cls(codes, values.tolist())
+        places = {value: place for place, value in enumerate(dict.fromkeys(column))}
+        return cls(
+            np.fromiter(map(places.__getitem__, column), np.int32, len(column)), list(places)
+        )
+
+    def at(self, row: int) -> Any:
+        return self.values[self.codes[row]]
+
+    def spread(self, per_value: list[int] | Array) -> Indices:
+        """Turn one position per value into one per row."""
+        return grouping.take(np.asarray(per_value, np.int32), self.codes)
+
+
+class Fault(NamedTuple):
+    """Rows that cannot be scored for one reason."""
+
+    rows: Array
+    problem: Callable[[int], str]
+    remedy: str
+
+
+@dataclass
+class Records:
+    source: str  # how messages name it
+    role: Role
+    image: Keys
+    label: Keys
+    boxes: Floats2D
+    # Any of score, area, iscrowd, ignore and difficult, with NaN where a record has none.
+    numbers: dict[str, Floats] = field(default_factory=dict)
+    ids: Array | None = None
+    file_name: Keys | None = None
+    # The source's own lists, as COCO writes them, if it has them.
+    images: list[dict[str, Any]] | None = None
+    categories: list[dict[str, Any]] | None = None
+
+    format: str = "coco"
+    box_format: BoxFormat | None = "xywh"  # None when the source cannot say
+    normalized: bool = False
+    faults: list[Fault] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    locator: Callable[[int], str] | None = None
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def locate(self, row: int) -> str:
+        return self.locator(row) if self.locator else f"{self.source}, {self.role} {row + 1}"
+
+    def refuse(self, wrong: Array, problem: Callable[[int], str], remedy: str) -> None:
+        """Note the rows where `wrong` is true."""
+        if wrong.any():
+            self.faults.append(Fault(np.flatnonzero(wrong), problem, remedy))

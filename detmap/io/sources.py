@@ -1,0 +1,56 @@
+"""Opening what the user named."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from detmap.errors import InputError
+
+MAX_UNPACKED_BYTES = 16 << 30
+MAX_PARSED_BYTES = 2 << 30  # for a file that is parsed whole, into Python objects
+_GZIP = b"\x1f\x8b"
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn a failure to read into an error that names the file."""
+    try:
+        yield
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        name = getattr(error, "filename", None) or path
+        raise InputError(
+            f"cannot read {name}: {cause}.\nCheck the path, and that the file is whole and readable."
+        ) from error
+
+
+@contextmanager
+def plain_file(path: Path) -> Iterator[Path]:
+    """Yield a path that can be read at any offset: `path`, or a copy if it is gzipped or a pipe."""
+    with open(path, "rb") as file:
+        packed = file.peek(2).startswith(_GZIP)
+        if path.is_file() and not packed:
+            yield path
+            return
+        import gzip
+        import tempfile
+
+        stream = gzip.GzipFile(fileobj=file) if packed else file
+        with tempfile.TemporaryDirectory(prefix="detmap-") as folder:
+            copy = Path(folder, path.name.removesuffix(".gz") or "input")
+            with open(copy, "wb") as target:
+                while block := stream.read(1 << 20):
+                    target.write(block)
+                    check_size(str(path), target.tell(), MAX_UNPACKED_BYTES)
+            yield copy
+
+
+def check_size(source: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(
+            f"{source} is larger than the limit of {limit >> 20:,} MiB for this kind of input.\n"
+            "Save it as plain COCO JSON with unquoted numbers, which has no limit on size."
+        )

@@ -1,0 +1,53 @@
+"""The types a kernel may take. Its annotations, read by name, are its one signature."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Array: TypeAlias = "NDArray[Any]"
+Bools: TypeAlias = "NDArray[np.bool_]"
+Bytes: TypeAlias = "NDArray[np.uint8]"
+Bytes2D: TypeAlias = "NDArray[np.uint8]"
+Floats: TypeAlias = "NDArray[np.float64]"
+Floats2D: TypeAlias = "NDArray[np.float64]"
+Floats3D: TypeAlias = "NDArray[np.float64]"
+Indices: TypeAlias = "NDArray[np.int32]"
+Indices2D: TypeAlias = "NDArray[np.int32]"
+Ints: TypeAlias = "NDArray[np.int64]"
+Ints2D: TypeAlias = "NDArray[np.int64]"
+Ints3D: TypeAlias = "NDArray[np.int64]"
+Singles3D: TypeAlias = "NDArray[np.float32]"
+Words: TypeAlias = "NDArray[np.uint64]"
+Words2D: TypeAlias = "NDArray[np.uint64]"
+Word: TypeAlias = np.uint64
+
+# Annotation -> (dtype, dimensions). Arrays are C-contiguous; no dimensions means a scalar.
+LAYOUTS = {
+    "Bools": ("bool", 1),
+    "Bytes": ("uint8", 1),
+    "Bytes2D": ("uint8", 2),
+    "Floats": ("float64", 1),
+    "Floats2D": ("float64", 2),
+    "Floats3D": ("float64", 3),
+    "Indices": ("int32", 1),
+    "Indices2D": ("int32", 2),
+    "Ints": ("int64", 1),
+    "Ints2D": ("int64", 2),
+    "Ints3D": ("int64", 3),
+    "Singles3D": ("float32", 3),
+    "Words": ("uint64", 1),
+    "Words2D": ("uint64", 2),
+    "Word": ("uint64", 0),
+    "bool": ("int64", 0),
+    "int": ("int64", 0),
+    "float": ("float64", 0),
+}
+
+
+def parameters(function: Any) -> list[tuple[str, int]]:
+    return [LAYOUTS[kind] for name, kind in function.__annotations__.items() if name != "return"]

@@ -1,0 +1,133 @@
+"""Giving detections their objects, at every IoU threshold and area range at once.
+
+A flag word has a bit per area range and threshold: `area * len(bars) + threshold`.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from detmap.kernels.arrays import Bools, Floats, Floats2D, Indices, Ints, Word, Words
+from detmap.kernels.bits import ONE, ZERO, low_bits
+from detmap.kernels.jit import kernel
+
+
+@kernel
+def rank_in_image(
+    rows: Indices,
+    starts: Ints,
+    first_image: int,
+    given_labels: Indices,
+    given_scores: Floats,
+    group_labels: Indices,
+    image_groups: Ints,
+    limit: int,
+    seen: Indices,
+    group_of_label: Indices,
+    images: Indices,
+    labels: Indices,
+    scores: Floats,
+    ranks: Indices,
+    groups: Indices,
+) -> None:
+    """Copy out the detections in `rows`, each with its rank in its class and its objects' group.
+
+    `seen` is all 0 and `group_of_label` all -1, and both are left so. Clearing only what an image
+    touched keeps the cost free of the number of classes.
+    """
+    for image in range(len(starts) - 1):
+        for group in range(image_groups[image], image_groups[image + 1]):
+            group_of_label[group_labels[group]] = group
+        for row in range(starts[image], starts[image + 1]):
+            images[row], scores[row] = first_image + image, given_scores[np.uint64(rows[row])]
+            labels[row] = label = given_labels[np.uint64(rows[row])]
+            ranks[row] = seen[label]
+            groups[row] = group_of_label[label] if seen[label] < limit else -1
+            seen[label] += 1
+        for row in range(starts[image], starts[image + 1]):
+            seen[np.uint64(labels[row])] = 0
+        for group in range(image_groups[image], image_groups[image + 1]):
+            group_of_label[group_labels[group]] = -1
+
+
+@kernel
+def flag_out_of_range(areas: Floats, ranges: Floats2D, width: int, flags: Words) -> None:
+    """Set every threshold's bit in each area range that the area lies outside."""
+    for area in range(len(ranges)):
+        bits = low_bits(width) << np.uint64(area * width)
+        low, high = ranges[area, 0], ranges[area, 1]
+        for row in range(len(areas)):
+            flags[row] |= bits if (areas[row] < low) | (areas[row] > high) else ZERO
+
+
+def bars_reached(overlap: float, bars: Floats) -> Word:
+    count = 0
+    for bar in range(len(bars)):
+        count += int(overlap >= bars[bar])
+    return low_bits(count) if count else ZERO
+
+
+@kernel
+def assign(
+    first: int,
+    end: int,
+    ends: Indices,
+    targets: Indices,
+    overlaps: Floats,
+    bars: Floats,
+    areas: int,
+    second_choice: bool,
+    ties_to_later: bool,
+    uncounted: Words,
+    absorbs: Bools,
+    records: Indices,
+    taken: Words,
+    hits: Words,
+    ignored: Words,
+    traced_bit: int,
+    partners: Indices,
+) -> None:
+    """Match detections, which come in score order, to the objects listed for them.
+
+    Each takes the best object still free, and one that counts before one that does not. Without
+    `second_choice` it sees only its best object, free or not. `bars` rise. `ignored` holds what
+    applies to an unmatched detection, and a match replaces that with the object's own flag.
+    """
+    every_area = ZERO
+    for area in range(areas):
+        every_area |= ONE << np.uint64(area * len(bars))
+    traced = ONE << np.uint64(traced_bit) if traced_bit >= 0 else ZERO
+    start = 0
+    for detection in range(first, end):
+        stop = ends[detection]
+        wanting = ~ZERO
+        counted_only = second_choice
+        while start < stop:
+            best, best_overlap, best_bits, offers = -1, -1.0, ZERO, 0
+            others = ZERO
+            for pair in range(start, stop):
+                target, value = targets[pair], overlaps[pair]
+                bits = wanting & ~taken[target]
+                if bits or not second_choice:
+                    bits &= bars_reached(value, bars) * every_area
+                if counted_only:
+                    others |= bits & uncounted[target]
+                    bits &= ~uncounted[target]
+                if bits or not second_choice:
+                    offers += 1
+                    later = (target > best) == bool(ties_to_later)
+                    if value > best_overlap or (value == best_overlap and later):
+                        best, best_overlap, best_bits = target, value, bits
+            if offers:
+                hits[detection] |= best_bits & ~uncounted[best]
+                ignored[detection] = ignored[detection] & ~best_bits | best_bits & uncounted[best]
+                if not absorbs[best]:
+                    taken[best] |= best_bits
+                if best_bits & traced:
+                    partners[detection] = records[best]
+                wanting &= ~best_bits
+            if offers <= 1 or not second_choice:
+                if not others & wanting:
+                    break
+                counted_only = False
+        start = stop

@@ -1,0 +1,199 @@
+"""Scanning COCO records straight into columns. decimals.py gives the conventions.
+
+This is only a fast path. It stops at the first record it does not fully recognise, and the
+library reader then decides what the file means.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from detmap.kernels.arrays import Bytes, Floats2D, Ints, Ints2D
+from detmap.kernels.bits import ZERO, byte_at, word_at
+from detmap.kernels.decimals import DIGIT_0, POINT, REFUSED, read_digits, read_number
+from detmap.kernels.jit import kernel
+from detmap.kernels.json_text import (
+    BACKSLASH,
+    CLOSE_LIST,
+    CLOSE_OBJECT,
+    COLON,
+    COMMA,
+    FALSE,
+    FIVE_BYTES,
+    FOUR_BYTES,
+    OPEN_LIST,
+    OPEN_OBJECT,
+    QUOTE,
+    TRUE,
+    skip_space,
+    skip_string,
+    skip_value,
+    spelled,
+)
+
+ID_FIELDS = ("image_id", "category_id", "id", "file_name")
+NUMBER_FIELDS = ("score", "area", "iscrowd", "ignore", "difficult")
+FIELDS = (*ID_FIELDS, *NUMBER_FIELDS, "bbox")
+FIRST_NUMBER, FIRST_FLAG, BOX = map(FIELDS.index, ("score", "iscrowd", "bbox"))
+FILE_NAME, OTHER = FIELDS.index("file_name"), len(FIELDS)
+REQUIRED = sum(1 << FIELDS.index(name) for name in ("image_id", "category_id", "bbox"))
+SHORTEST_RECORD = len('{"image_id":1,"category_id":1,"bbox":[1,1,1,1]}')
+
+# Slots of the report. The last four are sets of fields, a bit each.
+ROWS, STOP, FINISHED, IN_ANY, IN_ALL, AS_TEXT, AS_NUMBER = range(7)
+REPORT_SLOTS = 7
+
+# A field's name and closing quote, as two words and their masks. Three bytes of a name pick
+# the only field it can be, so no record pays for a chain of comparisons.
+_KEYS = [name.encode() + b'"' for name in FIELDS]
+_NAMES = np.array(
+    [
+        [spelled(text[half:]) for text in (key, b"\xff" * len(key)) for half in (0, 8)]
+        for key in _KEYS
+    ]
+)
+_KEY_LENGTHS = np.array([len(key) for key in _KEYS])
+_CANDIDATES = np.zeros(256, np.uint8)
+_CANDIDATES[[(key[0] + key[1] + 4 * key[2]) & 255 for key in _KEYS]] = range(len(_KEYS))
+assert len(set(_CANDIDATES)) == len(_KEYS), "two fields share a slot"
+
+
+def read_key(text: Bytes, at: int) -> tuple[int, int]:
+    """Read from an opening quote to the key's end, and say which field it names."""
+    choice = (byte_at(text, at + 1) + byte_at(text, at + 2) + 4 * byte_at(text, at + 3)) & 255
+    field = np.uint64(_CANDIDATES[choice])
+    if (word_at(text, at + 1) & _NAMES[field, 2] == _NAMES[field, 0]) & (
+        word_at(text, at + 9) & _NAMES[field, 3] == _NAMES[field, 1]
+    ):
+        return at + 1 + _KEY_LENGTHS[field], np.int64(field)
+    end = skip_string(text, at)
+    for place in range(at, end):
+        if byte_at(text, place) == BACKSLASH:  # an escape could spell a known field
+            return REFUSED, OTHER
+    return end, OTHER
+
+
+def read_id(text: Bytes, at: int) -> tuple[int, int]:
+    """Read a whole number from 0 up, with or without `.0`."""
+    end, value = read_digits(text, at, ZERO)
+    count = end - at
+    if count == 0 or count > 19 or (count > 1 and byte_at(text, at) == DIGIT_0):
+        return REFUSED, 0
+    if byte_at(text, end) == POINT and byte_at(text, end + 1) == DIGIT_0 and count <= 15:
+        end += 2  # further digits fail the caller's test for a separator
+    if value >> np.uint64(63):
+        return REFUSED, 0
+    return end, np.int64(value)
+
+
+@kernel
+def end_of_value(text: Bytes, depth_left: int) -> int:
+    return skip_value(text, 0, depth_left)
+
+
+@kernel
+def scan_records(
+    text: Bytes,
+    size: int,
+    at: int,
+    until: int,
+    lines: bool,
+    depth_left: int,
+    ids: Ints2D,
+    numbers: Floats2D,
+    boxes: Floats2D,
+    report: Ints,
+) -> None:
+    """Scan the records that start from `at` to before `until`, in a list or in JSON Lines.
+
+    A quoted id is stored as its place and length, `start << 32 | length`, quotes included.
+    A missing number is NaN. The report's STOP is the first record not taken, or the position
+    after the list once FINISHED. `size` is where the file ends, if that is within `text`.
+    """
+    rows = finished = in_any = as_text = as_number = 0
+    in_all = -1
+    stop = at
+    while not finished and stop < until and rows < len(boxes):
+        if byte_at(text, stop) != OPEN_OBJECT:
+            break
+        row = np.uint64(rows)
+        for number in range(len(NUMBER_FIELDS)):
+            numbers[number, row] = np.nan
+        at, seen, closed = stop, 0, False
+        while not closed:
+            at = skip_space(text, at + 1)
+            if byte_at(text, at) != QUOTE:
+                break
+            at, field = read_key(text, at)
+            if at == REFUSED:
+                break
+            at = skip_space(text, at)
+            if byte_at(text, at) != COLON:
+                break
+            at = skip_space(text, at + 1)
+            byte = byte_at(text, at)
+            seen |= 1 << field
+
+            if field < FIRST_NUMBER:
+                if byte == QUOTE:
+                    end = skip_string(text, at)
+                    ids[np.uint64(field), row] = at << 32 | (end - at)
+                    at = end
+                    as_text |= 1 << field
+                else:
+                    at, ids[np.uint64(field), row] = read_id(text, at)
+                    as_number |= 1 << field
+            elif field == OTHER:
+                at = skip_value(text, at, depth_left)
+            elif FIRST_FLAG <= field < BOX and word_at(text, at) & FOUR_BYTES == TRUE:
+                numbers[field - FIRST_NUMBER, row] = 1.0
+                at += 4
+            elif FIRST_FLAG <= field < BOX and word_at(text, at) & FIVE_BYTES == FALSE:
+                numbers[field - FIRST_NUMBER, row] = 0.0
+                at += 5
+            elif field < BOX:
+                at, numbers[np.uint64(field - FIRST_NUMBER), row] = read_number(text, at, True)
+            elif byte == OPEN_LIST:
+                for side in range(4):
+                    at, boxes[row, side] = read_number(text, skip_space(text, at + 1), True)
+                    if at == REFUSED:
+                        break
+                    at = skip_space(text, at)
+                    if byte_at(text, at) != (COMMA if side < 3 else CLOSE_LIST):
+                        at = REFUSED
+                        break
+                else:
+                    at += 1
+            else:
+                break
+            if at == REFUSED:
+                break
+
+            at = skip_space(text, at)
+            closed = byte_at(text, at) == CLOSE_OBJECT
+            if not closed and byte_at(text, at) != COMMA:
+                break
+        if not closed or seen & REQUIRED != REQUIRED:
+            break
+
+        # A record counts only once what follows it is known too.
+        at = skip_space(text, at + 1)
+        if lines:
+            finished = at == size
+        elif byte_at(text, at) == CLOSE_LIST:
+            finished = True
+            at += 1
+        elif byte_at(text, at) == COMMA:
+            at = skip_space(text, at + 1)
+        else:
+            break
+        if not finished and byte_at(text, at) != OPEN_OBJECT:
+            break
+        rows += 1
+        stop = at
+        in_any |= seen
+        in_all &= seen
+
+    report[ROWS], report[STOP], report[FINISHED] = rows, stop, finished
+    report[IN_ANY], report[IN_ALL] = in_any, in_all
+    report[AS_TEXT], report[AS_NUMBER] = as_text, as_number

@@ -1,0 +1,100 @@
+"""Spreading kernel calls over threads, and reporting how far they have come."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+
+from detmap.errors import InputError, show
+
+Task = TypeVar("Task")
+Outcome = TypeVar("Outcome")
+
+# Called with a stage's name and the share of it that is done.
+progress: ContextVar[Callable[[str, float], None] | None] = ContextVar("progress", default=None)
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)
+
+# A task this size keeps its scratch arrays in a core's cache and still dwarfs the call overhead.
+ROWS_PER_TASK = 1 << 15
+
+
+@contextmanager
+def using_threads(threads: int | None) -> Iterator[None]:
+    """Set the thread count for this block, in this thread only. None keeps the current one."""
+    if threads is not None and not (hasattr(threads, "__index__") and threads >= 1):
+        raise InputError(f"threads is {show(threads)}. Give a whole number from 1 up.")
+    token = _threads.set(_threads.get() if threads is None else operator.index(threads))
+    try:
+        yield
+    finally:
+        _threads.reset(token)
+
+
+def thread_count() -> int:
+    if chosen := _threads.get():
+        return chosen
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def stream(
+    work: Callable[[Task], Outcome], tasks: Sequence[Task], stage: str, *, ahead: int | None = None
+) -> Generator[Outcome, None, None]:
+    """Yield `work(task)` in task order, with at most `ahead` outcomes under way or waiting."""
+    report = progress.get()
+    with closing(_outcomes(work, tasks, ahead or len(tasks))) as outcomes:
+        try:
+            for done, outcome in enumerate(outcomes, start=1):
+                if report:
+                    report(stage, done / len(tasks))
+                yield outcome
+        finally:
+            if report:
+                report(stage, 1)
+
+
+def run(
+    work: Callable[[Task], object], tasks: Sequence[Task], stage: str, *, threaded: bool = True
+) -> None:
+    for _ in stream(work, tasks, stage, ahead=None if threaded else 1):
+        pass
+
+
+def _outcomes(
+    work: Callable[[Task], Outcome], tasks: Sequence[Task], ahead: int
+) -> Generator[Outcome, None, None]:
+    workers = min(thread_count(), len(tasks), ahead)
+    if workers <= 1:
+        yield from map(work, tasks)
+        return
+    # No thread outlives the call, so a later fork inherits no dead pool.
+    pool = ThreadPoolExecutor(workers, thread_name_prefix="detmap")
+    pending: deque[Future[Outcome]] = deque()
+    try:
+        for task in tasks:
+            pending.append(pool.submit(work, task))
+            if len(pending) >= ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def spans(starts: np.ndarray[Any, Any]) -> list[tuple[int, int]]:
+    """Cut groups, given by their first rows and the total, into runs of about equal work."""
+    groups = len(starts) - 1
+    if starts[-1] <= ROWS_PER_TASK:
+        return [(0, groups)]
+    cuts = np.searchsorted(starts, np.arange(ROWS_PER_TASK, starts[-1], ROWS_PER_TASK))
+    return list(pairwise(sorted({0, *cuts.tolist(), groups})))

@@ -1,0 +1,154 @@
+"""The rules that make up a protocol."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, fields, replace
+from numbers import Real
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from detmap.arrays import check_choice
+from detmap.errors import InputError, show
+from detmap.geometry.boxes import Arithmetic
+from detmap.ranking import Interpolation
+
+Treatment = Literal["ignored", "dropped", "counted"]
+Crowds = Literal["region", Treatment]
+Matcher = Literal["greedy", "best-first"]
+Ties = Literal["later", "earlier"]
+Averaged = Literal["with-objects", "all"]
+Summary = Literal["coco", "ultralytics", "voc"]
+
+MAX_THRESHOLDS = 1000
+MAX_AREA_RANGES = 64  # each needs a bit of one flag word
+NO_LIMIT = 2**31 - 1
+
+_CHOICES = {
+    "crowds": Crowds,
+    "difficult": Treatment,
+    "iou_arithmetic": Arithmetic,
+    "matcher": Matcher,
+    "ties": Ties,
+    "interpolation": Interpolation,
+    "classes_averaged": Averaged,
+    "summary": Summary,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol:
+    """Every rule behind a number. The defaults are COCO's; docs/protocols.md explains each."""
+
+    name: str
+    iou_thresholds: tuple[float, ...] = tuple(np.linspace(0.5, 0.95, 10).tolist())
+    max_detections: tuple[int, ...] = (1, 10, 100)
+    area_ranges: tuple[tuple[str, float, float], ...] = (
+        ("all", 0.0, 1e10),
+        ("small", 0.0, 32.0**2),
+        ("medium", 32.0**2, 96.0**2),
+        ("large", 96.0**2, 1e10),
+    )
+    class_agnostic: bool = False
+    crowds: Crowds = "region"
+    difficult: Treatment = "counted"
+    iou_arithmetic: Arithmetic = "float64"
+    matcher: Matcher = "greedy"
+    ties: Ties = "later"
+    interpolation: Interpolation = "coco"
+    classes_averaged: Averaged = "with-objects"
+    summary: Summary = "coco"
+
+    # Checked by hand: importing pydantic takes as long as scoring COCO.
+    def __post_init__(self) -> None:
+        for rule, choices in _CHOICES.items():
+            check_choice(getattr(self, rule), get_args(choices), rule)
+        if not isinstance(self.name, str) or not isinstance(self.class_agnostic, bool):
+            raise InputError("a protocol's name must be text, and class_agnostic True or False.")
+        object.__setattr__(self, "iou_thresholds", _thresholds(self.iou_thresholds))
+        object.__setattr__(self, "max_detections", _limits(self.max_detections))
+        object.__setattr__(self, "area_ranges", _ranges(self.area_ranges))
+
+    def replace(self, **rules: Any) -> Protocol:
+        """Derive a protocol that differs in the given rules."""
+        for rule in rules:
+            check_choice(rule, [field.name for field in fields(self)], "a rule's name")
+        return replace(self, **rules)
+
+    @property
+    def _limit(self) -> int:
+        return self.max_detections[-1] if self.max_detections else NO_LIMIT
+
+    def _position(self, iou: float) -> int | None:
+        """Find a threshold as typed: linspace holds 0.8999999999999999 for 0.9."""
+        near = (at for at, own in enumerate(self.iou_thresholds) if abs(own - iou) < 1e-9)
+        return next(near, None)
+
+    def _area_suffixes(self) -> dict[str, str]:
+        """What each range after the first adds to a metric's name, as in APs and AP_tiny."""
+        short = {"small": "s", "medium": "m", "large": "l"}
+        return {short.get(name, f"_{name}"): name for name, _, _ in self.area_ranges[1:]}
+
+    def _settings(self) -> dict[str, Any]:
+        """The rules as JSON holds them."""
+        settings = asdict(self)
+        del settings["name"]
+        return settings | {
+            "iou_thresholds": list(self.iou_thresholds),
+            "max_detections": list(self.max_detections),
+            "area_ranges": [
+                [name, low, high if math.isfinite(high) else None]
+                for name, low, high in self.area_ranges
+            ],
+        }
+
+
+def _listed(values: Any) -> list[Any]:
+    values = values.tolist() if hasattr(values, "tolist") else values
+    return (
+        list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    )
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def _thresholds(given: Any) -> tuple[float, ...]:
+    values = _listed(given)
+    for value in values:
+        if not (_is_number(value) and 0 <= value <= 1):
+            raise InputError(f"IoU threshold {show(value)} is not from 0 to 1. Write 50% as 0.5.")
+    if not 1 <= len(values) <= MAX_THRESHOLDS:
+        raise InputError(f"{len(values)} IoU thresholds were given. Give 1 to {MAX_THRESHOLDS}.")
+    if len(set(values)) < len(values):
+        raise InputError(f"the IoU thresholds {show(values)} repeat a value. Give each once.")
+    return tuple(sorted(map(float, values)))
+
+
+def _limits(given: Any) -> tuple[int, ...]:
+    values = _listed(given)
+    for value in values:
+        if not (_is_number(value) and 1 <= value <= NO_LIMIT and value == int(value)):
+            raise InputError(
+                f"detection limit {show(value)} is not usable. Give a whole number from 1 to {NO_LIMIT}."
+            )
+    return tuple(sorted(set(map(int, values))))
+
+
+def _ranges(given: Any) -> tuple[tuple[str, float, float], ...]:
+    ranges = []
+    for entry in _listed(given):
+        parts = _listed(entry)
+        name, low, high = parts if len(parts) == 3 else _listed([None] * 3)
+        high = math.inf if high is None else high
+        if not (
+            isinstance(name, str) and _is_number(low) and _is_number(high) and 0 <= low <= high
+        ):
+            raise InputError(f"area range {show(entry)} is not usable. Give (name, low, high).")
+        ranges.append((name, float(low), float(high)))
+    if not 1 <= len({name for name, _, _ in ranges}) == len(ranges) <= MAX_AREA_RANGES:
+        raise InputError(f"give 1 to {MAX_AREA_RANGES} area ranges, each with its own name.")
+    return tuple(ranges)

@@ -1,0 +1,86 @@
+"""Laying out sentences and tables, for a terminal or a notebook."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    title: str = ""
+    text_columns: int = 1  # these come first, and are aligned left
+
+
+Block = str | Table
+
+
+def decimal(value: float | None, places: int = 3) -> str:
+    return "-" if value is None else f"{value:.{places}f}"
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a user's text cannot steer the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def as_text(blocks: Sequence[Block]) -> str:
+    lines: list[str] = []
+    for block in blocks:
+        if isinstance(block, str):
+            lines.append(printable(block))
+        elif block.rows:
+            lines += ["", *_lines(block), ""]
+    return "\n".join(lines).replace("\n\n\n", "\n\n").strip("\n")
+
+
+def _lines(table: Table) -> list[str]:
+    rows = [list(map(printable, row)) for row in (table.header, *table.rows)]
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    lines = [printable(table.title)] if table.title else []
+    for row in rows:
+        cells = [
+            (cell, " " * (width - _width(cell))) for cell, width in zip(row, widths, strict=True)
+        ]
+        aligned = (
+            c + gap if at < table.text_columns else gap + c for at, (c, gap) in enumerate(cells)
+        )
+        lines.append("  ".join(aligned).rstrip())
+    return lines
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(
+        1 + (unicodedata.east_asian_width(c) in "WF") - bool(unicodedata.combining(c)) for c in text
+    )
+
+
+def as_html(blocks: Sequence[Block]) -> str:
+    from html import escape
+
+    def row(table: Table, cells: Sequence[str], tag: str) -> str:
+        sides = ("left" if at < table.text_columns else "right" for at in range(len(cells)))
+        tags = (
+            f'<{tag} style="text-align:{side}">{escape(cell)}</{tag}>'
+            for cell, side in zip(cells, sides, strict=True)
+        )
+        return f"<tr>{''.join(tags)}</tr>"
+
+    parts = []
+    for block in blocks:
+        if isinstance(block, str):
+            parts.append(f"<p>{escape(block)}</p>")
+        elif block.rows:
+            body = "".join(row(block, cells, "td") for cells in block.rows)
+            parts.append(f"<p>{escape(block.title)}</p>" if block.title else "")
+            parts.append(
+                f"<table><thead>{row(block, block.header, 'th')}</thead><tbody>{body}</tbody></table>"
+            )
+    # These classes keep a notebook from typesetting a name with dollar signs as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
