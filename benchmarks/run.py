@@ -85,9 +85,8 @@ def table(results: dict[str, dict[str, dict[str, Any]]]) -> str:
                 f"{row[key]:.2f} s | {row[key] / tools['detmap'][key]:.1f}"
                 for key in ("seconds", "warm_seconds")
             ]
-            lines.append(
-                f"| {name} | {tool} | {' | '.join(cells)} | {row['peak_mb']:,.0f} MB | {row['difference']:.0g} |"
-            )
+            cells += [f"{row['peak_mb']:,.0f} MB", f"{row['difference']:.0g}"]
+            lines.append(f"| {name} | {tool} | {' | '.join(cells)} |")
     return "\n".join(lines)
 
 

@@ -14,7 +14,7 @@ Id = int | str
 Columns = TypeVar("Columns", bound="Boxes")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Images:
     """The images scored, in the order that settles tied scores."""
 
@@ -30,7 +30,7 @@ class Images:
         return [None if name is None else str(name) for name in names]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Classes:
     ids: list[Id]
     names: list[str]
@@ -39,7 +39,7 @@ class Classes:
         return len(self.ids)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Boxes:
     image: Indices
     label: Indices
@@ -71,7 +71,7 @@ class Boxes:
         return replace(self, **kept)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Truths(Boxes):
     area: Floats
     crowd: Bools
@@ -80,14 +80,14 @@ class Truths(Boxes):
     classes: Classes
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Detections(Boxes):
     """Its images and classes are positions in those of the `Truths` it was joined to."""
 
     score: Floats
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Remarks:
     """What a result must say besides its numbers."""
 

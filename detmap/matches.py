@@ -13,7 +13,7 @@ from detmap.protocols import Protocol
 from detmap.ranking import Ranking, Run
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class FlagLayout:
     """Where a protocol's flags lie. A word holds `width` thresholds for every area range."""
 
@@ -52,7 +52,7 @@ def flag(words: Words2D, at: Run) -> Bools:
     return np.asarray(words[at.word] & np.uint64(1 << at.first_bit) != 0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Matches:
     """Every detection's flags, image by image and by falling score, and every object. No boxes."""
 

@@ -24,7 +24,7 @@ progress: ContextVar[Callable[[str, float], None] | None] = ContextVar("progress
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
 # A task this size keeps its scratch arrays in a core's cache and still dwarfs the call overhead.
-ROWS_PER_TASK = 1 << 15
+ROWS_PER_TASK = 1 << 16
 
 
 @contextmanager

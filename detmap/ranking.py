@@ -48,7 +48,7 @@ class ConfidenceCurves(NamedTuple):
     detections: Ints2D
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Ranking:
     """Detections class by class, each by falling score, ties in the order they were given."""
 

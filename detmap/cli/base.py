@@ -21,7 +21,8 @@ class Many(click.Option):
     """An option that takes a list, as in `--iou 0.5 0.75` or `--iou 0.5,0.75`."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, multiple=True, **kwargs)
+        kwargs["multiple"] = True
+        super().__init__(*args, **kwargs)
 
     def values_in(self, word: str) -> list[str]:
         """The values in a word, or none if it is for another option or argument."""

@@ -25,8 +25,8 @@ def from_parsed(document: Any, source: str, role: Role) -> Records:
     if isinstance(document, list | tuple):
         return _from_list(document, source, role)
     if isinstance(document, Mapping):
-        if "annotations" not in document and "image_id" in document:  # JSON Lines of one line
-            return _from_list([document], source, role)
+        if "image_id" in document and ("bbox" in document or "annotations" not in document):
+            return _from_list([document], source, role)  # JSON Lines of one line
         if isinstance(document.get("annotations"), list | tuple):
             records = _from_list(document["annotations"], source, role)
             records.images, records.categories = document.get("images"), document.get("categories")

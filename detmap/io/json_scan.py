@@ -160,8 +160,6 @@ class _Scanner:
         sections: dict[str, Any] = {}
         if first == b"[":
             at = self.record_list(at, depth=1)
-        elif first == b"{" and self.is_record(at):
-            at = self.record_run(at, depth=0)
         elif first == b"{":
             at = self.dataset(at, sections)
         else:
@@ -172,14 +170,15 @@ class _Scanner:
         records.images, records.categories = sections.get("images"), sections.get("categories")
         return records
 
-    def is_record(self, at: int) -> bool:
-        return self.piece(at, at + 1, depth=0, size=4 * SLACK_BYTES).stop > at
-
-    def dataset(self, at: int, sections: dict[str, Any]) -> int:
+    def dataset(self, start: int, sections: dict[str, Any]) -> int:
+        at = start
         while True:
             at, (key,) = self.match(_SECTION, at)
             name = key.decode()
-            if name in sections or name in FIELDS[:2] or len(sections) == _MAX_SECTIONS:
+            if name == "image_id" and "annotations" not in sections:  # a record: this is JSON Lines
+                sections.clear()
+                return self.record_run(start, depth=0)
+            if name in sections or name == "image_id" or len(sections) == _MAX_SECTIONS:
                 raise Unrecognised
             if name == "annotations":
                 at, sections[name] = self.record_list(at, depth=2), None
@@ -267,7 +266,8 @@ class _Scanner:
         guess = opening.search(text.data, 0, length) if opening else None
         at = guess.start() if guess else 0
         report = np.zeros(kernels.REPORT_SLOTS, np.int64)
-        outputs = space.ids, space.numbers, space.boxes, report
+        leads = np.zeros((kernels.REMEMBERED_LEADS, 8), np.uint64)
+        outputs = leads, space.ids, space.numbers, space.boxes, report
         depth_left = MAX_NESTING - depth - 1
         kernels.scan_records(
             text, self.size - start, at, until - start, depth == 0, depth_left, *outputs

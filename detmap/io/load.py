@@ -19,7 +19,7 @@ from detmap.io.read import read
 from detmap.io.records import Keys, Records
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Loaded:
     truths: Truths
     detections: Detections

@@ -13,7 +13,7 @@ from detmap.geometry.boxes import BOX_FORMATS, BoxFormat
 PathLike: TypeAlias = "str | os.PathLike[str]"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class InputOptions:
     """docs/formats.md explains each."""
 

@@ -47,7 +47,7 @@ class Fault(NamedTuple):
     remedy: str
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Records:
     source: str  # how messages name it
     role: Role

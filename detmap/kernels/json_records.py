@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap.kernels.arrays import Bytes, Floats2D, Ints, Ints2D
-from detmap.kernels.bits import ZERO, byte_at, word_at
+from detmap.kernels.arrays import Bytes, Floats2D, Ints, Ints2D, Words2D
+from detmap.kernels.bits import ZERO, byte_at, low_bits, word_at
 from detmap.kernels.decimals import DIGIT_0, POINT, REFUSED, read_digits, read_number
 from detmap.kernels.jit import kernel
 from detmap.kernels.json_text import (
@@ -42,6 +42,7 @@ SHORTEST_RECORD = len('{"image_id":1,"category_id":1,"bbox":[1,1,1,1]}')
 # Slots of the report. The last four are sets of fields, a bit each.
 ROWS, STOP, FINISHED, IN_ANY, IN_ALL, AS_TEXT, AS_NUMBER = range(7)
 REPORT_SLOTS = 7
+REMEMBERED_LEADS = 16
 
 # A field's name and closing quote, as two words and their masks. Three bytes of a name pick
 # the only field it can be, so no record pays for a chain of comparisons.
@@ -73,6 +74,38 @@ def read_key(text: Bytes, at: int) -> tuple[int, int]:
     return end, OTHER
 
 
+def read_lead(text: Bytes, at: int, leads: Words2D, member: int) -> tuple[int, int]:
+    """Read from a `{` or `,` to the colon after a key, and say which field follows.
+
+    Most records spell this just as the last one did. So `leads` keeps, per member, the last
+    spelling as three words, their masks, its length and its field, and that is tried first.
+    """
+    slot = np.uint64(member)
+    differs = ZERO
+    for word in range(3):
+        differs |= (word_at(text, at + 8 * word) ^ leads[slot, word]) & leads[slot, 3 + word]
+    if differs == ZERO and leads[slot, 6] != ZERO:
+        return at + np.int64(leads[slot, 6]), np.int64(leads[slot, 7])
+
+    end = skip_space(text, at + 1)
+    if byte_at(text, end) != QUOTE:
+        return REFUSED, OTHER
+    end, field = read_key(text, end)
+    if end == REFUSED:
+        return REFUSED, OTHER
+    end = skip_space(text, end)
+    if byte_at(text, end) != COLON:
+        return REFUSED, OTHER
+    length = end + 1 - at
+    if length <= 24:
+        for word in range(3):
+            covered = min(length - 8 * word, 8)
+            leads[slot, word] = word_at(text, at + 8 * word)
+            leads[slot, 3 + word] = low_bits(8 * covered) if covered > 0 else ZERO
+        leads[slot, 6], leads[slot, 7] = length, field
+    return end + 1, field
+
+
 def read_id(text: Bytes, at: int) -> tuple[int, int]:
     """Read a whole number from 0 up, with or without `.0`."""
     end, value = read_digits(text, at, ZERO)
@@ -99,6 +132,7 @@ def scan_records(
     until: int,
     lines: bool,
     depth_left: int,
+    leads: Words2D,
     ids: Ints2D,
     numbers: Floats2D,
     boxes: Floats2D,
@@ -119,18 +153,13 @@ def scan_records(
         row = np.uint64(rows)
         for number in range(len(NUMBER_FIELDS)):
             numbers[number, row] = np.nan
-        at, seen, closed = stop, 0, False
+        at, seen, closed, member = stop, 0, False, 0
         while not closed:
-            at = skip_space(text, at + 1)
-            if byte_at(text, at) != QUOTE:
-                break
-            at, field = read_key(text, at)
+            at, field = read_lead(text, at, leads, member % REMEMBERED_LEADS)
             if at == REFUSED:
                 break
             at = skip_space(text, at)
-            if byte_at(text, at) != COLON:
-                break
-            at = skip_space(text, at + 1)
+            member += 1
             byte = byte_at(text, at)
             seen |= 1 << field
 

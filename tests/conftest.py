@@ -1,0 +1,55 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+from detmap.cli import cli
+
+ROOT = Path(__file__).resolve().parent.parent
+SHARED = ROOT.parent / "shared"
+WAREHOUSE = ROOT / "fixtures/warehouse/gt.json", ROOT / "fixtures/warehouse/dt.json"
+INTERPRETED = os.environ.get("NUMBA_DISABLE_JIT") == "1"
+
+settings.register_profile(
+    "seeded",
+    max_examples=int(os.environ.get("DETMAP_TEST_EXAMPLES", 15 if INTERPRETED else 120)),
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the outside data is not here")
+    return SHARED
+
+
+@pytest.fixture
+def warehouse():
+    return tuple(json.loads(path.read_text()) for path in WAREHOUSE)
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Write text, bytes or JSON under tmp_path, and return the path."""
+
+    def write(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not isinstance(content, str | bytes):
+            content = json.dumps(content)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
+
+
+def run(*words):
+    return CliRunner().invoke(cli, list(map(str, words)), catch_exceptions=False)
