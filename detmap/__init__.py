@@ -8,6 +8,10 @@ from typing import TYPE_CHECKING, Any
 from detmap.version import __version__
 
 if TYPE_CHECKING:
+    from detmap import curves, plots
+    from detmap.analysis.explanation import Explanation, explain
+    from detmap.analysis.threshold_choice import ThresholdChoice
+    from detmap.analysis.thresholds import threshold
     from detmap.ap import ap_per_class, compute_ap, smooth
     from detmap.errors import DetmapError, DetmapWarning, InputError
     from detmap.evaluation import evaluate
@@ -18,33 +22,45 @@ if TYPE_CHECKING:
 _HOMES = {
     "DetmapError": "errors",
     "DetmapWarning": "errors",
+    "Explanation": "analysis.explanation",
     "InputError": "errors",
     "Protocol": "protocols",
     "Result": "result",
+    "ThresholdChoice": "analysis.threshold_choice",
     "ap_per_class": "ap",
     "compute_ap": "ap",
     "evaluate": "evaluation",
+    "explain": "analysis.explanation",
     "get_protocol": "protocols",
     "match": "one_image",
     "smooth": "ap",
+    "threshold": "analysis.thresholds",
 }
 __all__ = [
     "DetmapError",
     "DetmapWarning",
+    "Explanation",
     "InputError",
     "Protocol",
     "Result",
+    "ThresholdChoice",
     "__version__",
     "ap_per_class",
     "compute_ap",
+    "curves",
     "evaluate",
+    "explain",
     "get_protocol",
     "match",
+    "plots",
     "smooth",
+    "threshold",
 ]
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("curves", "plots"):
+        return import_module(f"detmap.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'detmap' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"detmap.{_HOMES[name]}"), name)

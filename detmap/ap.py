@@ -139,8 +139,7 @@ def ap_per_class(
             f"class {show(classes[excess.argmax()].item())} has more true positives than objects "
             "in target_cls. Let each object match once, and list every object's class."
         )
-    drawn: Interpolation = "trapezoid" if interpolation == "continuous" else interpolation
-    [first] = ranking.envelopes([[Run(0, 0, 1)]], counts, drawn, points=CURVE_POINTS)
+    outline = ranking.outline([Run(0, 0, 1)], counts[0], interpolation, CURVE_POINTS)
     x = np.linspace(0, 1, CURVE_POINTS)
     curves = ranking.against_confidence(runs[0], counts[0], x)
     p_curve, r_curve = curves.precision[:-1], curves.recall[:-1]
@@ -163,7 +162,7 @@ def ap_per_class(
         r_curve,
         f1_curve,
         x,
-        first.samples[:-1, 0],
+        outline[:-1, 0],
     )
 
 

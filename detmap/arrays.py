@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -53,3 +54,8 @@ def finite_column(values: Any, name: str, length: int | None = None) -> Floats:
 def check_choice(value: object, choices: Any, name: str) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} is {show(value)}. Choose from {', '.join(choices)}.")
+
+
+def check_share(value: object, name: str) -> None:
+    if not (isinstance(value, Real) and 0 <= float(value) <= 1):
+        raise InputError(f"{name} is {show(value)}. Give a number from 0 to 1: write 90% as 0.9.")

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any
 
-from detmap.errors import DetmapWarning, InputError, show
+from detmap.cuts import Confidence
+from detmap.data import Detections, Remarks, Truths
+from detmap.errors import DetmapWarning
 from detmap.io.load import load
 from detmap.io.options import InputOptions
-from detmap.matches import operating_threshold
 from detmap.matching import find_matches
 from detmap.parallel import using_threads
 from detmap.protocols import Protocol, get_protocol
 from detmap.result import Result
-from detmap.scoring import Cut, score
+from detmap.scoring import score
 
 
 def evaluate(
@@ -27,30 +26,39 @@ def evaluate(
     iou: float | Sequence[float] | None = None,
     max_detections: int | Sequence[int] | None = None,
     class_agnostic: bool | None = None,
-    confidence: float | None = None,
+    confidence: Any = None,
     threads: int | None = None,
     **input_options: Any,
 ) -> Result:
     """Score detections against ground truth. Each is a path, parsed JSON, or columns.
 
     `iou`, `max_detections` and `class_agnostic` replace the protocol's own rules. `confidence`
-    fixes the operating point. docs/usage.md lists the options that describe or narrow the input.
+    fixes the operating point: a number, or a choice from `threshold` or its file.
+    docs/usage.md lists the options that describe or narrow the input.
 
     >>> box = {"image_id": 1, "category_id": 1, "bbox": [10, 10, 50, 50]}
     >>> round(evaluate([box], [box | {"score": 0.9}]).metrics["AP"], 6)
     1.0
     """
     rules = choose_protocol(protocol, iou, max_detections, class_agnostic)
-    if confidence is not None and not (isinstance(confidence, Real) and math.isfinite(confidence)):
-        raise InputError(f"confidence is {show(confidence)}. Give a number.")
+    given = None if confidence is None else Confidence.of(confidence)
     with using_threads(threads):
-        loaded = load(gt, dt, InputOptions(**input_options))
-        matches, remarks = find_matches(loaded.truths, loaded.detections, rules), loaded.remarks
-        del loaded  # scoring needs no boxes
-        cut = None if confidence is None else Cut(float(confidence), operating_threshold(rules))
-        result = score(matches, remarks, cut)
+        truths, detections, remarks = prepare(gt, dt, rules, input_options)
+        matches = at_iou = find_matches(truths, detections, rules)
+        if given and given.iou is not None and rules._position(given.iou) is None:
+            at_iou = find_matches(truths, detections, rules.replace(iou_thresholds=given.iou))
+        del truths, detections  # scoring needs no boxes
+        result = score(matches, remarks, given.cut(at_iou, remarks) if given else None)
     announce(result.warnings)
     return result
+
+
+def prepare(
+    gt: Any, dt: Any, protocol: Protocol, input_options: dict[str, Any]
+) -> tuple[Truths, Detections, Remarks]:
+    """Read, check and join the input."""
+    loaded = load(gt, dt, InputOptions(**input_options))
+    return loaded.truths, loaded.detections, loaded.remarks
 
 
 def choose_protocol(

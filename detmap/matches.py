@@ -78,11 +78,14 @@ class Matches:
     def layout(self) -> FlagLayout:
         return FlagLayout.of(self.protocol)
 
+    def counted(self, area: int = 0) -> Bools:
+        """Which objects count in an area range."""
+        return ~flag(self.object_uncounted[None], self.layout.bit(0, area))
+
     @cached_property
     def objects(self) -> Ints2D:
         """How many objects count, per area range and class."""
-        words, layout = self.object_uncounted[None], self.layout
-        labels = (self.object_label[~flag(words, layout.bit(0, a))] for a in range(layout.areas))
+        labels = (self.object_label[self.counted(area)] for area in range(self.layout.areas))
         counts = [np.bincount(label, minlength=len(self.classes)) for label in labels]
         return np.array(counts, np.int64)
 

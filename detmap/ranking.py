@@ -119,6 +119,13 @@ class Ranking:
             for area in range(len(runs))
         ]
 
+    def outline(
+        self, runs: list[Run], objects: Ints, interpolation: Interpolation, points: int
+    ) -> Floats3D:
+        """The curve that an interpolation integrates, at evenly spaced recalls."""
+        shape: Interpolation = interpolation if interpolation.startswith("trapezoid") else "coco"
+        return self.envelopes([runs], objects[None], shape, points=points)[0].samples
+
     def against_confidence(self, run: Run, objects: Ints, grid: Floats) -> ConfidenceCurves:
         """Precision, recall and counts at the first threshold of `run`."""
         precision, recall = np.empty((2, len(objects), len(grid)))

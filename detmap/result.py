@@ -10,9 +10,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from detmap import tables
+from detmap.errors import counted
 from detmap.figures import ClassFigures, OperatingPoint
 from detmap.files import write_text
 from detmap.matches import Matches
+from detmap.targets import Targets
 from detmap.version import __version__
 
 FORMAT_VERSION = 1
@@ -20,7 +22,7 @@ _CLASS_COLUMNS = ("id", "name", "objects", "AP", "AP50", "precision", "recall", 
 
 
 @dataclass(frozen=True, repr=False)
-class Result:
+class Result(tables.Printed):
     """The scores. docs/results.md describes each field."""
 
     protocol: str
@@ -59,57 +61,31 @@ class Result:
         write_text(path, text.getvalue())
 
     def _blocks(self) -> list[tables.Block]:
-        matches, point, pooled = self._matches, self.operating_point, self.operating_point.pooled
-        scored = [row for row in self.per_class if row.AP is not None]
+        matches = self._matches
         past = int((matches.rank >= matches.protocol._limit).sum())
-        blocks: list[tables.Block] = [
-            f"Protocol {self.protocol}: {len(matches.images):,} images, "
-            f"{int(matches.objects[0].sum()):,} objects that count, {len(matches.score):,} detections"
-            + (f", {past:,} of them past the limit per image and class" if past else ""),
-            *(f"Differs from the standard: {deviation}" for deviation in self.deviations),
-            tables.Table(
-                ["Metric", "IoU", "Area", "Limit", "Value"],
-                [
-                    [name, *self._scope(name), tables.decimal(value, 6)]
-                    for name, value in self.metrics.items()
-                ],
-                text_columns=3,
-            ),
-            tables.Table(
-                ["Class", "Objects", "AP", "AP50", "Precision", "Recall", "F1"],
-                [
-                    [
-                        row.name,
-                        f"{row.objects:,}",
-                        *(tables.decimal(row[c]) for c in _CLASS_COLUMNS[3:]),
-                    ]
-                    for row in scored
-                ],
-            ),
+        sizes = [
+            counted(len(matches.images), "image"),
+            counted(int(matches.objects[0].sum()), "countable object"),
+            counted(len(matches.score), "detection"),
+            *([f"{past:,} of them past the limit per image and class"] if past else []),
         ]
-        if unscored := len(self.per_class) - len(scored):
-            blocks.append(f"Classes with no objects, not listed or averaged: {unscored:,}")
-        confidence = "per class" if point.confidence is None else f"{point.confidence:.6g}"
-        rates = [
-            [tables.decimal(row[c]) for c in ("precision", "recall")] for row in (point, pooled)
+        summary = [
+            [name, *self._scope(name), tables.decimal(value, 6)]
+            for name, value in self.metrics.items()
         ]
-        errors = pooled.fp + pooled.fn
-        pooled_f1 = 2 * pooled.tp / (2 * pooled.tp + errors) if pooled.tp + errors else None
+        classes = [
+            [row.name, f"{row.objects:,}", *(tables.decimal(row[c]) for c in _CLASS_COLUMNS[3:])]
+            for row in self.per_class
+            if row.AP is not None
+        ]
+        empty = len(self.per_class) - len(classes)
         return [
-            *blocks,
-            tables.Table(
-                ["", "Precision", "Recall", "F1", "TP", "FP", "FN"],
-                [
-                    ["Mean over classes", *rates[0], tables.decimal(point.f1), "", "", ""],
-                    [
-                        "Pooled counts",
-                        *rates[1],
-                        tables.decimal(pooled_f1),
-                        *(f"{pooled[c]:,}" for c in ("tp", "fp", "fn")),
-                    ],
-                ],
-                title=f"Operating point: confidence {confidence} ({point.chosen_by}), at IoU {point.iou:g}",
-            ),
+            f"Protocol {self.protocol}: {', '.join(sizes)}",
+            *(f"Differs from the standard: {deviation}" for deviation in self.deviations),
+            tables.Table(["Metric", "IoU", "Area", "Limit", "Value"], summary, text_columns=3),
+            tables.Table(["Class", "Objects", "AP", "AP50", "Precision", "Recall", "F1"], classes),
+            *([f"Classes with no objects, not listed or averaged: {empty:,}"] if empty else []),
+            *_point_blocks(self.operating_point),
         ]
 
     def _scope(self, metric: str) -> list[str]:
@@ -123,14 +99,39 @@ class Result:
             return [iou, protocol._area_suffixes().get(suffix, area), limit]
         return [f"0.{suffix}", area, limit] if metric.startswith("AP") else [iou, area, suffix]
 
-    def __str__(self) -> str:
-        return tables.as_text(self._blocks())
-
     def __repr__(self) -> str:
         return f"<Result {self.protocol}: AP {tables.decimal(self.metrics['AP'], 4)}>"
 
-    def _repr_html_(self) -> str:
-        return tables.as_html(self._blocks())
+
+def _point_blocks(point: OperatingPoint) -> list[tables.Block]:
+    pooled = point.pooled
+    errors = pooled.fp + pooled.fn
+    pooled_f1 = 2 * pooled.tp / (2 * pooled.tp + errors) if pooled.tp + errors else None
+    counts = (f"{count:,}" for count in (pooled.tp, pooled.fp, pooled.fn))
+    rows = [
+        [
+            "Mean over classes",
+            *map(tables.decimal, (point.precision, point.recall, point.f1)),
+            "",
+            "",
+            "",
+        ],
+        [
+            "Pooled counts",
+            *map(tables.decimal, (pooled.precision, pooled.recall, pooled_f1)),
+            *counts,
+        ],
+    ]
+    confidence = "per class" if point.confidence is None else f"{point.confidence:.6g}"
+    title = f"Operating point: confidence {confidence} ({point.chosen_by}), at IoU {point.iou:g}"
+    blocks: list[tables.Block] = [
+        tables.Table(["", "Precision", "Recall", "F1", "TP", "FP", "FN"], rows, title)
+    ]
+    if "targets" in point:
+        scope = "for every class" if point.confidence is None else "pooled"
+        verdict = "met" if point["targets_met"] else "NOT MET"
+        blocks.append(f"Target of {Targets(**point['targets'])}, {scope}: {verdict}")
+    return blocks
 
 
 def _as_cell(value: object) -> object:

@@ -17,16 +17,19 @@ from detmap.matches import Matches, flag, operating_threshold
 from detmap.protocols.standard import deviations
 from detmap.ranking import CURVE_POINTS, Envelopes
 from detmap.result import Result
+from detmap.targets import Targets
 
 
 class Cut(NamedTuple):
     """The confidence at which to report the operating point, per class or for all."""
 
-    confidence: float | Floats
+    matches: Matches
     threshold: int  # the position of the IoU threshold
+    confidence: float | Floats
+    targets: Targets = Targets()
 
 
-class _ClassRates(NamedTuple):
+class ClassRates(NamedTuple):
     precision: Floats
     recall: Floats
     f1: Floats
@@ -36,7 +39,7 @@ def score(matches: Matches, remarks: Remarks, cut: Cut | None = None) -> Result:
     protocol, objects = matches.protocol, matches.objects
     by_area = envelopes(matches)
     metrics = _metrics(matches, by_area)
-    point, rates = _operating_point(matches, cut)
+    point, rates = operating_point(matches, cut)
 
     at_50, ap = protocol._position(0.5), by_area[0].ap
     columns = {
@@ -184,8 +187,9 @@ def confidence_grid(scores: Floats) -> Floats:
     )  # halved so that the span cannot overflow
 
 
-def counts_at(matches: Matches, cut: Cut) -> tuple[Ints, Ints]:
+def _counts_at(cut: Cut) -> tuple[Ints, Ints]:
     """Per class, the hits and the detections scored at or above the confidence."""
+    matches = cut.matches
     at = matches.layout.bit(cut.threshold)
     lowest = (
         grouping.take(cut.confidence, matches.label)
@@ -200,7 +204,7 @@ def counts_at(matches: Matches, cut: Cut) -> tuple[Ints, Ints]:
     return hits, detections
 
 
-def _operating_point(matches: Matches, cut: Cut | None) -> tuple[OperatingPoint, _ClassRates]:
+def operating_point(matches: Matches, cut: Cut | None) -> tuple[OperatingPoint, ClassRates]:
     objects = matches.objects[0]
     present = objects > 0
     if cut is None:
@@ -211,14 +215,14 @@ def _operating_point(matches: Matches, cut: Cut | None) -> tuple[OperatingPoint,
         precision, recall = curves.precision[:, best], curves.recall[:, best]
         hits, detections = curves.hits[:, best], curves.detections[:, best]
     else:
-        threshold = cut.threshold
+        matches, threshold = cut.matches, cut.threshold
         confidence = None if isinstance(cut.confidence, np.ndarray) else cut.confidence
-        hits, detections = counts_at(matches, cut)
+        hits, detections = _counts_at(cut)
         # As on the curves: precision is 1 above a class's top score, and 0 with no detections.
-        has_any = counts_at(matches, Cut(-np.inf, threshold))[1] > 0
+        has_any = _counts_at(cut._replace(confidence=-np.inf))[1] > 0
         precision = np.where(detections > 0, hits / np.maximum(detections, 1), has_any)
         recall = hits / np.maximum(objects, 1)
-    rates = _ClassRates(precision, recall, f1_of(precision, recall))
+    rates = ClassRates(precision, recall, f1_of(precision, recall))
     point = OperatingPoint(
         confidence=confidence,
         **{name: _mean(rate[present]) for name, rate in rates._asdict().items()},
@@ -226,7 +230,22 @@ def _operating_point(matches: Matches, cut: Cut | None) -> tuple[OperatingPoint,
         iou=matches.protocol.iou_thresholds[threshold],
         chosen_by="best smoothed F1" if cut is None else "as given",
     )
+    if cut and cut.targets.given():
+        counts = (hits[present], detections[present], objects[present])
+        if confidence is not None:
+            counts = (
+                hits.sum(keepdims=True),
+                detections.sum(keepdims=True),
+                objects.sum(keepdims=True),
+            )
+        point.update(targets=cut.targets.given(), targets_met=_met(cut, *counts))
     return point, rates
+
+
+def _met(cut: Cut, hits: Ints, detections: Ints, objects: Ints) -> bool:
+    precision, recall = hits / np.maximum(detections, 1), hits / np.maximum(objects, 1)
+    false = (detections - hits) / max(len(cut.matches.images), 1)
+    return bool(objects.any() and (cut.targets.shortfall(precision, recall, false) <= 0).all())
 
 
 def coco_arrays(matches: Matches) -> tuple[Array, Array]:

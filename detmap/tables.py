@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,22 @@ class Table(NamedTuple):
 
 
 Block = str | Table
+
+
+class Printed(ABC):
+    """An answer that prints as text, and shows in a notebook as HTML."""
+
+    @abstractmethod
+    def _blocks(self) -> list[Block]: ...
+
+    def __str__(self) -> str:
+        return as_text(self._blocks())
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return as_html(self._blocks())
 
 
 def decimal(value: float | None, places: int = 3) -> str:
@@ -75,7 +92,7 @@ def as_html(blocks: Sequence[Block]) -> str:
     parts = []
     for block in blocks:
         if isinstance(block, str):
-            parts.append(f"<p>{escape(block)}</p>")
+            parts.append(f'<p style="white-space:pre-wrap;margin:0">{escape(block)}</p>')
         elif block.rows:
             body = "".join(row(block, cells, "td") for cells in block.rows)
             parts.append(f"<p>{escape(block.title)}</p>" if block.title else "")

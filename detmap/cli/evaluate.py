@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from detmap.cli import options
 from detmap.cli.base import CHECK_FAILED, Command, emit, say
-from detmap.errors import InputError, show
+from detmap.errors import InputError, import_extra, show
 
 if TYPE_CHECKING:
     from detmap.result import Result
@@ -21,12 +22,12 @@ if TYPE_CHECKING:
 @options.rules
 @click.option(
     "--confidence",
-    type=float,
-    metavar="X",
-    help="Report the operating point here, not at the best F1.",
+    metavar="X|FILE",
+    help="Report the operating point here, not at the best F1: a number, or a saved threshold.",
 )
 @options.as_json
 @click.option("--csv", metavar="FILE", help="Write the per-class table.")
+@click.option("--plots", metavar="DIR", help="Write the curves as PNG files.")
 @click.option(
     "--fail-under",
     multiple=True,
@@ -36,16 +37,30 @@ if TYPE_CHECKING:
 @options.inputs
 @options.threads
 def command(
-    gt: str, dt: str, as_json: bool, csv: str | None, fail_under: tuple[str, ...], **settings: Any
+    gt: str,
+    dt: str,
+    as_json: bool,
+    csv: str | None,
+    plots: str | None,
+    fail_under: tuple[str, ...],
+    **settings: Any,
 ) -> None:
     """Score the detections DT against the ground truth GT."""
     from detmap.evaluation import evaluate
 
     gates = list(map(_gate, fail_under))
-    result = evaluate(gt, dt, **settings)
+    if plots:
+        import_extra("matplotlib", "plot")
+    with suppress(TypeError, ValueError):
+        settings["confidence"] = float(settings["confidence"])
+    result = evaluate(gt, dt, **options.with_rules(settings))
     failures = [failure for gate in gates if (failure := _failure(result, *gate))]
     if csv:
         result.to_csv(csv)
+    if plots:
+        from detmap.plots import save_all
+
+        save_all(result, plots)
     emit(as_json, result.to_dict(), result.__str__)
     for failure in failures:
         say("failed", failure)
@@ -68,7 +83,10 @@ def _gate(text: str) -> tuple[str, float]:
 
 def _failure(result: Result, metric: str, floor: float) -> str | None:
     point = {name: result.operating_point[name] for name in ("precision", "recall", "f1")}
-    figures = result.metrics | point
+    pooled = {
+        f"pooled_{name}": result.operating_point.pooled[name] for name in ("precision", "recall")
+    }
+    figures = result.metrics | point | pooled
     name = next((name for name in figures if name.lower() == metric.lower()), None)
     if name is None:
         raise InputError(f"--fail-under names {show(metric)}. Choose from {', '.join(figures)}.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -46,11 +47,19 @@ threads = click.option(
     metavar="N",
     help="Default: every core this process may use.",
 )
-protocol = click.option(
-    "--protocol",
-    default="coco",
-    metavar="NAME",
-    help="coco (default), ultralytics, ultralytics@VERSION, voc or voc07.",
+protocol = together(
+    click.option(
+        "--protocol",
+        default="coco",
+        metavar="NAME",
+        help="coco (default), ultralytics, ultralytics@VERSION, voc or voc07.",
+    ),
+    click.option(
+        "--rule",
+        multiple=True,
+        metavar="RULE=VALUE",
+        help="Change one of the protocol's rules, as in crowds=dropped.",
+    ),
 )
 limits = together(
     many("--max-detections", int, "N", "Replace the protocol's limits per image and class."),
@@ -69,3 +78,17 @@ inputs = together(
     box_format("--box-format", "What the four numbers of a detection mean."),
     box_format("--gt-box-format", "The same, for the ground truth."),
 )
+
+
+def with_rules(settings: dict[str, Any]) -> dict[str, Any]:
+    """Fold each --rule into the protocol. A value is JSON, or else text."""
+    from detmap.protocols import get_protocol
+
+    rules = {}
+    for text in settings.pop("rule"):
+        rule, _, value = text.partition("=")
+        try:
+            rules[rule.replace("-", "_")] = json.loads(value)
+        except (ValueError, RecursionError):
+            rules[rule.replace("-", "_")] = value
+    return settings | {"protocol": get_protocol(settings["protocol"]).replace(**rules)}

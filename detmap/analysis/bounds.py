@@ -1,0 +1,101 @@
+"""How far precision, recall and false positives per image could be from what was measured.
+
+Images are the sample, not boxes: the errors in one image tend to come together. So each bound is
+a score interval (Wilson's, or Poisson's) whose variance is widened by the spread between images.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from detmap import grouping
+from detmap.kernels.arrays import Array, Floats, Indices
+from detmap.sweep import Sweep
+
+
+class Rates(NamedTuple):
+    """At each point of a sweep."""
+
+    precision: Floats
+    recall: Floats
+    fp_per_image: Floats
+
+
+class Sample:
+    """A sweep's counts, and by how much sharing images inflates the variance of each rate."""
+
+    def __init__(self, sweep: Sweep, image: Indices, object_image: Indices, images: int) -> None:
+        self.tp, self.fp, self.kept = sweep.tp, sweep.fp, sweep.tp + sweep.fp
+        self.objects, self.images = len(object_image), images
+        self.rates = Rates(self.tp / self.kept, self.tp / self.objects, self.fp / images)
+
+        # Sums over images of squares and products, kept up to date as each detection joins.
+        codes, used = grouping.distinct(np.concatenate([image[sweep.rows], object_image]))
+        codes, objects = (
+            codes[: len(sweep.rows)],
+            np.bincount(codes[len(sweep.rows) :], minlength=len(used)),
+        )
+        hit = sweep.hit.astype(np.float64)
+        hits_before, false_before = (
+            _earlier_in_image(codes, len(used), hit),
+            _earlier_in_image(codes, len(used), 1 - hit),
+        )
+        tp_tp, fp_fp, tp_fp, tp_objects = (
+            np.cumsum(growth)[self.kept - 1]
+            for growth in (
+                hit * (2 * hits_before + 1),
+                (1 - hit) * (2 * false_before + 1),
+                hit * false_before + (1 - hit) * hits_before,
+                hit * objects[codes],
+            )
+        )
+        objects_objects = float((objects**2).sum())
+        precision, recall, _ = self.rates
+        self.inflation = Rates(
+            _inflation(
+                tp_tp * (1 - precision) ** 2
+                - 2 * tp_fp * precision * (1 - precision)
+                + fp_fp * precision**2,
+                self.kept * precision * (1 - precision),
+                (tp_tp + 2 * tp_fp + fp_fp) / self.kept,
+            ),
+            _inflation(
+                tp_tp - 2 * recall * tp_objects + recall**2 * objects_objects,
+                self.objects * recall * (1 - recall),
+                objects_objects / self.objects,
+            ),
+            _inflation(
+                fp_fp - self.fp**2 / images, self.fp, (tp_tp + 2 * tp_fp + fp_fp) / self.kept
+            ),
+        )
+
+    def bounds(self, z: float) -> Rates:
+        """Each rate moved `z` standard errors the good way, or for negative `z` the bad way."""
+        spread = self.inflation.fp_per_image * z**2
+        false = self.fp + spread / 2 - np.sign(z) * np.sqrt(spread * self.fp + spread**2 / 4)
+        return Rates(
+            _wilson(self.rates.precision, self.kept / self.inflation.precision, z),
+            _wilson(self.rates.recall, self.objects / self.inflation.recall, z),
+            np.maximum(false, 0) / self.images,
+        )
+
+
+def _earlier_in_image(image: Indices, images: int, values: Floats) -> Floats:
+    order, starts = grouping.group(image, images)
+    running = np.append(0, np.cumsum(values[order]))
+    earlier = np.empty_like(values)
+    earlier[order] = running[:-1] - np.repeat(running[starts[:-1]], np.diff(starts))
+    return earlier
+
+
+def _inflation(between_images: Array, if_independent: Array, at_worst: Array | float) -> Floats:
+    """A few errors say little of how errors cluster, so add one that spoils a whole image."""
+    return np.asarray(np.maximum((between_images + at_worst) / (if_independent + 1), 1))
+
+
+def _wilson(share: Floats, count: Floats, z: float) -> Floats:
+    pull = z**2 / count
+    reach = z * np.sqrt(share * (1 - share) / count + pull / (4 * count))
+    return np.asarray(np.clip((share + pull / 2 + reach) / (1 + pull), 0, 1))

@@ -1,0 +1,153 @@
+"""Why two protocols disagree, one rule at a time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from detmap import scoring, tables
+from detmap.errors import InputError
+from detmap.evaluation import announce, prepare
+from detmap.figures import Figures
+from detmap.kernels.arrays import Floats
+from detmap.matches import Matches
+from detmap.matching import find_matches
+from detmap.parallel import using_threads
+from detmap.protocols import Protocol, get_protocol
+from detmap.protocols.wording import describe
+from detmap.result import FORMAT_VERSION
+
+# Each step, and the protocol's fields that it changes.
+_STEPS = {
+    "crowds": ["crowds"],
+    "difficult": ["difficult"],
+    "limits": ["max_detections"],
+    "areas": ["area_ranges"],
+    "iou_arithmetic": ["iou_arithmetic"],
+    "matcher": ["matcher", "ties"],
+    "iou_thresholds": ["iou_thresholds"],
+    "interpolation": ["interpolation"],
+    "classes_averaged": ["classes_averaged", "class_agnostic"],
+}
+_CLASSES_SHOWN = 3
+NOTE = (
+    "The steps add up to the whole difference, but how it splits among them depends on their "
+    "order, because the rules interact."
+)
+
+
+class Step(Figures):
+    rule: str
+    delta: float
+    AP: float  # after this step
+    changed: bool  # False when both protocols share the rule
+    before: str
+    after: str
+    classes: list[Figures]  # those most affected: id, name and delta
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation(tables.Printed):
+    """`start` plus each step's `delta` is `end`."""
+
+    from_protocol: str
+    to_protocol: str
+    start: float
+    end: float
+    steps: list[Step]
+    deviations: list[str]
+    warnings: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The document that `detmap explain --json` prints."""
+        return {"format_version": FORMAT_VERSION, **vars(self), "note": NOTE}
+
+    def _blocks(self) -> list[tables.Block]:
+        blocks: list[tables.Block] = [
+            *self.deviations,
+            f" {self.start:.6f}  AP under {self.from_protocol}",
+            "",
+        ]
+        indent = " " * 11
+        for step in self.steps:
+            if step.changed:
+                blocks += [
+                    f"{step.delta:+.6f}  {step.rule}",
+                    f"{indent}from: {step.before}",
+                    f"{indent}to:   {step.after}",
+                ]
+                if moved := ", ".join(f"{row['name']} {row['delta']:+.4f}" for row in step.classes):
+                    blocks.append(f"{indent}most affected: {moved}")
+        blocks += [
+            "",
+            f" {self.end:.6f}  AP under {self.to_protocol} ({self.end - self.start:+.6f})",
+            "",
+        ]
+        if shared := [step.rule for step in self.steps if not step.changed]:
+            blocks.append(f"The same in both: {', '.join(shared)}.")
+        return [*blocks, NOTE]
+
+
+def explain(
+    gt: Any,
+    dt: Any,
+    *,
+    from_protocol: str | Protocol = "coco",
+    to_protocol: str | Protocol = "ultralytics",
+    threads: int | None = None,
+    **input_options: Any,
+) -> Explanation:
+    """Walk from one protocol's AP to another's, changing a rule and scoring again each time."""
+    first, last = get_protocol(from_protocol), get_protocol(to_protocol)
+    with using_threads(threads):
+        truths, detections, remarks = prepare(gt, dt, first, input_options)
+        matches = find_matches(truths, detections, first)
+        start, by_class = _ap(matches)
+        ap, steps = start, []
+        for rule, fields in _STEPS.items():
+            before, ap_before, classes_before = matches.protocol, ap, by_class
+            after = before.replace(**{field: getattr(last, field) for field in fields})
+            if after != before:
+                only_scoring = rule == "interpolation"
+                matches = (
+                    replace(matches, protocol=after)
+                    if only_scoring
+                    else find_matches(truths, detections, after)
+                )
+                ap, by_class = _ap(matches)
+            step = Step(rule=rule, delta=ap - ap_before, AP=ap, changed=after != before)
+            step.update(before=describe(before, fields), after=describe(after, fields))
+            step.update(classes=_most_moved(matches, classes_before, by_class))
+            steps.append(step)
+    announce(remarks.warnings)
+    return Explanation(
+        first.name, last.name, start, ap, steps, remarks.deviations, remarks.warnings
+    )
+
+
+def _ap(matches: Matches) -> tuple[float, Floats]:
+    [envelopes] = scoring.envelopes(matches, areas=1)
+    ap = scoring.mean_ap(matches, envelopes)
+    if ap is None:
+        raise InputError(
+            "no object in the ground truth counts under these rules, so there is no AP to explain.\n"
+            "Check that it is the annotated split."
+        )
+    return ap, envelopes.ap.mean(axis=1)
+
+
+def _most_moved(matches: Matches, before: Floats, after: Floats) -> list[Figures]:
+    if before.shape != after.shape:  # the classes were merged
+        return []
+    moves = after - before
+    return [
+        Figures(
+            id=matches.classes.ids[label],
+            name=matches.classes.names[label],
+            delta=float(moves[label]),
+        )
+        for label in np.argsort(-np.abs(moves), kind="stable")[:_CLASSES_SHOWN].tolist()
+        if abs(moves[label]) > 1e-12
+    ]

@@ -1,0 +1,261 @@
+"""Choosing the confidence to deploy at."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from detmap import curves, grouping, scoring
+from detmap.analysis.bounds import Rates, Sample
+from detmap.analysis.threshold_choice import ThresholdChoice
+from detmap.ap import best_f1_point
+from detmap.errors import InputError, show
+from detmap.evaluation import announce, choose_protocol, prepare
+from detmap.figures import Counts, Figures
+from detmap.kernels.arrays import Floats
+from detmap.matches import Matches, flag
+from detmap.matching import find_matches
+from detmap.parallel import using_threads
+from detmap.protocols import Protocol
+from detmap.protocols.standard import deviations
+from detmap.result import Result
+from detmap.sweep import Sweep
+from detmap.targets import Targets
+
+_Z_95 = NormalDist().inv_cdf(0.975)
+_HIGH_CUT = 0.1  # validation runs keep scores down to between 0.001 and 0.05
+_RECALL_STEPS = np.array([-0.1, -0.05, -0.02, 0.02, 0.05, 0.1])
+
+
+@dataclass(frozen=True)
+class _Goal:
+    targets: Targets
+    beta: float | None
+    assurance: float | None
+
+    def __post_init__(self) -> None:
+        self.targets.check()
+        if self.beta is not None and not (isinstance(self.beta, Real) and 1e-6 <= self.beta <= 1e6):
+            raise InputError(
+                f"beta is {show(self.beta)}. Give a number above 0: 2 favours recall, 0.5 precision."
+            )
+        if self.assurance is not None:
+            if not (isinstance(self.assurance, Real) and 0.5 <= self.assurance <= 0.999999):
+                raise InputError(
+                    f"assurance is {show(self.assurance)}. Give 0.5 to under 1, such as 0.95."
+                )
+            if not self.targets.given():
+                raise InputError(
+                    "assurance needs a target. Add --min-precision, --min-recall or --max-fp-per-image."
+                )
+
+    @property
+    def maximises(self) -> str:
+        """Whatever the targets leave free."""
+        if self.beta is not None or (
+            self.targets.min_recall is not None and self.targets.min_precision is not None
+        ):
+            return f"F{self.beta or 1:g}"
+        if self.targets.min_recall is not None:
+            return "precision"
+        return "recall" if self.targets.given() else "smoothed F1"
+
+    @property
+    def z(self) -> float:
+        """The targets share the risk. New data of this size is as noisy as this, hence the √2."""
+        risk = (1 - (self.assurance or 0.5)) / max(len(self.targets.given()), 1)
+        return NormalDist().inv_cdf(risk) * math.sqrt(2)
+
+    def __str__(self) -> str:
+        assured = f", with assurance {self.assurance:g}" if self.assurance else ""
+        return f"best {self.maximises}" + (
+            f" with {self.targets}{assured}" if self.targets.given() else ""
+        )
+
+
+class _Options:
+    """The points that one class, or all pooled, could be deployed at."""
+
+    def __init__(self, sweep: Sweep, sample: Sample, goal: _Goal) -> None:
+        self.sweep, self.sample, self.goal = sweep, sample, goal
+        self.assured = sample.bounds(goal.z) if goal.assurance else None
+        self.interval = sample.bounds(-_Z_95), sample.bounds(_Z_95)
+
+    def best(self) -> tuple[float, bool]:
+        """The best confidence that meets the targets, or else the closest, and which it is."""
+        sample, goal = self.sample, self.goal
+        precision, recall, _ = sample.rates
+        weight = (goal.beta or 1) ** 2
+        f_beta = (1 + weight) * sample.tp / (sample.kept + weight * sample.objects)
+        merit = {"recall": recall, "precision": precision}.get(goal.maximises, f_beta)
+        miss = np.maximum(goal.targets.shortfall(*(self.assured or sample.rates)), 0)
+        points = np.arange(len(miss))
+        for measure in -miss, merit, f_beta:
+            points = points[measure[points] == measure[points].max()]
+        return float(self.sweep.confidence[points[0]]), bool(miss[points[0]] == 0)
+
+    def at(self, confidence: float) -> Figures:
+        sample, point = self.sample, int(self.sweep.points_kept(confidence)) - 1
+        if point < 0:
+            return _figures(confidence, Counts.of(0, 0, sample.objects), sample.images)
+        figures = _figures(
+            confidence,
+            Counts.of(sample.tp[point], sample.kept[point], sample.objects),
+            sample.images,
+        )
+        ends = zip(Rates._fields, *self.interval, strict=True)
+        figures["interval"] = {
+            name: sorted([float(one[point]), float(other[point])]) for name, one, other in ends
+        }
+        if self.assured:
+            figures["assured"] = {
+                name: float(rate[point]) for name, rate in self.assured._asdict().items()
+            }
+        return figures
+
+    def around(self, chosen: Figures) -> list[Figures]:
+        """The cheapest points that give a little less recall, and a little more."""
+        recall = self.sample.rates.recall
+        wanted = np.clip(chosen["recall"] + _RECALL_STEPS, recall[0], recall[-1])
+        levels = {
+            chosen["confidence"],
+            *self.sweep.confidence[np.searchsorted(recall, wanted)].tolist(),
+        }
+        return [self.at(level) for level in sorted(levels, reverse=True)]
+
+
+def _figures(confidence: float | None, counts: Counts, images: int) -> Figures:
+    return Figures(
+        confidence=confidence,
+        **counts,
+        fp_per_image=counts.fp / images,
+        interval=None,
+        assured=None,
+    )
+
+
+def threshold(
+    gt: Any,
+    dt: Any,
+    *,
+    min_precision: float | None = None,
+    min_recall: float | None = None,
+    max_fp_per_image: float | None = None,
+    beta: float | None = None,
+    assurance: float | None = None,
+    per_class: bool = False,
+    iou: float = 0.5,
+    protocol: str | Protocol = "coco",
+    max_detections: Any = None,
+    class_agnostic: bool | None = None,
+    threads: int | None = None,
+    **input_options: Any,
+) -> ThresholdChoice:
+    """Choose a confidence: the smoothed-F1 point, the exact best F-beta, or the best that meets targets.
+
+    Targets apply to pooled counts, or with `per_class` to each class. With `assurance`, they must
+    hold for a bound on what new data will give. Check `.met`: a miss raises nothing.
+    """
+    goal = _Goal(Targets(min_precision, min_recall, max_fp_per_image), beta, assurance)
+    rules = choose_protocol(protocol, None, max_detections, class_agnostic)
+    if np.ndim(iou):
+        raise InputError(f"iou is {show(iou)}. A threshold is chosen at one IoU.")
+    with using_threads(threads):
+        truths, detections, remarks = prepare(gt, dt, rules, input_options)
+        at_iou = rules.replace(iou_thresholds=iou, area_ranges=rules.area_ranges[:1])
+        result = scoring.score(find_matches(truths, detections, at_iou), remarks)
+        _warn_of_high_cut(detections.score, remarks.warnings)
+        fields = _choose(result, goal, per_class)
+    announce(remarks.warnings)
+    return ThresholdChoice(
+        protocol=rules.name,
+        iou=at_iou.iou_thresholds[0],
+        chosen_by=str(goal),
+        targets=goal.targets.given(),
+        assurance=None if assurance is None else float(assurance),
+        **fields,
+        deviations=deviations(rules) + remarks.deviations,
+        warnings=remarks.warnings,
+    )
+
+
+def _choose(result: Result, goal: _Goal, per_class: bool) -> dict[str, Any]:
+    matches, point = result._matches, result.operating_point
+    sweep, counted = Sweep.of_matches(matches, 0), matches.counted()
+    if not (counted.any() and len(sweep.rows)):
+        lacking = "detection" if counted.any() else "object in the ground truth"
+        raise InputError(
+            f"no {lacking} counts, so there is no threshold to choose.\nCheck both files."
+        )
+    options = _Options(
+        sweep,
+        Sample(sweep, matches.image, matches.object_image[counted], len(matches.images)),
+        goal,
+    )
+    smoothed = goal.maximises == "smoothed F1"
+    confidence, met = (point["confidence"], True) if smoothed else options.best()
+    pooled, rows = options.at(confidence), None
+    neighbours = [] if per_class else options.around(pooled)
+
+    if per_class:
+        by_label = _choose_per_class(result, goal, confidence)
+        levels = np.array(
+            [by_label.get(label, pooled)["confidence"] for label in range(len(matches.classes))]
+        )
+        point, _ = scoring.operating_point(matches, scoring.Cut(matches, 0, levels))
+        pooled, rows = _figures(None, point.pooled, len(matches.images)), list(by_label.values())
+        met = all(row["met"] for row in rows)
+    elif not smoothed:
+        point, _ = scoring.operating_point(matches, scoring.Cut(matches, 0, confidence))
+    class_mean = Figures(precision=point.precision, recall=point.recall, f1=point.f1)
+    return {
+        "met": met,
+        "confidence": confidence,
+        "pooled": pooled,
+        "class_mean": class_mean,
+        "neighbours": neighbours,
+        "per_class": rows,
+    }
+
+
+def _choose_per_class(result: Result, goal: _Goal, overall: float) -> dict[int, Figures]:
+    matches: Matches = result._matches
+    ranking, at, counted = matches.ranking, matches.layout.bit(0), matches.counted()
+    hits, scored = flag(matches.hits, at), ~flag(matches.ignored, at)
+    by_class, starts = grouping.group(matches.object_label[counted], len(matches.classes))
+    object_image, drawn = matches.object_image[counted][by_class], curves.by_confidence(result)
+    rows = {}
+    for f1, label in zip(drawn.f1, np.flatnonzero(matches.objects[0]).tolist(), strict=True):
+        found = ranking.rows[ranking.starts[label] : ranking.starts[label + 1]]
+        sweep = Sweep.of(matches.score, hits, found[scored[found]])
+        sample = Sample(
+            sweep,
+            matches.image,
+            object_image[starts[label] : starts[label + 1]],
+            len(matches.images),
+        )
+        options = _Options(sweep, sample, goal)
+        if not len(sweep.rows):
+            confidence, met = overall, bool(goal.targets.shortfall(0, 0, 0) <= 0)
+        elif goal.maximises == "smoothed F1":
+            confidence, met = float(drawn.confidence[best_f1_point(f1[None])]), True
+        else:
+            confidence, met = options.best()
+        named = {"id": matches.classes.ids[label], "name": matches.classes.names[label], "met": met}
+        rows[label] = Figures(named | options.at(confidence))
+    return rows
+
+
+def _warn_of_high_cut(scores: Floats, warnings: list[str]) -> None:
+    lowest, highest = scores.min(initial=np.inf), scores.max(initial=0)
+    scale = 1 if highest <= 1 else 100
+    if len(scores) and highest <= 100 and lowest >= _HIGH_CUT * scale:
+        warnings.append(
+            f"the lowest score is {lowest:g}, so the detections seem to be cut at a confidence already. "
+            "That lowers AP and hides every threshold below it. Save them again with a cut near 0.001."
+        )

@@ -1,0 +1,25 @@
+"""`detmap explain`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from detmap.cli import options
+from detmap.cli.base import Command, emit
+
+
+@click.command("explain", cls=Command)
+@options.files
+@click.option("--from", "from_protocol", default="coco", metavar="PROTOCOL", show_default=True)
+@click.option("--to", "to_protocol", default="ultralytics", metavar="PROTOCOL", show_default=True)
+@options.as_json
+@options.inputs
+@options.threads
+def command(gt: str, dt: str, as_json: bool, **settings: Any) -> None:
+    """Show why two protocols give different APs, rule by rule."""
+    from detmap.analysis.explanation import explain
+
+    explanation = explain(gt, dt, **settings)
+    emit(as_json, explanation.to_dict(), explanation.__str__)

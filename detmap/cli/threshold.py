@@ -1,0 +1,43 @@
+"""`detmap threshold`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from detmap.cli import options
+from detmap.cli.base import CHECK_FAILED, Command, emit, say
+
+
+@click.command("threshold", cls=Command)
+@options.files
+@click.option("--min-precision", type=float, metavar="P", help="A target, from 0 to 1.")
+@click.option("--min-recall", type=float, metavar="R", help="A target, from 0 to 1.")
+@click.option("--max-fp-per-image", type=float, metavar="N", help="A target for false positives.")
+@click.option("--beta", type=float, metavar="B", help="Take the exact best F-beta; 1 is F1.")
+@click.option(
+    "--assurance",
+    type=float,
+    metavar="A",
+    help="The chance that the targets hold on new data, such as 0.95.",
+)
+@click.option("--per-class", is_flag=True, help="Choose a confidence for each class.")
+@click.option("--iou", type=float, default=0.5, metavar="T", show_default=True)
+@click.option("-o", "--save", metavar="FILE", help="Save the choice for eval --confidence.")
+@options.protocol
+@options.limits
+@options.as_json
+@options.inputs
+@options.threads
+def command(gt: str, dt: str, as_json: bool, save: str | None, **settings: Any) -> None:
+    """Choose the confidence to deploy at: by F1, or by targets."""
+    from detmap.analysis.thresholds import threshold
+
+    choice = threshold(gt, dt, **options.with_rules(settings))
+    if save:
+        choice.save(save)
+    emit(as_json, choice.to_dict(), choice.__str__)
+    if not choice.met:
+        say("failed", choice._miss)
+        raise click.exceptions.Exit(CHECK_FAILED)

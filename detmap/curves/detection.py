@@ -1,0 +1,119 @@
+"""Curves from a detection `Result`. Each covers the classes that have objects."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from detmap import scoring
+from detmap.ap import f1_of
+from detmap.errors import InputError
+from detmap.kernels.arrays import Bools, Floats, Floats2D, Floats3D
+from detmap.result import Result
+from detmap.sweep import Sweep, threshold_position
+
+
+@dataclass(frozen=True, eq=False)
+class ClassCurves:
+    """The precision envelope as the result's protocol draws it."""
+
+    names: list[str]
+    iou_thresholds: Floats
+    recall: Floats  # 101 points from 0 to 1
+    precision: Floats3D  # class, IoU threshold, recall
+    ap: Floats2D  # class, IoU threshold
+
+
+@dataclass(frozen=True, eq=False)
+class ApByIou:
+    iou_thresholds: Floats
+    ap: Floats  # the mean over classes
+
+
+@dataclass(frozen=True, eq=False)
+class Froc:
+    """Pooled recall against false positives per image, at thresholds falling from infinity."""
+
+    fp_per_image: Floats
+    recall: Floats
+    thresholds: Floats
+    iou: float
+
+
+@dataclass(frozen=True, eq=False)
+class ByConfidence:
+    """Per class, along 1,000 confidences: the curves that the operating point is chosen on."""
+
+    names: list[str]
+    confidence: Floats
+    precision: Floats2D
+    recall: Floats2D
+    f1: Floats2D
+    iou: float
+
+
+def class_curves(result: Result) -> ClassCurves:
+    """The PR curve of each class at each IoU threshold."""
+    matches, (present, names) = result._matches, _classes(result)
+    drawn = matches.ranking.outline(
+        matches.layout.runs(0), matches.objects[0], matches.protocol.interpolation, 101
+    )
+    ap = scoring.envelopes(matches, areas=1)[0].ap
+    thresholds = np.array(matches.protocol.iou_thresholds)
+    return ClassCurves(names, thresholds, np.linspace(0, 1, 101), drawn[present], ap[present])
+
+
+def ap_by_iou(result: Result) -> ApByIou:
+    """Mean AP at each IoU threshold."""
+    _classes(result)
+    matches, thresholds = result._matches, np.array(result._matches.protocol.iou_thresholds)
+    [envelopes] = scoring.envelopes(matches, areas=1)
+    return ApByIou(
+        thresholds,
+        np.array([scoring.mean_ap(matches, envelopes, 0, at) for at in range(len(thresholds))]),
+    )
+
+
+def froc(result: Result, *, iou: float | None = None) -> Froc:
+    """Detection's counterpart to ROC, which would need true negatives. IoU 0.5 by default."""
+    _classes(result)
+    matches = result._matches
+    position = threshold_position(matches.protocol, iou)
+    sweep = Sweep.of_matches(matches, position)
+    return Froc(
+        np.append(0, sweep.fp / len(matches.images)),
+        np.append(0, sweep.tp / matches.objects[0].sum()),
+        np.append(np.inf, sweep.confidence),
+        matches.protocol.iou_thresholds[position],
+    )
+
+
+def by_confidence(result: Result, *, iou: float | None = None) -> ByConfidence:
+    """Precision, recall and F1 against confidence. IoU 0.5 by default."""
+    matches, (present, names) = result._matches, _classes(result)
+    position, grid = (
+        threshold_position(matches.protocol, iou),
+        scoring.confidence_grid(matches.score),
+    )
+    curves = matches.ranking.against_confidence(
+        matches.layout.bit(position), matches.objects[0], grid
+    )
+    precision, recall = curves.precision[present], curves.recall[present]
+    return ByConfidence(
+        names,
+        grid,
+        precision,
+        recall,
+        f1_of(precision, recall),
+        matches.protocol.iou_thresholds[position],
+    )
+
+
+def _classes(result: Result) -> tuple[Bools, list[str]]:
+    present = result._matches.objects[0] > 0
+    if not present.any():
+        raise InputError(
+            "the ground truth has no objects, so there is no curve. Use an annotated split."
+        )
+    return present, [row.name for row in result.per_class if row.objects]

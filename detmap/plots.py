@@ -1,0 +1,219 @@
+"""Drawing curves with matplotlib. Each function takes an Axes, or makes one, and returns it.
+
+Give one model, or several as a dict by name. The region that meets the targets is shaded.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from detmap import curves
+from detmap.errors import import_extra
+from detmap.files import replacing
+from detmap.kernels.arrays import Array
+from detmap.result import Result
+from detmap.sweep import threshold_position
+from detmap.tables import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+__all__ = ["ap_by_iou", "by_confidence", "froc", "precision_recall", "roc", "save_all"]
+
+Model = TypeVar("Model")
+_MOST_CLASSES_NAMED = 8
+_UNIT = (-0.01, 1.01)
+
+
+def precision_recall(
+    models: Result | curves.PrecisionRecall | Mapping[str, Result | curves.PrecisionRecall],
+    ax: Axes | None = None,
+    *,
+    iou: float | None = None,
+    min_precision: float | None = None,
+    min_recall: float | None = None,
+) -> Axes:
+    """PR curves. One `Result` shows its classes too; several show each one's mean."""
+    plot = _Plot(ax, "Precision against recall", "Recall", "Precision")
+    for name, model in _named(models).items():
+        if isinstance(model, curves.PrecisionRecall):
+            order = np.argsort(model.thresholds)
+            label = _label(name, f"AP {model.average_precision:.3f}")
+            plot.line(model.recall[order], model.precision[order], label, drawstyle="steps-post")
+            continue
+        drawn, at = curves.class_curves(model), threshold_position(model._matches.protocol, iou)
+        plot.ax.set_title(f"Precision against recall at IoU {drawn.iou_thresholds[at]:g}")
+        style: dict[str, Any] = {}
+        if not isinstance(models, Mapping):
+            name, style = "mean over classes", {"color": "black", "linewidth": 2.5}
+            labels = [
+                _label(n, f"AP {ap:.3f}")
+                for n, ap in zip(drawn.names, drawn.ap[:, at], strict=True)
+            ]
+            plot.classes(drawn.recall, drawn.precision[:, at], labels)
+        label = _label(name, f"AP {curves.ap_by_iou(model).ap[at]:.3f}")
+        plot.line(drawn.recall, drawn.precision[:, at].mean(axis=0), label, **style)
+    plot.target((min_recall, None), (min_precision, None))
+    return plot.finish("lower left")
+
+
+def roc(
+    models: curves.Roc | Mapping[str, curves.Roc],
+    ax: Axes | None = None,
+    *,
+    min_tpr: float | None = None,
+    max_fpr: float | None = None,
+) -> Axes:
+    """ROC curves of binary scores. For detections, see `froc`."""
+    plot = _Plot(ax, "ROC", "False positive rate", "True positive rate")
+    for name, curve in _named(models).items():
+        plot.line(curve.fpr, curve.tpr, _label(name, f"AUC {curve.auc:.3f}"))
+    plot.line(np.arange(2), np.arange(2), "chance", color="grey", linestyle=":", linewidth=1)
+    plot.target((None, max_fpr), (min_tpr, None))
+    return plot.finish("lower right")
+
+
+def froc(
+    models: Result | Mapping[str, Result],
+    ax: Axes | None = None,
+    *,
+    iou: float | None = None,
+    min_recall: float | None = None,
+    max_fp_per_image: float | None = None,
+) -> Axes:
+    """Pooled recall against false positives per image, on a logarithmic axis."""
+    plot, ends = _Plot(ax, "FROC", "False positives per image", "Recall, pooled"), [1.0]
+    for name, result in _named(models).items():
+        curve, at = curves.froc(result, iou=iou), threshold_position(result._matches.protocol, iou)
+        plot.ax.set_title(f"FROC at IoU {curve.iou:g}")
+        label = _label(name, f"AP {curves.ap_by_iou(result).ap[at]:.3f}")
+        plot.line(curve.fp_per_image, curve.recall, label, drawstyle="steps-post")
+        ends += [0.5 / len(result._matches.images), curve.fp_per_image[-1]]
+    reach = [end for end in (*ends, max_fp_per_image) if end]
+    plot.ax.set(xscale="log", xlim=(min(reach), max(reach) * 1.2))
+    plot.ax.xaxis.set_major_formatter("{x:g}")
+    plot.ax.tick_params(axis="x", which="minor", labelbottom=False)
+    plot.target((None, max_fp_per_image), (min_recall, None))
+    return plot.finish("lower right")
+
+
+def by_confidence(models: Result | Mapping[str, Result], ax: Axes | None = None) -> Axes:
+    """Mean precision, recall and F1 against confidence, with each operating point marked."""
+    plot, ends = _Plot(ax, "", "Confidence", "Mean over classes"), []
+    for number, (name, result) in enumerate(_named(models).items()):
+        point = result.operating_point
+        drawn = curves.by_confidence(
+            result,
+            iou=point.iou if result._matches.protocol._position(point.iou) is not None else None,
+        )
+        plot.ax.set_title(f"Precision, recall and F1 at IoU {drawn.iou:g}")
+        rates = (
+            ("precision", drawn.precision, "--"),
+            ("recall", drawn.recall, ":"),
+            ("F1", drawn.f1, "-"),
+        )
+        for place, (rate, values, dashes) in enumerate(rates):
+            colour = f"C{number if name else place}"
+            plot.line(
+                drawn.confidence,
+                values.mean(axis=0),
+                _label(name, rate),
+                color=colour,
+                linestyle=dashes,
+            )
+        if point.confidence is not None and point.f1 is not None:
+            colour = f"C{number}" if name else "black"
+            plot.ax.axvline(point.confidence, color=colour, linewidth=0.8)
+            label = _label(name, f"F1 {point.f1:.3f} at confidence {point.confidence:.3g}")
+            plot.line(
+                np.array([point.confidence]),
+                np.array([point.f1]),
+                label,
+                color=colour,
+                marker="o",
+                linestyle="",
+                clip_on=False,
+            )
+        ends += [drawn.confidence[0], drawn.confidence[-1]]
+    if ends:
+        margin = (max(ends) - min(ends)) / 100 or 1
+        plot.ax.set_xlim(min(ends) - margin, max(ends) + margin)
+    return plot.finish("lower center")
+
+
+def ap_by_iou(models: Result | Mapping[str, Result], ax: Axes | None = None) -> Axes:
+    """AP against the IoU threshold, which shows how tight the boxes are."""
+    plot = _Plot(ax, "AP against IoU threshold", "IoU threshold", "AP")
+    for name, result in _named(models).items():
+        curve = curves.ap_by_iou(result)
+        plot.line(
+            curve.iou_thresholds, curve.ap, _label(name, f"AP {curve.ap.mean():.3f}"), marker="o"
+        )
+    plot.ax.autoscale(axis="x")
+    return plot.finish("lower left")
+
+
+def save_all(models: Result | Mapping[str, Result], folder: str | os.PathLike[str]) -> list[Path]:
+    """Write every plot that applies to detections as a PNG file, and return the paths."""
+    drawings: list[Callable[..., Axes]] = [precision_recall, by_confidence, froc, ap_by_iou]
+    paths = [Path(folder, f"{draw.__name__}.png") for draw in drawings]
+    for draw, path in zip(drawings, paths, strict=True):
+        figure = import_extra("matplotlib.figure", "plot").Figure(
+            figsize=(6.4, 4.8), layout="constrained"
+        )
+        draw(models, figure.subplots())
+        with replacing(path) as file:
+            figure.savefig(file, format="png", dpi=150)
+    return paths
+
+
+def _named(models: Model | Mapping[str, Model]) -> Mapping[str, Model]:
+    return models if isinstance(models, Mapping) else {"": models}
+
+
+def _label(name: object, figure: str) -> str:
+    text = printable(str(name))
+    return f"{text if len(text) <= 32 else text[:31] + '…'}: {figure}" if text else figure
+
+
+class _Plot:
+    def __init__(self, ax: Axes | None, title: str, across: str, up: str) -> None:
+        self.ax: Axes = (
+            import_extra("matplotlib.pyplot", "plot").subplots()[1] if ax is None else ax
+        )
+        self.ax.set(title=title, xlabel=across, ylabel=up, xlim=_UNIT, ylim=_UNIT)
+        self.ax.grid(True, color="#e5e5e5")
+        self.ax.set_axisbelow(True)
+
+    def line(self, x: Array, y: Array, label: str, **style: Any) -> None:
+        # A legend skips labels that start with an underscore.
+        self.ax.plot(x, y, label=f"\u200b{label}" if label.startswith("_") else label, **style)
+
+    def classes(self, x: Array, rows: Array, labels: list[str]) -> None:
+        if len(labels) > _MOST_CLASSES_NAMED:
+            lines = self.ax.plot(x, rows.T, color="#7f8c9a", alpha=0.3, linewidth=0.6)
+            lines[0].set_label(f"each of {len(labels):,} classes")
+        else:
+            for row, label in zip(rows, labels, strict=True):
+                self.line(x, row, label, linewidth=1.3)
+
+    def target(self, *bounds: tuple[float | None, float | None]) -> None:
+        if all(bound is None for pair in bounds for bound in pair):
+            return
+        x, y = (
+            [edge if bound is None else bound for bound, edge in zip(pair, edges, strict=True)]
+            for pair, edges in zip(bounds, (self.ax.get_xlim(), self.ax.get_ylim()), strict=True)
+        )
+        self.ax.fill_between(
+            x, y[0], y[1], color="#009e73", alpha=0.15, linewidth=0, label="target"
+        )
+
+    def finish(self, corner: Any) -> Axes:
+        for text in self.ax.legend(loc=corner, fontsize="small", framealpha=0.9).get_texts():
+            text.set_parse_math(False)  # users' names stay text
+        return self.ax

@@ -1,0 +1,66 @@
+"""Each rule in plain words."""
+
+from __future__ import annotations
+
+from detmap.protocols.rules import Protocol
+
+_MEANINGS: dict[str, dict[object, str]] = {
+    "crowds": {
+        "region": "a detection that lies mostly inside a crowd is ignored",
+        "ignored": "a detection that matches a crowd's box is ignored",
+        "dropped": "crowds are left out, so a detection on one is a false positive",
+        "counted": "a crowd is an ordinary object",
+    },
+    "difficult": {
+        "ignored": "difficult objects need not be found, and a detection on one is ignored",
+        "dropped": "difficult objects are left out, so a detection on one is a false positive",
+        "counted": "a difficult object is an ordinary one",
+    },
+    "iou_arithmetic": {
+        "float64": "IoU in double precision",
+        "float32": "IoU in single precision, with 1e-7 added to the union",
+        "pixels": "IoU over inclusive pixels, so each side is one longer",
+    },
+    "matcher": {
+        "greedy": "each detection takes the best object still free",
+        "best-first": "each detection tries only its best object",
+    },
+    "ties": {
+        "later": "equal IoUs go to the later object",
+        "earlier": "equal IoUs go to the earlier object",
+    },
+    "interpolation": {
+        "coco": "the mean precision at 101 recalls, with 0 for those not reached",
+        "trapezoid": "trapezoids over 101 recalls, with credit for a slope from the last one reached to 1",
+        "trapezoid-cut": "trapezoids over 101 recalls, with 0 for those not reached",
+        "continuous": "the exact area under the precision envelope",
+        "11-point": "the mean precision at 11 recalls, with 0 for those not reached",
+    },
+    "classes_averaged": {
+        "with-objects": "the mean is over the classes that have objects",
+        "all": "the mean is over every class, with 0 for those that have no objects",
+    },
+    "class_agnostic": {True: "all classes are scored as one", False: ""},
+}
+
+
+def describe(protocol: Protocol, rules: list[str]) -> str:
+    return "; ".join(filter(None, (_meaning(protocol, rule) for rule in rules)))
+
+
+def _meaning(protocol: Protocol, rule: str) -> str:
+    if rule == "max_detections":
+        if not protocol.max_detections:
+            return "every detection is scored"
+        return f"only the best {protocol._limit} detections per image and class are scored"
+    if rule == "area_ranges":
+        _, low, high = protocol.area_ranges[0]
+        if (low, high) == (0, float("inf")):
+            return "objects of any size count"
+        return f"objects with an area from {low:g} to {high:g} count"
+    if rule == "iou_thresholds":
+        low, *higher = protocol.iou_thresholds
+        if not higher:
+            return f"AP at IoU {low:g} alone"
+        return f"the mean over {len(higher) + 1} IoU thresholds from {low:g} to {higher[-1]:g}"
+    return _MEANINGS[rule][getattr(protocol, rule)]
