@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from detmap.analysis.threshold_choice import ThresholdChoice
     from detmap.analysis.thresholds import threshold
     from detmap.ap import ap_per_class, compute_ap, smooth
+    from detmap.conversion import convert
     from detmap.errors import DetmapError, DetmapWarning, InputError
     from detmap.evaluation import evaluate
     from detmap.one_image import match
@@ -29,6 +30,7 @@ _HOMES = {
     "ThresholdChoice": "analysis.threshold_choice",
     "ap_per_class": "ap",
     "compute_ap": "ap",
+    "convert": "conversion",
     "evaluate": "evaluation",
     "explain": "analysis.explanation",
     "get_protocol": "protocols",
@@ -47,6 +49,7 @@ __all__ = [
     "__version__",
     "ap_per_class",
     "compute_ap",
+    "convert",
     "curves",
     "evaluate",
     "explain",

@@ -78,6 +78,7 @@ class Truths(Boxes):
     difficult: Bools
     images: Images
     classes: Classes
+    sized: bool = True  # False when the boxes are fractions of images whose sizes are unknown
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,15 +7,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from detmap.cuts import Confidence
-from detmap.data import Detections, Remarks, Truths
 from detmap.errors import DetmapWarning
-from detmap.io.load import load
+from detmap.io.load import Loaded, load
 from detmap.io.options import InputOptions
+from detmap.matches import Matches
 from detmap.matching import find_matches
 from detmap.parallel import using_threads
 from detmap.protocols import Protocol, get_protocol
 from detmap.result import Result
-from detmap.scoring import score
+from detmap.scoring import Cut, score
+from detmap.suspicions import suspicions
 
 
 def evaluate(
@@ -43,22 +44,27 @@ def evaluate(
     rules = choose_protocol(protocol, iou, max_detections, class_agnostic)
     given = None if confidence is None else Confidence.of(confidence)
     with using_threads(threads):
-        truths, detections, remarks = prepare(gt, dt, rules, input_options)
-        matches = at_iou = find_matches(truths, detections, rules)
+        loaded = load(gt, dt, InputOptions(**input_options))
+        matches = at_iou = find_matches(loaded.truths, loaded.detections, rules)
         if given and given.iou is not None and rules._position(given.iou) is None:
-            at_iou = find_matches(truths, detections, rules.replace(iou_thresholds=given.iou))
-        del truths, detections  # scoring needs no boxes
-        result = score(matches, remarks, given.cut(at_iou, remarks) if given else None)
+            at_iou = find_matches(
+                loaded.truths, loaded.detections, rules.replace(iou_thresholds=given.iou)
+            )
+        result = checked_result(
+            loaded, matches, given.cut(at_iou, loaded.remarks) if given else None
+        )
     announce(result.warnings)
     return result
 
 
-def prepare(
-    gt: Any, dt: Any, protocol: Protocol, input_options: dict[str, Any]
-) -> tuple[Truths, Detections, Remarks]:
-    """Read, check and join the input."""
-    loaded = load(gt, dt, InputOptions(**input_options))
-    return loaded.truths, loaded.detections, loaded.remarks
+def checked_result(loaded: Loaded, matches: Matches, cut: Cut | None = None) -> Result:
+    """Score, and add a warning for whatever makes the input look like a mistake."""
+    result = score(matches, loaded.remarks, cut)
+    ap50 = result.metrics.get("AP50")
+    result.warnings.extend(
+        suspicions(loaded, matches, result.metrics["AP"] if ap50 is None else ap50)
+    )
+    return result
 
 
 def choose_protocol(

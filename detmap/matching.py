@@ -8,6 +8,7 @@ import numpy as np
 
 from detmap import grouping, parallel
 from detmap.data import Classes, Columns, Detections, Truths
+from detmap.errors import InputError
 from detmap.geometry import boxes
 from detmap.kernels import assignment
 from detmap.kernels.arrays import Bools, Floats, Floats2D, Words
@@ -21,6 +22,13 @@ _EVERY_BIT = ~np.uint64(0)
 
 
 def find_matches(truths: Truths, detections: Detections, protocol: Protocol) -> Matches:
+    if not truths.sized:
+        if protocol.iou_arithmetic == "pixels":
+            raise InputError(
+                f"{protocol.name} counts pixels, but the boxes are fractions of images whose sizes are "
+                "not known.\nPass --images with the folder of the images."
+            )
+        protocol = protocol.replace(area_ranges=protocol.area_ranges[:1])
     if "dropped" in (protocol.crowds, protocol.difficult):
         truths = truths.take(~_treated(truths, protocol, "dropped"))
     if protocol.class_agnostic:

@@ -92,6 +92,7 @@ def _records(boxes: Any, classes: Any, side: str, role: Role, box_format: BoxFor
     checks.check_boxes(records, box_format)
     for rows, problem, _ in faults:
         raise InputError(
-            f"{side}_boxes[{rows[0]}]: {problem(rows[0])}.\nFix or remove that row, and check box_format."
+            f"{side}_boxes[{rows[0]}]: {problem(rows[0])}.\n"
+            "Fix or remove that row, and check box_format."
         )
     return records

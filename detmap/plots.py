@@ -40,7 +40,8 @@ def precision_recall(
 ) -> Axes:
     """PR curves. One `Result` shows its classes too; several show each one's mean."""
     plot = _Plot(ax, "Precision against recall", "Recall", "Precision")
-    for name, model in _named(models).items():
+    named: Mapping[str, Any] = _named(models)
+    for name, model in named.items():
         if isinstance(model, curves.PrecisionRecall):
             order = np.argsort(model.thresholds)
             label = _label(name, f"AP {model.average_precision:.3f}")

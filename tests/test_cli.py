@@ -13,7 +13,8 @@ def test_json_holds_the_documented_fields(warehouse):
     document = json.loads(outcome.stdout)
     assert (outcome.exit_code, outcome.stderr) == (0, "")
     assert " ".join(document) == (
-        "format_version protocol metrics stats per_class operating_point settings deviations detmap_version warnings"
+        "format_version protocol metrics stats per_class operating_point "
+        "settings deviations detmap_version warnings"
     )
     reference = pycocotools(*warehouse)
     assert document["stats"] == list(document["metrics"].values()) == reference.stats.tolist()

@@ -186,7 +186,7 @@ def test_a_cut_off_file(length, save):
         ("[{'image_id': 1, 'score': 0.5}]", "not valid JSON"),
         ("[" * 100_000, "more than 64 deep"),
         (b'[{"image_id": "caf\xe9"}]', "not UTF-8"),
-        (gzip.compress(b"[]")[:-6], "cannot read"),
+        (gzip.compress(b"[]", mtime=0)[:-6], "cannot read"),
         ('{"predictions": []}', "no list of annotations"),
         ("[[1, 2, 3]]", r"detection 1: this is \[1, 2, 3\]"),
         ('[{"image_id": 1, "category_id": 1, "bbox": [0, 0, 1, 1]}]', "no score"),

@@ -55,7 +55,10 @@ def test_a_cache_that_cannot_be_written(save):
 
 
 def test_ordinary_numba_takes_over_when_no_object_code_can_be_made(tmp_path):
-    sabotage = "import sys, detmap.kernels.machine as m; sys.frozen = True; m.object_code = lambda *_: None"
+    sabotage = (
+        "import sys, detmap.kernels.machine as m; sys.frozen = "
+        "True; m.object_code = lambda *_: None"
+    )
     assert "cannot be cached" in compiles(python(sabotage + ONE_KERNEL, DETMAP_CACHE_DIR=tmp_path))
 
 
@@ -95,7 +98,10 @@ def test_progress_shows_only_on_a_long_run(monkeypatch, capsys):
 
 @pytest.mark.parametrize("mode", ["NUMBA_BOUNDSCHECK", "NUMBA_DISABLE_JIT"])
 def test_kernels_in_the_checking_modes(mode):
-    files = [f"tests/test_{name}.py" for name in ("kernels", "json_scan", "coco_parity", "ap")]
+    files = [
+        f"tests/test_{name}.py"
+        for name in ("kernels", "json_scan", "text_scan", "coco_parity", "ap")
+    ]
     command = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *files]
     done = subprocess.run(
         command, cwd=ROOT, env=os.environ | {mode: "1"}, capture_output=True, text=True

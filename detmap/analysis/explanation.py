@@ -9,8 +9,10 @@ import numpy as np
 
 from detmap import scoring, tables
 from detmap.errors import InputError
-from detmap.evaluation import announce, prepare
+from detmap.evaluation import announce, checked_result
 from detmap.figures import Figures
+from detmap.io.load import load
+from detmap.io.options import InputOptions
 from detmap.kernels.arrays import Floats
 from detmap.matches import Matches
 from detmap.matching import find_matches
@@ -102,8 +104,10 @@ def explain(
     """Walk from one protocol's AP to another's, changing a rule and scoring again each time."""
     first, last = get_protocol(from_protocol), get_protocol(to_protocol)
     with using_threads(threads):
-        truths, detections, remarks = prepare(gt, dt, first, input_options)
+        loaded = load(gt, dt, InputOptions(**input_options))
+        truths, detections = loaded.truths, loaded.detections
         matches = find_matches(truths, detections, first)
+        warnings = checked_result(loaded, matches).warnings
         start, by_class = _ap(matches)
         ap, steps = start, []
         for rule, fields in _STEPS.items():
@@ -121,10 +125,8 @@ def explain(
             step.update(before=describe(before, fields), after=describe(after, fields))
             step.update(classes=_most_moved(matches, classes_before, by_class))
             steps.append(step)
-    announce(remarks.warnings)
-    return Explanation(
-        first.name, last.name, start, ap, steps, remarks.deviations, remarks.warnings
-    )
+    announce(warnings)
+    return Explanation(first.name, last.name, start, ap, steps, loaded.remarks.deviations, warnings)
 
 
 def _ap(matches: Matches) -> tuple[float, Floats]:

@@ -98,7 +98,10 @@ def _run(reference: Any, gt: str, dt: str, protocol: Protocol) -> Any:
 def _faults(gt: str, dt: str, protocol: Protocol) -> Iterator[str]:
     """The faults listed in docs/pycocotools.md that these files would set off."""
     if protocol.max_detections[-1] != 100:
-        yield "it takes the headline AP at a limit of 100, or gives -1; detmap takes it at the largest limit"
+        yield (
+            "it takes the headline AP at a limit of 100, or gives -1; "
+            "detmap takes it at the largest limit"
+        )
     documents = []
     for path in gt, dt:
         try:

@@ -57,7 +57,10 @@ class ThresholdChoice(tables.Printed):
         )
         if self.per_class is not None:
             missed = sum(not row["met"] for row in self.per_class)
-            return f"for {missed} of {len(self.per_class)} classes, no confidence gives {wanted}. Their closest is shown."
+            return (
+                f"for {missed} of {len(self.per_class)} classes, no confidence "
+                f"gives {wanted}. Their closest is shown."
+            )
         reached = self.pooled["assured"] or self.pooled
         figures = ", ".join(
             f"{name.replace('_', ' ')} {tables.decimal(reached[name])}" for name in RATES

@@ -15,8 +15,10 @@ from detmap.analysis.bounds import Rates, Sample
 from detmap.analysis.threshold_choice import ThresholdChoice
 from detmap.ap import best_f1_point
 from detmap.errors import InputError, show
-from detmap.evaluation import announce, choose_protocol, prepare
+from detmap.evaluation import announce, checked_result, choose_protocol
 from detmap.figures import Counts, Figures
+from detmap.io.load import load
+from detmap.io.options import InputOptions
 from detmap.kernels.arrays import Floats
 from detmap.matches import Matches, flag
 from detmap.matching import find_matches
@@ -166,12 +168,12 @@ def threshold(
     if np.ndim(iou):
         raise InputError(f"iou is {show(iou)}. A threshold is chosen at one IoU.")
     with using_threads(threads):
-        truths, detections, remarks = prepare(gt, dt, rules, input_options)
+        loaded = load(gt, dt, InputOptions(**input_options))
         at_iou = rules.replace(iou_thresholds=iou, area_ranges=rules.area_ranges[:1])
-        result = scoring.score(find_matches(truths, detections, at_iou), remarks)
-        _warn_of_high_cut(detections.score, remarks.warnings)
+        result = checked_result(loaded, find_matches(loaded.truths, loaded.detections, at_iou))
+        _warn_of_high_cut(loaded.detections.score, result.warnings)
         fields = _choose(result, goal, per_class)
-    announce(remarks.warnings)
+    announce(result.warnings)
     return ThresholdChoice(
         protocol=rules.name,
         iou=at_iou.iou_thresholds[0],
@@ -179,8 +181,8 @@ def threshold(
         targets=goal.targets.given(),
         assurance=None if assurance is None else float(assurance),
         **fields,
-        deviations=deviations(rules) + remarks.deviations,
-        warnings=remarks.warnings,
+        deviations=deviations(rules) + loaded.remarks.deviations,
+        warnings=result.warnings,
     )
 
 
@@ -256,6 +258,7 @@ def _warn_of_high_cut(scores: Floats, warnings: list[str]) -> None:
     scale = 1 if highest <= 1 else 100
     if len(scores) and highest <= 100 and lowest >= _HIGH_CUT * scale:
         warnings.append(
-            f"the lowest score is {lowest:g}, so the detections seem to be cut at a confidence already. "
+            f"the lowest score is {lowest:g}, so the detections seem "
+            "to be cut at a confidence already. "
             "That lowers AP and hides every threshold below it. Save them again with a cut near 0.001."
         )

@@ -7,7 +7,7 @@ import os
 
 import click
 
-from detmap.cli import compare, evaluate, explain, threshold, warmup
+from detmap.cli import compare, convert, evaluate, explain, threshold, warmup
 from detmap.version import __version__
 
 
@@ -20,7 +20,7 @@ def cli() -> None:
     """
 
 
-for _module in compare, evaluate, explain, threshold, warmup:
+for _module in compare, convert, evaluate, explain, threshold, warmup:
     cli.add_command(_module.command)
 
 

@@ -77,6 +77,26 @@ inputs = together(
     click.option("--skip-invalid", is_flag=True, help="Leave out records that cannot be scored."),
     box_format("--box-format", "What the four numbers of a detection mean."),
     box_format("--gt-box-format", "The same, for the ground truth."),
+    click.option("--normalized", is_flag=True, help="The detections are fractions of the image."),
+    click.option("--gt-normalized", is_flag=True, help="The same, for the ground truth."),
+    click.option(
+        "--dt-format", metavar="NAME", help="coco, yolo, voc, text or table. Default: by content."
+    ),
+    click.option("--gt-format", metavar="NAME", help="The same, or cvat or labelme."),
+    click.option(
+        "--class-map",
+        metavar="MAP",
+        help="Renumber the detections: +1, -1, coco80, coco91, or a file.",
+    ),
+    click.option(
+        "--names", metavar="FILE", help="The names of numbered classes, one per line, from 0."
+    ),
+    click.option(
+        "--images", metavar="DIR", help="The images, for their sizes and for those with no objects."
+    ),
+    click.option(
+        "--split", metavar="NAME", help="The split of a data set. Default for a data.yaml: val."
+    ),
 )
 
 

@@ -14,7 +14,7 @@ from detmap.io.values import as_id
 def in_id_order(ids: Iterable[Id]) -> list[Id]:
     """Numbers by value; as soon as one id is text, all as text, as pycocotools has it."""
     ids = list(ids)
-    return sorted(ids, key=str) if str in set(map(type, ids)) else sorted(ids)
+    return sorted(ids, key=str) if not set(map(type, ids)) <= {int} else sorted(ids)
 
 
 def images_of(records: Records) -> Images:
@@ -37,7 +37,8 @@ def _entries(records: Records, section: str, declared: Any, used: Keys) -> dict[
         return {key: {} for key in map(as_id, used.values) if key is not None}
     if not isinstance(declared, list | tuple):
         raise InputError(
-            f"{records.source}: {section} is {show(declared)}.\nGive a list of objects, each with an id."
+            f"{records.source}: {section} is {show(declared)}.\n"
+            "Give a list of objects, each with an id."
         )
     try:
         entries = {entry["id"]: entry for entry in declared}

@@ -82,8 +82,10 @@ def warn_of_annotations(records: Records) -> None:
             marked &= records.numbers.get(name, np.zeros(1)) != 1
         if marked.any():
             records.warnings.append(
-                f"{records.source}: the ignore field, set on {counted(int(marked.sum()), 'annotation')}, "
-                "has no effect, as in pycocotools. To leave an object out of the score, set iscrowd to 1."
+                f"{records.source}: the ignore field, set on "
+                f"{counted(int(marked.sum()), 'annotation')}, "
+                "has no effect, as in pycocotools. To leave an object "
+                "out of the score, set iscrowd to 1."
             )
     ids = records.ids
     if ids is not None and len(ids):
@@ -91,7 +93,8 @@ def warn_of_annotations(records: Records) -> None:
         if (repeats := ordered[1:] == ordered[:-1]).any():
             records.warnings.append(
                 f"{records.source}: annotation id {ordered[repeats.argmax()]} is used more than once "
-                f"({counted(int(repeats.sum()), 'repeat')} in all). Each annotation is scored as written, but "
+                f"({counted(int(repeats.sum()), 'repeat')} in all). Each "
+                "annotation is scored as written, but "
                 "pycocotools gives a wrong result on this file. Give each annotation its own id."
             )
 
@@ -122,3 +125,39 @@ def settle(records: Records, skip_invalid: bool, remarks: Remarks) -> Bools | No
         f"left out {skipped:,} of {counted(len(records), records.role)} as invalid"
     )
     return sound
+
+
+def check_roles(truth: Records, found: Records) -> None:
+    if len(found) and "score" not in found.numbers and not found.faults:
+        if "score" in truth.numbers or not len(truth):
+            raise InputError(
+                f"{found.source} has no scores, and {truth.source} looks like detections: the two "
+                "seem to be swapped.\nGive the ground truth first and the detections second."
+            )
+        raise InputError(
+            f"{found.locate(0)}: there is no score, here or on any other record.\n"
+            "Give each detection a score, and check that this is not a second ground truth."
+        )
+    if "score" in truth.numbers and not truth.lists_every_image:
+        raise InputError(
+            f"{truth.source} has scores and no list of images, so it looks like detections.\n"
+            "Give the ground truth first. If this is the ground truth, remove its scores."
+        )
+
+
+def box_format_of(records: Records, chosen: BoxFormat | None) -> BoxFormat:
+    if records.format == "yolo" or not len(records):
+        return records.box_format or "xywh"
+    if box_format := chosen or records.box_format:
+        return box_format
+    if records.faults:  # the first box may itself be unreadable
+        settle(records, False, Remarks())
+    flag = "--" if records.role == "detection" else "--gt-"
+    fractions = (
+        f", with {flag}normalized for fractions of the image" if records.boxes.max() <= 1.5 else ""
+    )
+    raise InputError(
+        f"{records.locate(0)}: nothing says what the four numbers {shown_box(records.boxes, 0)} mean.\n"
+        f"Pass {flag}box-format xywh (corner and size), xyxy (two corners) "
+        f"or cxcywh (centre and size){fractions}."
+    )

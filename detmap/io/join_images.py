@@ -20,7 +20,7 @@ def join_images(found: Records, images: Images, truth: Records) -> tuple[Indices
     if names is not None or NOT_FOUND in places:
         keys, places = _by_file_name(found, names, places, images)
 
-    if NOT_FOUND in places and truth.images is None and (max(places) > NOT_FOUND):
+    if NOT_FOUND in places and not truth.lists_every_image and (max(places) > NOT_FOUND):
         images, places = _with_background(found, keys, places, images, truth.source)
     image = keys.spread(places)
     if NOT_FOUND in places:
@@ -57,24 +57,27 @@ def _by_file_name(
         better = places.count(NOT_FOUND) < by_id.count(NOT_FOUND)
         return found.image, places if better else by_id
 
-    if names.codes is not found.image.codes and not np.array_equal(names.codes, found.image.codes):
+    if len(names.values) != len(by_id) or not np.array_equal(names.codes, found.image.codes):
         pairs = Keys.of(names.codes.astype(np.int64) << 32 | found.image.codes)
         names = Keys(pairs.codes, [names.values[pair >> 32] for pair in pairs.values])
         ids = [by_id[pair & 0xFFFFFFFF] for pair in pairs.values]
     else:
         ids = by_id
     by_name = Lookup.of_files(known)
+    by_former_name = Lookup.of_files([image.get("former_file_name") for image in images.details])
     places = []
     for name, place in zip(names.values, ids, strict=True):
         agrees = name is None or (place != NOT_FOUND and name == known[place])
         named = place if agrees else by_name(name)
+        named = by_former_name(name) if named == NOT_FOUND else named
         shares_stem = named == NOT_FOUND != place and stem(name) == stem(known[place])
         places.append(place if shares_stem else named)
-    if max(places, default=0) > NOT_FOUND or max(by_id) == NOT_FOUND:
+    if max(places, default=0) > NOT_FOUND or max(by_id, default=NOT_FOUND) == NOT_FOUND:
         return names, places
-    if found.format == "coco" and any(name is not None for name in file_names):
+    if any(name is not None for name in file_names):
         found.warnings.append(
-            f"{found.source} shares no file name with the ground truth (it has {show(names.values[0])}), "
+            f"{found.source} shares no file name with the ground truth "
+            f"(it has {show(names.values[0])}), "
             "so images are joined by id. Check that both files cover the same images."
         )
     return found.image, by_id

@@ -5,15 +5,30 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 NOT_FOUND = -1
 _WHOLE_NUMBER = re.compile(r"\s*([+-]?\d{1,100})(?:\.0*)?\s*", re.ASCII)
-_EXTENSION = re.compile(
-    r"\.(jpe?g|png|bmp|tiff?|webp|gif|avif|heic|jp2|dng|mpo|pfm|ppm|pgm|dcm|npy|txt|xml|json)$",
-    re.IGNORECASE,
+IMAGE_SUFFIXES = tuple(
+    f".{kind}"
+    for kind in [
+        "jpg",
+        "jpeg",
+        "png",
+        "bmp",
+        "tif",
+        "tiff",
+        "webp",
+        "gif",
+        "avif",
+        "jp2",
+        "mpo",
+        "pfm",
+        "ppm",
+        "pgm",
+    ]
 )
+_SUFFIXES = {*IMAGE_SUFFIXES, ".heic", ".dng", ".dcm", ".npy", ".txt", ".xml", ".json"}
 
 
 def canonical(value: Any) -> Any:
@@ -25,7 +40,9 @@ def canonical(value: Any) -> Any:
 
 
 def without_extension(file_name: Any) -> str:
-    return _EXTENSION.sub("", str(file_name).strip().replace("\\", "/"))
+    name = str(file_name).strip().replace("\\", "/")
+    dot = name.rfind(".")
+    return name[:dot] if name[dot:].lower() in _SUFFIXES else name
 
 
 def stem(file_name: Any) -> str:
@@ -42,6 +59,7 @@ class Lookup:
     def __init__(self, values: Sequence[Any], *spellings: Callable[[Any], Hashable]) -> None:
         self._values, self._spellings = values, spellings
         self._exact = _positions(values)
+        self._loose: dict[object, dict[Hashable, int]] = {}
 
     @classmethod
     def of_ids(cls, ids: Sequence[Any]) -> Lookup:
@@ -61,12 +79,12 @@ class Lookup:
             lambda name: canonical(stem(name).casefold()),
         )
 
-    @cached_property
-    def _loose(self) -> list[dict[Hashable, int]]:
-        return [
-            _positions([None if value is None else spell(value) for value in self._values])
-            for spell in self._spellings
-        ]
+    def _positions_by(self, spell: Callable[[Any], Hashable]) -> dict[Hashable, int]:
+        if spell not in self._loose:
+            self._loose[spell] = _positions(
+                [None if value is None else spell(value) for value in self._values]
+            )
+        return self._loose[spell]
 
     def each(self, values: Sequence[Any]) -> list[int]:
         if None not in self._exact:
@@ -79,8 +97,8 @@ class Lookup:
             return NOT_FOUND
         if value in self._exact:
             return self._exact[value]
-        for spell, positions in zip(self._spellings, self._loose, strict=True):
-            if (spelled := spell(value)) in positions:
+        for spell in self._spellings:
+            if (spelled := spell(value)) in (positions := self._positions_by(spell)):
                 return positions[spelled]
         return NOT_FOUND
 

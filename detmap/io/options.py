@@ -12,6 +12,12 @@ from detmap.geometry.boxes import BOX_FORMATS, BoxFormat
 
 PathLike: TypeAlias = "str | os.PathLike[str]"
 
+DT_FORMATS = "coco", "yolo", "voc", "text", "table"
+GT_FORMATS = (*DT_FORMATS, "cvat", "labelme")
+_ALIASES = {"json": "coco", "jsonl": "coco", "txt": "text"} | dict.fromkeys(
+    ["csv", "tsv", "parquet"], "table"
+)
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class InputOptions:
@@ -33,6 +39,15 @@ class InputOptions:
     image_ids: Sequence[int | str] | None = None
 
     def __post_init__(self) -> None:
+        for option, formats in ("gt_format", GT_FORMATS), ("dt_format", DT_FORMATS):
+            if (given := getattr(self, option)) is not None:
+                object.__setattr__(
+                    self, option, _ALIASES.get(str(given).lower(), str(given).lower())
+                )
+                check_choice(getattr(self, option), formats, option)
         for option in ("box_format", "gt_box_format"):
             if getattr(self, option) is not None:
                 check_choice(getattr(self, option), BOX_FORMATS, option)
+
+    def format_of(self, role: str) -> str | None:
+        return self.gt_format if role == "annotation" else self.dt_format

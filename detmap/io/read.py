@@ -1,28 +1,132 @@
-"""Choosing the reader for a source."""
+"""Choosing the reader for a source. Each reader is imported only when it is needed."""
 
 from __future__ import annotations
 
+import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from detmap.errors import InputError, import_extra
 from detmap.io import coco, columns
 from detmap.io.options import InputOptions
 from detmap.io.records import Records, Role
 from detmap.io.sources import plain_file, reading
 
+_HEAD_BYTES = 1 << 14
+_LABELME_KEY = re.compile(r'"(shapes|imagePath|imageData)"\s*:')
+_YAML_KEY = re.compile(r"^(names|nc|train|val|test|path)\s*:", re.MULTILINE)
 
-def read(given: Any, role: Role, options: InputOptions) -> Records:
+
+def read(given: Any, options: InputOptions, truth: Records | None = None) -> Records:
+    """Read the ground truth; or, once that is given, the detections."""
+    role: Role = "annotation" if truth is None else "detection"
     if isinstance(given, str | os.PathLike):
         path = Path(given)
-        with reading(path), plain_file(path) as plain:
-            return coco.read(plain, str(path), role)
-    source = "the ground truth" if role == "annotation" else "the detections"
+        with reading(path):
+            if not path.is_dir():
+                return read_file(path, role, options)
+            from detmap.io.read_folder import read_folder
+
+            found = read_folder(path, role, options, truth)
+            return read_file(found, role, options) if isinstance(found, Path) else found
+
+    source = "the ground truth" if truth is None else "the detections"
     if isinstance(given, np.ndarray):
         return columns.from_array(given, source, role)
-    if isinstance(given, Mapping) and "annotations" not in given and "bbox" in given:
+    if hasattr(given, "__arrow_c_stream__") or hasattr(given, "__dataframe__"):
+        import_extra("pyarrow", "tables")
+        from detmap.io import table_files, table_records
+
+        return table_records.read(*table_files.from_frame(given, source), source, role)
+    if (
+        isinstance(given, Mapping)
+        and "annotations" not in given
+        and given.keys() & {"bbox", "image_id"}
+    ):
         return columns.from_columns(given, source, role)
     return coco.from_parsed(given, source, role)
+
+
+def read_file(path: Path, role: Role, options: InputOptions) -> Records:
+    source, chosen = str(path), options.format_of(role)
+    with plain_file(path) as plain:
+        with open(plain, "rb") as file:
+            head = file.read(_HEAD_BYTES)
+        kind = chosen or _recognise(head, plain, role)
+        if kind == "coco":
+            return coco.read(plain, source, role)
+        if kind == "table":
+            import_extra("pyarrow", "tables")
+            from detmap.io import table_files, table_records
+
+            if head.startswith(b"PAR1"):
+                return table_records.read(
+                    *table_files.from_parquet([str(plain)], source), source, role
+                )
+            return table_records.read(*table_files.from_delimited(plain, source), source, role)
+        if (role == "detection" and kind != "voc") or (
+            head.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"<") and role == "detection"
+        ):
+            raise InputError(
+                f"{source} looks like {kind} ground truth, not detections.\n"
+                "Give the ground truth first "
+                "and the detections second. For a text file per image, give their folder."
+            )
+        if role == "detection":
+            from detmap.io.text_folders import read_devkit
+
+            return read_devkit([source], source)
+        if kind == "yolo":
+            from detmap.io.yolo import read_dataset
+
+            return read_dataset(path, options)
+        if kind == "labelme":
+            from detmap.io import labelme
+
+            return labelme.read(plain.parent, [os.path.join(plain.parent, plain.name)], source)
+        if kind == "text":
+            raise InputError(
+                f"{source} is one file.\nFor a text file per image, give their folder."
+            )
+        from detmap.io import xml_formats
+
+        return xml_formats.read(
+            plain.parent, [os.path.join(plain.parent, plain.name)], source, chosen
+        )
+
+
+def _recognise(head: bytes, path: Path, role: Role) -> str:
+    if head.startswith((b"\x80", b"PK\x03\x04", b"\x93NUMPY", b"\xd0\xcf")):
+        raise InputError(
+            f"{path.name} is a pickle, an archive or a workbook, which detmap does not open.\n"
+            "Unpack it, or save the boxes as JSON, CSV or Parquet."
+        )
+    if head.startswith(b"PAR1"):
+        return "table"
+    text, suffix = head.decode(json.detect_encoding(head), "replace").lstrip(), path.suffix.lower()
+    if suffix in (".yaml", ".yml"):
+        return "yolo"
+    if text.startswith("<"):
+        return "voc"
+    if text.startswith(("[", "{")):
+        return (
+            "labelme"
+            if _LABELME_KEY.search(text)
+            and '"annotations"' not in text
+            and '"image_id"' not in text
+            else "coco"
+        )
+    if _YAML_KEY.search(text):
+        return "yolo"
+    if role == "detection" and re.match(r"(comp\d.*_)?det_[a-z]+\d*_.+\.txt$", path.name):
+        return "voc"
+    return (
+        "coco"
+        if not text or (suffix in (".json", ".jsonl") and "," not in text.partition("\n")[0])
+        else "table"
+    )

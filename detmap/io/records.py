@@ -62,6 +62,9 @@ class Records:
     images: list[dict[str, Any]] | None = None
     categories: list[dict[str, Any]] | None = None
 
+    complete: bool = True  # False if `images` lacks those without boxes
+    is_coco: bool = False  # a YOLO data set that ultralytics treats as COCO itself
+
     format: str = "coco"
     box_format: BoxFormat | None = "xywh"  # None when the source cannot say
     normalized: bool = False
@@ -71,6 +74,14 @@ class Records:
 
     def __len__(self) -> int:
         return len(self.boxes)
+
+    @property
+    def lists_every_image(self) -> bool:
+        return self.images is not None and self.complete
+
+    @property
+    def lists_every_class(self) -> bool:
+        return self.categories is not None and self.format != "table"
 
     def locate(self, row: int) -> str:
         return self.locator(row) if self.locator else f"{self.source}, {self.role} {row + 1}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -52,5 +53,18 @@ def check_size(source: str, size: int, limit: int) -> None:
     if size > limit:
         raise InputError(
             f"{source} is larger than the limit of {limit >> 20:,} MiB for this kind of input.\n"
-            "Save it as plain COCO JSON with unquoted numbers, which has no limit on size."
+            "Check that it is the right file. Plain COCO JSON with unquoted numbers has no limit."
         )
+
+
+def contents(path: str | Path, limit: int = MAX_PARSED_BYTES) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        check_size(str(path), os.fstat(file.fileno()).st_size, limit)
+        return file.read()
+
+
+def text_of(path: Path, limit: int = MAX_PARSED_BYTES) -> str:
+    try:
+        return contents(path, limit).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text.\nSave it as UTF-8.") from error

@@ -64,5 +64,6 @@ def check(document: Any, source: str) -> SavedThreshold:
             "missing" if first["type"] == "missing" else f"{show(first['input'])} ({first['msg']})"
         )
         raise InputError(
-            f"{source}: {field} is {value}.\nGive a number, or a file that detmap threshold --save wrote."
+            f"{source}: {field} is {value}.\n"
+            "Give a number, or a file that detmap threshold --save wrote."
         ) from error

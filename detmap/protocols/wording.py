@@ -31,7 +31,8 @@ _MEANINGS: dict[str, dict[object, str]] = {
     },
     "interpolation": {
         "coco": "the mean precision at 101 recalls, with 0 for those not reached",
-        "trapezoid": "trapezoids over 101 recalls, with credit for a slope from the last one reached to 1",
+        "trapezoid": "trapezoids over 101 recalls, with credit for a "
+        "slope from the last one reached to 1",
         "trapezoid-cut": "trapezoids over 101 recalls, with 0 for those not reached",
         "continuous": "the exact area under the precision envelope",
         "11-point": "the mean precision at 11 recalls, with 0 for those not reached",

@@ -1,0 +1,61 @@
+"""Listing the files of a folder, and naming images after them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from detmap.errors import InputError
+from detmap.io.lookup import canonical, stem, without_extension
+
+MAX_FOLDER_DEPTH = 16
+
+
+def files_under(folder: str | Path) -> list[str]:
+    """Every file in a folder and below, in order, but for hidden ones such as macOS leaves."""
+    found: list[str] = []
+    seen: set[str] = set()
+    pending = [(os.fspath(folder), 0)]
+    while pending:
+        current, depth = pending.pop()
+        if (real := os.path.realpath(current)) in seen:
+            continue
+        seen.add(real)
+        if depth > MAX_FOLDER_DEPTH:
+            raise InputError(
+                f"{folder} nests folders more than {MAX_FOLDER_DEPTH} deep, which is the limit.\n"
+                "Give the folder that holds the files."
+            )
+        with os.scandir(current) as entries:
+            for entry in entries:
+                if entry.name.startswith((".", "__MACOSX")):
+                    continue
+                if entry.is_dir():
+                    pending.append((entry.path, depth + 1))
+                else:
+                    found.append(entry.path)
+    return sorted(found)
+
+
+def ending_in(paths: Sequence[str], *suffixes: str) -> list[str]:
+    return [path for path in paths if path.lower().endswith(suffixes)]
+
+
+def relative_names(folder: str | Path, paths: Sequence[str]) -> list[str]:
+    prefix = os.path.join(folder, "")
+    return [path.removeprefix(prefix).replace(os.sep, "/") for path in paths]
+
+
+def image_entries(file_names: Sequence[str]) -> list[dict[str, Any]]:
+    """Give images ids as ultralytics does: the stems, as numbers if all are. Longer if they clash."""
+    stems = list(map(stem, file_names))
+    numbers = list(map(canonical, stems))
+    ids: Sequence[Any] = file_names
+    for candidate in numbers if str not in set(map(type, numbers)) else stems, stems, None:
+        spelled = list(map(without_extension, file_names)) if candidate is None else candidate
+        if len(set(spelled)) == len(spelled):
+            ids = spelled
+            break
+    return [{"id": image, "file_name": name} for image, name in zip(ids, file_names, strict=True)]

@@ -1,0 +1,84 @@
+"""Image files: which there are, and their sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from PIL import ExifTags, Image
+
+from detmap import parallel
+from detmap.errors import InputError
+from detmap.io import catalogs
+from detmap.io.folders import ending_in, files_under, image_entries, relative_names
+from detmap.io.lookup import IMAGE_SUFFIXES, NOT_FOUND, Lookup
+from detmap.io.records import Records
+
+_SIDEWAYS = 5, 6, 7, 8  # the EXIF orientations that swap width and height
+
+
+def images_under(folder: str | Path) -> list[str]:
+    return ending_in(files_under(folder), *IMAGE_SUFFIXES)
+
+
+def size_of(path: str) -> dict[str, int]:
+    """Read the size as it is shown, from the header alone."""
+    try:
+        with Image.open(path) as image:
+            width, height = image.size
+            # Without this test, asking a PNG for its EXIF decodes it. TIFF sizes come turned.
+            if "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS:
+                width, height = height, width
+    except (OSError, ValueError, SyntaxError) as error:
+        raise InputError(
+            f"cannot read the size of {path}: {error}.\nReplace or remove the image."
+        ) from error
+    return {"width": width, "height": height}
+
+
+def sizes_of(paths: Sequence[str]) -> list[dict[str, int]]:
+    limit, Image.MAX_IMAGE_PIXELS = (
+        Image.MAX_IMAGE_PIXELS,
+        None,
+    )  # it guards decoding, and there is none
+    try:
+        return list(parallel.stream(size_of, paths, "reading image sizes", ahead=1))
+    finally:
+        Image.MAX_IMAGE_PIXELS = limit
+
+
+def complete(truth: Records, folder: Path) -> None:
+    """Give the ground truth's images their sizes. If it cannot list them all, add the others."""
+    paths = images_under(folder)
+    if not paths:
+        raise InputError(
+            f"{folder} holds no images.\nGive --images the folder of the images that were scored."
+        )
+    names, images = relative_names(folder, paths), catalogs.images_of(truth)
+    entries: list[dict[str, Any]] = [
+        {**details, "id": key} for key, details in zip(images.ids, images.details, strict=True)
+    ]
+    by_name = Lookup.of_files(names)
+    places = [by_name(entry.get("file_name", entry["id"])) for entry in entries]
+    if places and max(places) == NOT_FOUND:
+        raise InputError(
+            f"{folder} holds none of the images of {truth.source}, such as {images.ids[0]!r}.\n"
+            "Give --images the folder of the images that were scored."
+        )
+    if not truth.lists_every_image:
+        others = sorted(set(range(len(paths))) - set(places))
+        added = image_entries([names[place] for place in others])
+        if set(images.ids) & {entry["id"] for entry in added}:
+            added = [entry | {"id": entry["file_name"]} for entry in added]
+        entries, places = entries + added, places + others
+    lacking = [
+        (entry, place)
+        for entry, place in zip(entries, places, strict=True)
+        if place != NOT_FOUND and not (entry.get("width") and entry.get("height"))
+    ]
+    for (entry, _), size in zip(
+        lacking, sizes_of([paths[place] for _, place in lacking]), strict=True
+    ):
+        entry.update(size)
+    truth.images, truth.complete = entries, True

@@ -1,0 +1,93 @@
+"""Files that name classes, or map one class to another."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from detmap.errors import InputError, show
+from detmap.io import json_parse
+from detmap.io.folders import ending_in
+from detmap.io.lookup import canonical
+from detmap.io.sources import check_size, reading, text_of
+from detmap.io.values import as_id, plain
+
+MAX_SETTINGS_BYTES = 4 << 20
+NAME_FILES = "classes.txt", "labels.txt", "obj.names"
+_MAX_YAML_NESTING = 64
+
+
+def label_files(paths: Sequence[str]) -> list[str]:
+    """Labelling tools leave their list of classes among the labels."""
+    return [
+        path
+        for path in ending_in(paths, ".txt")
+        if os.path.basename(path).lower() not in NAME_FILES
+    ]
+
+
+def read_yaml(path: Path) -> Any:
+    """Every scalar stays text, so a class may be called `no`, and no tag builds an object."""
+    import yaml
+
+    text = text_of(path, MAX_SETTINGS_BYTES)
+    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+    try:
+        depth = 0
+        for event in yaml.parse(text, loader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
+                event, yaml.CollectionEndEvent
+            )
+            if depth > _MAX_YAML_NESTING:
+                raise InputError(
+                    f"{path} nests more than {_MAX_YAML_NESTING} deep, the limit.\nFlatten it."
+                )
+        return yaml.load(text, loader)
+    except yaml.YAMLError as error:
+        raise InputError(
+            f"{path} is not valid YAML: {' '.join(str(error).split())}.\nCorrect it there."
+        ) from error
+
+
+def read_structure(given: str | os.PathLike[str]) -> Any:
+    """A JSON or YAML file's content, or any other file's lines."""
+    path = Path(given)
+    with reading(path):
+        if path.suffix.lower() in (".yaml", ".yml"):
+            return read_yaml(path)
+        if path.suffix.lower() == ".json":
+            check_size(str(path), path.stat().st_size, MAX_SETTINGS_BYTES)
+            return json_parse.parse(path, str(path))
+        return [
+            line.strip() for line in text_of(path, MAX_SETTINGS_BYTES).splitlines() if line.strip()
+        ]
+
+
+def read_categories(given: Any) -> list[dict[str, Any]]:
+    if not isinstance(given, str | os.PathLike):
+        return as_categories(given, "names")
+    content = read_structure(given)
+    named = content.get("names", content) if isinstance(content, dict) else content
+    return as_categories(named, os.fspath(given))
+
+
+def as_categories(names: Any, source: str) -> list[dict[str, Any]]:
+    """From names in the order of their numbers, counted from 0, or by number."""
+    names = plain(names)
+    pairs = (
+        names.items()
+        if isinstance(names, Mapping)
+        else enumerate(names)
+        if isinstance(names, list | tuple)
+        else []
+    )
+    categories = [{"id": canonical(as_id(key)), "name": as_id(name)} for key, name in pairs]
+    if not categories or not all(
+        isinstance(c["id"], int) and c["name"] is not None for c in categories
+    ):
+        raise InputError(
+            f"{source}: the names are {show(names)}.\nGive a list of names, or a name per number."
+        )
+    return categories

@@ -1,0 +1,105 @@
+"""Telling from a table's column names what each column holds."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from detmap.errors import InputError, show, show_some
+from detmap.geometry.boxes import BoxFormat
+
+# Names with case and punctuation removed, the most specific first.
+_NAMES = {
+    "image": "imageid imgid image img frameid frame",
+    "file_name": "filename file imagename imagefile imagefilename imagepath imgpath filepath path",
+    "label": "categoryid classid labelid catid classindex cls class label category",
+    "name": "categoryname classname labelname name",
+    "score": "score confidence conf confidencescore probability prob scores",
+    "area": "area",
+    "iscrowd": "iscrowd crowd isgroupof",
+    "difficult": "difficult",
+    "ignore": "ignore",
+    "image_width": "imagewidth imgwidth imgw",
+    "image_height": "imageheight imgheight imgh",
+}
+_CORNERS = (
+    "xmin ymin xmax ymax",
+    "x1 y1 x2 y2",
+    "left top right bottom",
+    "xtl ytl xbr ybr",
+    "x0 y0 x1 y1",
+)
+_CENTRES = "cx cy", "xc yc", "xcenter ycenter", "centerx centery", "xcentre ycentre"
+_ORIGINS = "xmin ymin", "x1 y1", "left top", "x y"
+_BOXES: list[tuple[str, BoxFormat | None]] = [
+    *((names, "xyxy") for names in _CORNERS),
+    *((f"{names} {size}", "cxcywh") for names in _CENTRES for size in ("w h", "width height")),
+    *((f"{names} {size}", "xywh") for names in _ORIGINS for size in ("w h", "width height")),
+    ("bbox", "xywh"),  # COCO's own name
+    ("box", None),
+]
+
+
+class Layout(NamedTuple):
+    """Columns by position."""
+
+    fields: dict[str, int]
+    box: list[int]  # four columns, or one of lists
+    box_format: BoxFormat | None
+    open_images: bool
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\W_]+", "", re.sub(r"\(.*\)", "", name)).lower()
+
+
+def layout_of(header: Sequence[str], source: str) -> Layout:
+    names = list(map(_folded, header))
+
+    def place(name: str) -> int:
+        if names.count(name) > 1:
+            raise InputError(f"{source} has two columns named {show(name)}.\nRemove or rename one.")
+        return names.index(name)
+
+    fields = {}
+    for field, choices in _NAMES.items():
+        if found := [name for name in choices.split() if name in names]:
+            fields[field] = place(found[0])
+    boxes = [
+        (sides, box_format)
+        for prefix in ("bbox", "box", "")
+        for spelled, box_format in _BOXES
+        if set(sides := [prefix + name for name in spelled.split()]) <= set(names)
+    ]
+    lacking = [
+        what
+        for what, present in (
+            ("the image (image_id or file_name)", fields.keys() & {"image", "file_name"}),
+            ("the class (category_id, class or label)", fields.keys() & {"label", "name"}),
+            ("the box (xmin, ymin, xmax, ymax; or x, y, w, h; or bbox)", boxes),
+        )
+        if not present
+    ]
+    if lacking:
+        raise InputError(
+            f"{source} has no column for {' or '.join(lacking)}; it has {show_some(header, 12)}.\n"
+            "Name the columns so, in a header row."
+        )
+    sides, box_format = boxes[0]
+    # Beside corners, a width and height are the image's only in TensorFlow's layout.
+    if {"width", "height"} <= set(names) - set(sides) and (
+        box_format != "xyxy" or "filename" in names
+    ):
+        fields = {"image_width": place("width"), "image_height": place("height")} | fields
+    return Layout(
+        fields, list(map(place, sides)), box_format, {"imageid", "labelname", "xmin"} <= set(names)
+    )
+
+
+def header_likeness(cells: Sequence[str]) -> int:
+    """How many cells are names that a header could hold."""
+    return sum(name.removeprefix("bbox") in _KNOWN for name in map(_folded, cells) if name)
+
+
+_KNOWN = {"", *" ".join([*_NAMES.values(), *(names for names, _ in _BOXES)]).split()}
