@@ -195,7 +195,8 @@ def test_yolo_polygons_and_keypoints(writer, save):
 
 
 def test_cvat_shapes_and_tracks(save):
-    shapes = """<box label="a" xtl="0" ytl="40" xbr="100" ybr="60" rotation="90"/><polygon label="a" points="1,2;9,4;5,8"/>
+    shapes = """<box label="a" xtl="0" ytl="40" xbr="100" ybr="60" rotation="90"/>
+    <polygon label="a" points="1,2;9,4;5,8"/>
     <ellipse label="a" cx="9" cy="9" rx="4" ry="2"/><mask label="a" left="1" top="2" width="3" height="4"/>
     <tag label="night"/><points label="a" points="1,1"/>"""
     path = save("a.xml", f'<annotations><image id="0" name="a.png">{shapes}</image></annotations>')
@@ -417,3 +418,13 @@ def test_the_shared_cases(shared):
             assert json.loads(outcome.stdout)["stats"] == pytest.approx(case["stats"], abs=1e-12), (
                 path
             )
+
+
+def test_spellings_of_a_class_in_the_ground_truth():
+    def classes(*names):
+        rows = [{"image_id": 1, "category_id": name, "bbox": [0, 0, 9, 9]} for name in names]
+        return {row.name: row.objects for row in detmap.evaluate(rows, []).per_class}
+
+    assert classes("safety cone", "safety\xa0cone", "A", "a") == {"safety cone": 2, "A": 1, "a": 1}
+    with pytest.warns(DetmapWarning, match="spells one class as 'cat', 'Cat'"):
+        assert classes("cat", "Cat") == {"cat": 2}

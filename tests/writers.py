@@ -99,7 +99,8 @@ class Writer:
             box = "<bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox>".format
             part = f"<part><name>hand</name>{box(1, 1, 9, 9)}</part>"
             objects = "".join(
-                f"<object><name>{self.name(row)}</name>{part}<difficult>{row.get('difficult', 0)}</difficult>{box(*corners(row))}</object>\n"
+                f"<object><name>{self.name(row)}</name>{part}"
+                f"<difficult>{row.get('difficult', 0)}</difficult>{box(*corners(row))}</object>\n"
                 for row in rows
             )
             size = f"<size><width>{image['width']}</width><height>{image['height']}</height></size>"

@@ -7,6 +7,7 @@ from typing import Any
 
 from detmap.data import Classes, Id, Images
 from detmap.errors import InputError, show, show_some
+from detmap.io.lookup import canonical, folded
 from detmap.io.records import Keys, Records
 from detmap.io.values import as_id
 
@@ -25,11 +26,31 @@ def images_of(records: Records) -> Images:
 
 def classes_of(records: Records) -> Classes:
     entries = _entries(records, "categories", records.categories, records.label)
-    ids = in_id_order(entries)
+    ids = in_id_order(
+        entries if records.categories is not None else _one_per_name(entries, records)
+    )
     names = (entries[label].get("name") for label in ids)
     return Classes(
         ids, [str(label if name is None else name) for label, name in zip(ids, names, strict=True)]
     )
+
+
+def _one_per_name(labels: Iterable[Id], records: Records) -> list[Id]:
+    """With no list of classes to say otherwise, two spellings of a name are one class."""
+    spellings: dict[Id, list[Id]] = {}
+    for label in labels:
+        spellings.setdefault(canonical(folded(label)), []).append(label)
+    for group in spellings.values():
+        message = (
+            f"{records.source} spells one class as {show_some(group)}, and these are scored as one. "
+            "If they are different classes, rename them."
+        )
+        if (
+            len({"".join(str(canonical(label)).split()) for label in group}) > 1
+            and message not in records.warnings
+        ):
+            records.warnings.append(message)
+    return [group[0] for group in spellings.values()]
 
 
 def _entries(records: Records, section: str, declared: Any, used: Keys) -> dict[Any, Any]:

@@ -38,7 +38,10 @@ def read(folder: Path, paths: Sequence[str], source: str) -> Records:
 
 
 def _add(shape: dict[str, Any], place: str, shapes: Shapes) -> None:
-    kind, corners = str(shape.get("shape_type") or "polygon").lower(), around(shape.get("points"))
+    kind, corners = (
+        str(shape.get("shape_type") or "polygon").strip().lower(),
+        around(shape.get("points")),
+    )
     if kind == "circle" and len(corners) == 4:  # its centre, then a point on it
         x, y = map(float, shape["points"][0])
         radius = math.hypot(corners[2] - corners[0], corners[3] - corners[1])

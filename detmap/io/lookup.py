@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -49,8 +50,10 @@ def stem(file_name: Any) -> str:
     return without_extension(file_name).rpartition("/")[2]
 
 
-def _folded(name: Any) -> str:
-    return " ".join(str(name).replace("_", " ").casefold().split())
+def folded(name: Any) -> str:
+    """Spell "Safety_Cone" and "safety cone" alike. Not "A" and "a", which may be two letters."""
+    spaced = " ".join(unicodedata.normalize("NFKC", str(name)).replace("_", " ").split())
+    return spaced.casefold() if len(spaced) > 2 else spaced
 
 
 class Lookup:
@@ -67,7 +70,7 @@ class Lookup:
 
     @classmethod
     def of_names(cls, names: Sequence[Any]) -> Lookup:
-        return cls(names, _folded)
+        return cls(names, folded)
 
     @classmethod
     def of_files(cls, names: Sequence[Any]) -> Lookup:
