@@ -1,7 +1,8 @@
 """Check detmap's flags and all twelve outputs against real ultralytics releases, and time both.
 
-Installs torch, which is several GB. Two differences are allowed: ultralytics' sort by score is
-made stable, and older releases omit the `prec_values` row of a class with no detections.
+Installs torch, which is several GB. Two differences are allowed: ultralytics' sorts by score and
+by IoU are made stable, and older releases omit the
+`prec_values` row of a class with no detections.
 """
 
 from __future__ import annotations
@@ -55,6 +56,15 @@ def check(release: str) -> dict[str, Any]:
             rows,
         )
 
+    class Stable(np.ndarray):
+        def argsort(self) -> Any:
+            return np.asarray(self).argsort(kind="stable")
+
+    def their_flags(*arguments: Any) -> Any:
+        plain = torch.Tensor.numpy
+        with mock.patch.object(torch.Tensor, "numpy", lambda tensor: plain(tensor).view(Stable)):
+            return plain(BaseValidator.match_predictions(validator, *arguments))
+
     flags, wrong_flags = [], 0
     for image in range(load.images):
         (boxes, labels, rows), (true_boxes, true_labels, _) = (
@@ -63,9 +73,7 @@ def check(release: str) -> dict[str, Any]:
         )
         theirs = np.zeros((len(boxes), 10), bool)
         if len(true_boxes):
-            theirs = BaseValidator.match_predictions(
-                validator, labels, true_labels, metrics.box_iou(true_boxes, boxes)
-            ).numpy()
+            theirs = their_flags(labels, true_labels, metrics.box_iou(true_boxes, boxes))
         ours = detmap.match(
             boxes, found["score"][rows], labels, true_boxes, true_labels, protocol=protocol
         )
@@ -136,7 +144,10 @@ def main() -> int:
                 YOLO_OFFLINE="true",
                 YOLO_CONFIG_DIR=settings,
             ).report
-        times = f"{row['ultralytics']:.2f} s | {row['detmap']:.3f} s | {row['ultralytics'] / row['detmap']:.1f}"
+        times = (
+            f"{row['ultralytics']:.2f} s | {row['detmap']:.3f} s | "
+            f"{row['ultralytics'] / row['detmap']:.1f}"
+        )
         print(f"| {release} | {row['flags']} | {row['outputs']:.0g} | {times} |")
         failed |= row["flags"] > 0 or row["outputs"] > TOLERANCE
     return int(failed)

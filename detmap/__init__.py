@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from detmap.conversion import convert
     from detmap.errors import DetmapError, DetmapWarning, InputError
     from detmap.evaluation import evaluate
+    from detmap.evaluator import Evaluator
+    from detmap.merging import merge
     from detmap.one_image import match
     from detmap.protocols import Protocol, get_protocol
     from detmap.result import Result
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "DetmapError": "errors",
     "DetmapWarning": "errors",
+    "Evaluator": "evaluator",
     "Explanation": "analysis.explanation",
     "InputError": "errors",
     "Protocol": "protocols",
@@ -35,12 +38,14 @@ _HOMES = {
     "explain": "analysis.explanation",
     "get_protocol": "protocols",
     "match": "one_image",
+    "merge": "merging",
     "smooth": "ap",
     "threshold": "analysis.thresholds",
 }
 __all__ = [
     "DetmapError",
     "DetmapWarning",
+    "Evaluator",
     "Explanation",
     "InputError",
     "Protocol",
@@ -55,6 +60,7 @@ __all__ = [
     "explain",
     "get_protocol",
     "match",
+    "merge",
     "plots",
     "smooth",
     "threshold",
@@ -62,7 +68,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("curves", "plots"):
+    if name in ("curves", "plots", "dask", "torch"):
         return import_module(f"detmap.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'detmap' has no attribute {name!r}")

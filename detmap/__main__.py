@@ -1,3 +1,4 @@
 from detmap.cli import main
 
-main()
+if __name__ == "__main__":  # Dask's workers import this module too
+    main()

@@ -15,7 +15,7 @@ from detmap.errors import InputError, show, show_some
 from detmap.io.lookup import NOT_FOUND, Lookup
 from detmap.kernels.arrays import Floats
 from detmap.matches import Matches, operating_threshold
-from detmap.scoring import Cut
+from detmap.tallies import Cut
 from detmap.targets import Targets
 
 if TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar
 
@@ -12,6 +13,12 @@ from detmap.kernels.arrays import Array, Bools, Floats, Floats2D, Indices
 
 Id = int | str
 Columns = TypeVar("Columns", bound="Boxes")
+
+
+def in_id_order(ids: Iterable[Id]) -> list[Id]:
+    """Numbers by value; as soon as one id is text, all as text, as pycocotools has it."""
+    ids = list(ids)
+    return sorted(ids, key=str) if not set(map(type, ids)) <= {int} else sorted(ids)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detmap import scoring
+from detmap import scoring, tallies
 from detmap.data import Detections, Truths
 from detmap.errors import show
 from detmap.io import join_classes
@@ -52,7 +52,7 @@ def trial(truths: Truths, detections: Detections, protocol: Protocol) -> Trial:
     if rules.class_agnostic:
         detections = replace(detections, label=np.zeros_like(detections.label))
     matches = find_matches(truths, detections.take(detections.label != NOT_FOUND), rules)
-    ap = scoring.mean_ap(matches, scoring.envelopes(matches)[0]) or 0.0
+    ap = scoring.mean_ap(matches, tallies.envelopes(matches)[0]) or 0.0
     return Trial(ap, int(np.count_nonzero(matches.hits)), matches)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -15,8 +16,9 @@ from detmap.matching import find_matches
 from detmap.parallel import using_threads
 from detmap.protocols import Protocol, get_protocol
 from detmap.result import Result
-from detmap.scoring import Cut, score
+from detmap.scoring import score
 from detmap.suspicions import suspicions
+from detmap.tallies import Cut
 
 
 def evaluate(
@@ -28,6 +30,7 @@ def evaluate(
     max_detections: int | Sequence[int] | None = None,
     class_agnostic: bool | None = None,
     confidence: Any = None,
+    save_matches: str | os.PathLike[str] | None = None,
     threads: int | None = None,
     **input_options: Any,
 ) -> Result:
@@ -53,6 +56,11 @@ def evaluate(
         result = checked_result(
             loaded, matches, given.cut(at_iou, loaded.remarks) if given else None
         )
+        if save_matches is not None:
+            from detmap import shard_file, shards
+
+            shard = shards.Shard.of(loaded.truths, loaded.detections, matches, loaded.remarks)
+            shard_file.save(shard, save_matches)
     announce(result.warnings)
     return result
 

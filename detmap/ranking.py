@@ -85,11 +85,12 @@ class Ranking:
         objects: Ints2D,
         interpolation: Interpolation,
         *,
-        points: int | None = None,
+        recalls: Floats | None = None,
         epsilon: float = 0.0,
     ) -> list[Envelopes]:
         """Sample and integrate the precision envelope, for each area range's runs and objects."""
-        recalls = np.linspace(0, 1, RECALL_POINTS[interpolation] if points is None else points)
+        if recalls is None:
+            recalls = np.linspace(0, 1, RECALL_POINTS[interpolation])
         linear = interpolation.startswith("trapezoid")
         shape = len(runs), objects.shape[1], sum(run.length for run in runs[0])
         samples, totals = np.zeros((*shape, len(recalls))), np.zeros((*shape, 3))
@@ -124,7 +125,9 @@ class Ranking:
     ) -> Floats3D:
         """The curve that an interpolation integrates, at evenly spaced recalls."""
         shape: Interpolation = interpolation if interpolation.startswith("trapezoid") else "coco"
-        return self.envelopes([runs], objects[None], shape, points=points)[0].samples
+        return self.envelopes([runs], objects[None], shape, recalls=np.linspace(0, 1, points))[
+            0
+        ].samples
 
     def against_confidence(self, run: Run, objects: Ints, grid: Floats) -> ConfidenceCurves:
         """Precision, recall and counts at the first threshold of `run`."""

@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from detmap import tables
-from detmap.errors import counted
+from detmap.errors import InputError, counted
 from detmap.figures import ClassFigures, OperatingPoint
 from detmap.files import write_text
 from detmap.matches import Matches
+from detmap.tallies import Tallies
 from detmap.targets import Targets
 from detmap.version import __version__
 
@@ -33,7 +34,16 @@ class Result(tables.Printed):
     settings: dict[str, Any]
     deviations: list[str]
     warnings: list[str]
-    _matches: Matches = field(compare=False)
+    _tallies: Tallies = field(compare=False)
+    _flags: Matches | None = field(compare=False)
+
+    @property
+    def _matches(self) -> Matches:
+        if self._flags is None:
+            raise InputError(
+                "a result from a cluster holds no flags. For curves, score in one process."
+            )
+        return self._flags
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `detmap eval --json` prints."""
@@ -61,12 +71,11 @@ class Result(tables.Printed):
         write_text(path, text.getvalue())
 
     def _blocks(self) -> list[tables.Block]:
-        matches = self._matches
-        past = int((matches.rank >= matches.protocol._limit).sum())
+        tallies, past = self._tallies, self._tallies.past_limit
         sizes = [
-            counted(len(matches.images), "image"),
-            counted(int(matches.objects[0].sum()), "countable object"),
-            counted(len(matches.score), "detection"),
+            counted(tallies.images, "image"),
+            counted(int(tallies.objects[0].sum()), "countable object"),
+            counted(tallies.detections, "detection"),
             *([f"{past:,} of them past the limit per image and class"] if past else []),
         ]
         summary = [
@@ -90,7 +99,7 @@ class Result(tables.Printed):
 
     def _scope(self, metric: str) -> list[str]:
         """The IoU, area range and limit behind a metric's name."""
-        protocol = self._matches.protocol
+        protocol = self._tallies.protocol
         thresholds, suffix = protocol.iou_thresholds, metric[2:]
         iou = f"{thresholds[0]:.2f}" + (f":{thresholds[-1]:.2f}" if len(thresholds) > 1 else "")
         area = protocol.area_ranges[0][0]

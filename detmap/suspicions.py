@@ -28,7 +28,7 @@ def suspicions(loaded: Loaded, matches: Matches, ap50: float | None) -> Iterator
     has_objects, is_detected = matches.objects[0] > 0, np.diff(matches.ranking.starts) > 0
     strays = len(written.detections) > len(loaded.detections) and not written.options.classes
     renamed = (has_objects & ~is_detected).any() and (strays or (is_detected & ~has_objects).any())
-    detected = _detected_part(matches, is_detected)
+    detected = detected_part(matches)
     if not (ap50 < _LOW_AP or renamed or detected is not None):
         return
     from detmap import diagnosis
@@ -46,13 +46,14 @@ def suspicions(loaded: Loaded, matches: Matches, ap50: float | None) -> Iterator
         )
 
 
-def _detected_part(matches: Matches, is_detected: Bools) -> Bools | None:
+def detected_part(matches: Matches) -> Bools | None:
     """The images with detections, if the others are too many to be the model's own misses."""
     counts: Ints = np.diff(
         np.searchsorted(matches.image, np.arange(len(matches.images) + 1, dtype=np.int32))
     )
     if counts.all() or not counts.any():
         return None
+    is_detected = np.diff(matches.ranking.starts) > 0
     expected = np.zeros(len(counts), bool)
     expected[matches.object_image[matches.counted() & is_detected[matches.object_label]]] = True
     seen = counts[expected] > 0

@@ -10,7 +10,7 @@ from scenes import scenes
 
 import detmap
 from detmap import parallel
-from detmap.scoring import coco_arrays
+from detmap.tallies import coco_arrays
 
 
 def assert_same_arrays(result, reference):

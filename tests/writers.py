@@ -25,6 +25,25 @@ def line(*cells, separator=" "):
     return separator.join(map(str, cells)) + "\n"
 
 
+def per_image(truth, results):
+    """A prediction and a target per image, as a training loop has them, with xywh boxes."""
+
+    def entry(image, rows, **keys):
+        mine = [row for row in rows if row["image_id"] == image]
+        columns = keys | {"boxes": "bbox", "labels": "category_id"}
+        return {"image_id": image} | {
+            name: [row[key] for row in mine] for name, key in columns.items()
+        }
+
+    return [
+        (
+            entry(image["id"], results, scores="score"),
+            entry(image["id"], truth["annotations"], area="area", iscrowd="iscrowd"),
+        )
+        for image in truth["images"]
+    ]
+
+
 class Writer:
     def __init__(self, truth, results, save):
         self.truth, self.results, self.save = truth, results, save

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from detmap import scoring, tables
+from detmap import scoring, tables, tallies
 from detmap.errors import InputError
 from detmap.evaluation import announce, checked_result
 from detmap.figures import Figures
@@ -130,7 +130,7 @@ def explain(
 
 
 def _ap(matches: Matches) -> tuple[float, Floats]:
-    [envelopes] = scoring.envelopes(matches, areas=1)
+    [envelopes] = tallies.envelopes(matches, areas=1)
     ap = scoring.mean_ap(matches, envelopes)
     if ap is None:
         raise InputError(

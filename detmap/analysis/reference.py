@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from detmap import scoring
+from detmap import tallies
 from detmap.errors import InputError, import_extra
 from detmap.evaluation import evaluate
 from detmap.protocols import Protocol
@@ -59,7 +59,7 @@ def compare(gt: str, dt: str, protocol: Protocol, threads: int | None) -> dict[s
         )
         pairs = list(
             zip(
-                scoring.coco_arrays(result._matches),
+                tallies.coco_arrays(result._matches),
                 (theirs.eval["precision"], theirs.eval["recall"]),
                 strict=True,
             )

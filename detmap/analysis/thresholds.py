@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from detmap import curves, grouping, scoring
+from detmap import curves, grouping, scoring, tallies
 from detmap.analysis.bounds import Rates, Sample
 from detmap.analysis.threshold_choice import ThresholdChoice
 from detmap.ap import best_f1_point
 from detmap.errors import InputError, show
 from detmap.evaluation import announce, checked_result, choose_protocol
-from detmap.figures import Counts, Figures
+from detmap.figures import Counts, Figures, OperatingPoint
 from detmap.io.load import load
 from detmap.io.options import InputOptions
 from detmap.kernels.arrays import Floats
@@ -209,11 +209,11 @@ def _choose(result: Result, goal: _Goal, per_class: bool) -> dict[str, Any]:
         levels = np.array(
             [by_label.get(label, pooled)["confidence"] for label in range(len(matches.classes))]
         )
-        point, _ = scoring.operating_point(matches, scoring.Cut(matches, 0, levels))
+        point = _point_at(matches, levels)
         pooled, rows = _figures(None, point.pooled, len(matches.images)), list(by_label.values())
         met = all(row["met"] for row in rows)
     elif not smoothed:
-        point, _ = scoring.operating_point(matches, scoring.Cut(matches, 0, confidence))
+        point = _point_at(matches, confidence)
     class_mean = Figures(precision=point.precision, recall=point.recall, f1=point.f1)
     return {
         "met": met,
@@ -223,6 +223,11 @@ def _choose(result: Result, goal: _Goal, per_class: bool) -> dict[str, Any]:
         "neighbours": neighbours,
         "per_class": rows,
     }
+
+
+def _point_at(matches: Matches, confidence: float | Floats) -> OperatingPoint:
+    choices = tallies.choices_at(tallies.Cut(matches, 0, confidence))
+    return scoring.operating_point(choices, matches.objects[0], len(matches.images))[0]
 
 
 def _choose_per_class(result: Result, goal: _Goal, overall: float) -> dict[int, Figures]:

@@ -7,7 +7,7 @@ import os
 
 import click
 
-from detmap.cli import compare, convert, evaluate, explain, threshold, warmup
+from detmap.cli import compare, convert, evaluate, explain, merge, threshold, warmup
 from detmap.version import __version__
 
 
@@ -20,14 +20,14 @@ def cli() -> None:
     """
 
 
-for _module in compare, convert, evaluate, explain, threshold, warmup:
+for _module in compare, convert, evaluate, explain, merge, threshold, warmup:
     cli.add_command(_module.command)
 
 
 def main() -> None:
     # Nothing here multiplies matrices, and OpenBLAS's idle threads spin for a while at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.disable()  # columns hold no cycles, and collecting slows imports and JSON parsing
+    gc.set_threshold(200_000)  # columns hold no cycles, and collecting slows imports and parsing
     try:
         cli(prog_name="detmap")
     finally:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from detmap import scoring
+from detmap import scoring, tallies
 from detmap.ap import f1_of
 from detmap.errors import InputError
 from detmap.kernels.arrays import Bools, Floats, Floats2D, Floats3D
@@ -59,7 +59,7 @@ def class_curves(result: Result) -> ClassCurves:
     drawn = matches.ranking.outline(
         matches.layout.runs(0), matches.objects[0], matches.protocol.interpolation, 101
     )
-    ap = scoring.envelopes(matches, areas=1)[0].ap
+    ap = tallies.envelopes(matches, areas=1)[0].ap
     thresholds = np.array(matches.protocol.iou_thresholds)
     return ClassCurves(names, thresholds, np.linspace(0, 1, 101), drawn[present], ap[present])
 
@@ -68,7 +68,7 @@ def ap_by_iou(result: Result) -> ApByIou:
     """Mean AP at each IoU threshold."""
     _classes(result)
     matches, thresholds = result._matches, np.array(result._matches.protocol.iou_thresholds)
-    [envelopes] = scoring.envelopes(matches, areas=1)
+    [envelopes] = tallies.envelopes(matches, areas=1)
     return ApByIou(
         thresholds,
         np.array([scoring.mean_ap(matches, envelopes, 0, at) for at in range(len(thresholds))]),
@@ -94,7 +94,7 @@ def by_confidence(result: Result, *, iou: float | None = None) -> ByConfidence:
     matches, (present, names) = result._matches, _classes(result)
     position, grid = (
         threshold_position(matches.protocol, iou),
-        scoring.confidence_grid(matches.score),
+        tallies.confidence_grid(matches.score),
     )
     curves = matches.ranking.against_confidence(
         matches.layout.bit(position), matches.objects[0], grid

@@ -5,17 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from detmap.data import Classes, Id, Images
+from detmap.data import Classes, Id, Images, in_id_order
 from detmap.errors import InputError, show, show_some
 from detmap.io.lookup import canonical, folded
 from detmap.io.records import Keys, Records
 from detmap.io.values import as_id
-
-
-def in_id_order(ids: Iterable[Id]) -> list[Id]:
-    """Numbers by value; as soon as one id is text, all as text, as pycocotools has it."""
-    ids = list(ids)
-    return sorted(ids, key=str) if not set(map(type, ids)) <= {int} else sorted(ids)
 
 
 def images_of(records: Records) -> Images:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from detmap.data import Classes
+from detmap.data import Classes, in_id_order
 from detmap.errors import InputError, show
 from detmap.io import catalogs, class_maps
 from detmap.io.lookup import NOT_FOUND, Lookup, canonical
@@ -108,7 +108,7 @@ def extended(classes: Classes, labels: list[Any]) -> Classes:
     if not added:
         return classes
     names = dict(zip(classes.ids, classes.names, strict=True))
-    ids = catalogs.in_id_order(added | names.keys())
+    ids = in_id_order(added | names.keys())
     return Classes(ids, [names.get(label, str(label)) for label in ids])
 
 

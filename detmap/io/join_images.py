@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap.data import Images
+from detmap.data import Images, in_id_order
 from detmap.errors import show
 from detmap.io import catalogs
 from detmap.io.lookup import NOT_FOUND, Lookup, stem
@@ -97,7 +97,7 @@ def _with_background(
         "them in the ground truth or pass --images."
     )
     details = dict(zip(images.ids, images.details, strict=True))
-    ids = catalogs.in_id_order({*images.ids, *added})
+    ids = in_id_order({*images.ids, *added})
     positions = {image: place for place, image in enumerate(ids)}
     joined = (
         key if place == NOT_FOUND else images.ids[place]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from detmap.data import Classes, Detections, Images, Remarks, Truths
+from detmap.data import Classes, Detections, Images, Remarks, Truths, in_id_order
 from detmap.errors import counted, show, show_some
 from detmap.geometry.boxes import sizes
 from detmap.io import catalogs, checks, frames, join_classes, subsets
@@ -46,16 +46,30 @@ class Loaded:
 
 
 def load(gt: Any, dt: Any, options: InputOptions) -> Loaded:
-    names = _supplied_names(options)
-    truth = _read_truth(gt, options, names)
+    truth = _read_truth(gt, options)
     found = read(dt, options, truth)
     checks.check_roles(truth, found)
     remarks = Remarks()
-    normalized = found.normalized or options.normalized
-    truths = _truths(truth, options, remarks, may_lack_sizes=normalized or not len(found))
+    fractions = found.normalized or options.normalized or not len(found)
+    truths = _truths(truth, options, remarks, may_lack_sizes=fractions)
+    return join_detections(truth, truths, found, options, remarks)
 
+
+def load_truth(gt: Any, options: InputOptions, remarks: Remarks) -> tuple[Records, Truths]:
+    truth = _read_truth(gt, options)
+    return truth, _truths(truth, options, remarks, may_lack_sizes=False)
+
+
+def join_detections(
+    truth: Records,
+    truths: Truths,
+    found: Records,
+    options: InputOptions,
+    remarks: Remarks | None = None,
+) -> Loaded:
+    remarks, normalized = remarks or Remarks(), found.normalized or options.normalized
     image, images = join_images(found, truths.images, truth)
-    labels = join_classes.labels_of(found, names)
+    labels = join_classes.labels_of(found, supplied_names(options))
     class_map = options.class_map
     if class_map is None:
         class_map = join_classes.usual_map(found, truth, truths.classes)
@@ -99,7 +113,7 @@ def load(gt: Any, dt: Any, options: InputOptions) -> Loaded:
     return Loaded(*subsets.narrow(truths, detections, options, remarks), remarks, written)
 
 
-def _supplied_names(options: InputOptions) -> list[dict[str, Any]] | None:
+def supplied_names(options: InputOptions) -> list[dict[str, Any]] | None:
     if options.names is None:
         return None
     from detmap.io.names import read_categories
@@ -107,7 +121,8 @@ def _supplied_names(options: InputOptions) -> list[dict[str, Any]] | None:
     return read_categories(options.names)
 
 
-def _read_truth(gt: Any, options: InputOptions, names: list[dict[str, Any]] | None) -> Records:
+def _read_truth(gt: Any, options: InputOptions) -> Records:
+    names = supplied_names(options)
     truth = read(gt, options)
     if (
         names
@@ -174,7 +189,7 @@ def _with_catalogs(truths: Truths, images: Images, classes: Classes) -> Truths:
 
 def _warn_of_strays(found: Records, labels: list[Any], count: int, remarks: Remarks) -> None:
     remarks.warnings.append(
-        f"{found.source}: the ground truth has no class {show_some(catalogs.in_id_order(labels))}, so "
+        f"{found.source}: the ground truth has no class {show_some(in_id_order(labels))}, so "
         f"{count:,} of {len(found):,} detections play no part in the score. If the two number or name "
         "their classes differently, pass --class-map."
     )

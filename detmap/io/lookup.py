@@ -53,7 +53,7 @@ def stem(file_name: Any) -> str:
 def folded(name: Any) -> str:
     """Spell "Safety_Cone" and "safety cone" alike. Not "A" and "a", which may be two letters."""
     spaced = " ".join(unicodedata.normalize("NFKC", str(name)).replace("_", " ").split())
-    return spaced.casefold() if len(spaced) > 2 else spaced
+    return spaced.casefold().removesuffix(".") if len(spaced) > 2 else spaced
 
 
 class Lookup:
@@ -79,7 +79,7 @@ class Lookup:
             without_extension,
             _last_two_parts,
             stem,
-            lambda name: canonical(stem(name).casefold()),
+            _plain_stem,
         )
 
     def _positions_by(self, spell: Callable[[Any], Hashable]) -> dict[Hashable, int]:
@@ -104,6 +104,10 @@ class Lookup:
             if (spelled := spell(value)) in (positions := self._positions_by(spell)):
                 return positions[spelled]
         return NOT_FOUND
+
+
+def _plain_stem(file_name: Any) -> Any:
+    return canonical(stem(file_name).casefold())
 
 
 def _last_two_parts(file_name: Any) -> tuple[str, ...]:

@@ -22,20 +22,22 @@ _LABELME_KEY = re.compile(r'"(shapes|imagePath|imageData)"\s*:')
 _YAML_KEY = re.compile(r"^(names|nc|train|val|test|path)\s*:", re.MULTILINE)
 
 
-def read(given: Any, options: InputOptions, truth: Records | None = None) -> Records:
+def read(
+    given: Any, options: InputOptions, truth: Records | None = None, *, source: str = ""
+) -> Records:
     """Read the ground truth; or, once that is given, the detections."""
     role: Role = "annotation" if truth is None else "detection"
     if isinstance(given, str | os.PathLike):
         path = Path(given)
         with reading(path):
             if not path.is_dir():
-                return read_file(path, role, options)
+                return read_file(path, role, options, source)
             from detmap.io.read_folder import read_folder
 
             found = read_folder(path, role, options, truth)
             return read_file(found, role, options) if isinstance(found, Path) else found
 
-    source = "the ground truth" if truth is None else "the detections"
+    source = source or ("the ground truth" if truth is None else "the detections")
     if isinstance(given, np.ndarray):
         return columns.from_array(given, source, role)
     if hasattr(given, "__arrow_c_stream__") or hasattr(given, "__dataframe__"):
@@ -52,8 +54,8 @@ def read(given: Any, options: InputOptions, truth: Records | None = None) -> Rec
     return coco.from_parsed(given, source, role)
 
 
-def read_file(path: Path, role: Role, options: InputOptions) -> Records:
-    source, chosen = str(path), options.format_of(role)
+def read_file(path: Path, role: Role, options: InputOptions, source: str = "") -> Records:
+    source, chosen = source or str(path), options.format_of(role)
     with plain_file(path) as plain:
         with open(plain, "rb") as file:
             head = file.read(_HEAD_BYTES)

@@ -17,7 +17,8 @@ from detmap.io.text_lines import Lines, read_lines
 from detmap.kernels.arrays import Array, Bools, Floats2D
 
 DEVKIT_NAME = re.compile(r"(?:comp\d.*?_)?det_[a-z]+\d*_(.+)")
-_OVERHANG = 1.5  # a fraction may pass 1 where a box leaves the frame, but never by this much
+_OVERHANG = 1.5  # a fraction passes 1 where a box leaves the frame, but seldom by this much
+_SURELY_PIXELS = 10
 _SAMPLE = 5000
 
 
@@ -72,9 +73,9 @@ def as_yolo(lines: Lines, source: str, role: Role, *, keypoints: bool = False) -
         records.numbers["score"] = lines.columns(sides, 1)[:, 0]
     sound = (sides == 4) | polygon | ((sides > 4) & keypoints)
     _refuse_lines(records, lines, ~sound, "class cx cy w h" + " conf" * scored)
-    if (boxes > _OVERHANG).any():
+    if (boxes > _SURELY_PIXELS).any():
         records.refuse(
-            sound & (boxes > _OVERHANG).any(axis=1),
+            sound & (boxes > _SURELY_PIXELS).any(axis=1),
             lambda row: f"{lines.shown(row)} is not in fractions of the image",
             "Divide by the image's size; or for files in pixels, pass the format text",
         )

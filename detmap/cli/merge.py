@@ -1,0 +1,22 @@
+"""`detmap merge`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from detmap.cli import options, results
+from detmap.cli.base import Command
+
+
+@click.command("merge", cls=Command)
+@click.argument("files", nargs=-1, required=True)
+@results.options
+@options.threads
+def command(files: tuple[str, ...], **settings: Any) -> None:
+    """Score the shards that --save-matches wrote, as one data set."""
+    from detmap.merging import merge
+
+    output = results.Output(settings)
+    output.deliver(merge(files, **settings))

@@ -1,0 +1,205 @@
+"""PyTorch: gathering over torch.distributed, and a stand-in for torchmetrics' class."""
+
+from __future__ import annotations
+
+import copy
+import io
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from detmap import shard_file, tallies
+from detmap.arrays import as_array, check_choice, finite_column
+from detmap.data import Remarks
+from detmap.errors import InputError, import_extra, show
+from detmap.evaluator import Evaluator
+from detmap.geometry.boxes import BoxFormat
+from detmap.kernels.arrays import Array, Floats
+from detmap.matches import Matches, flag
+from detmap.scoring import summarise
+
+if TYPE_CHECKING:
+    import torch
+    from torchmetrics import Metric
+else:
+    torch = import_extra("torch", "torch")
+    Metric = import_extra("torchmetrics", "torch").Metric
+
+__all__ = ["MeanAveragePrecision", "gather"]
+
+
+def gather(evaluator: Evaluator, group: Any = None) -> Evaluator:
+    """Return a new evaluator with what every process has seen. Every process must call this."""
+    distributed = torch.distributed
+    if not (distributed.is_available() and distributed.is_initialized()):
+        return copy.copy(evaluator)
+    shard_file.write(evaluator._fed(), packed := io.BytesIO())
+    device = "cuda" if distributed.get_backend(group) == "nccl" else "cpu"
+    ours = torch.frombuffer(packed.getbuffer(), dtype=torch.uint8).to(device)
+    sizes = [
+        torch.zeros(1, dtype=torch.int64, device=device)
+        for _ in range(distributed.get_world_size(group))
+    ]
+    distributed.all_gather(sizes, torch.tensor([len(ours)], device=device), group)
+    blocks = [torch.empty(int(max(sizes)), dtype=torch.uint8, device=device) for _ in sizes]
+    distributed.all_gather(
+        blocks, torch.nn.functional.pad(ours, (0, len(blocks[0]) - len(ours))), group
+    )
+
+    whole = copy.copy(evaluator)
+    whole.reset()
+    files = (
+        io.BytesIO(block[: int(size)].cpu().numpy().tobytes())
+        for block, size in zip(blocks, sizes, strict=True)
+    )
+    whole._absorb([shard_file.read(file, f"rank {rank}") for rank, file in enumerate(files)])
+    return whole
+
+
+class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
+    """Takes the arguments of torchmetrics' class and returns its keys, for boxes.
+
+    docs/training.md lists the differences.
+    """
+
+    is_differentiable = False
+    higher_is_better = True
+    full_state_update = False
+    plot_lower_bound, plot_upper_bound = 0.0, 1.0
+
+    def __init__(
+        self,
+        box_format: BoxFormat = "xyxy",
+        iou_type: str | tuple[str, ...] = "bbox",
+        iou_thresholds: list[float] | None = None,
+        rec_thresholds: list[float] | None = None,
+        max_detection_thresholds: list[int] | None = None,
+        class_metrics: bool = False,
+        extended_summary: bool = False,
+        average: str = "macro",
+        backend: str = "pycocotools",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if iou_type not in ("bbox", ("bbox",), ["bbox"]):
+            raise InputError(
+                f"iou_type is {show(iou_type)}, but detmap scores only boxes. Give 'bbox'."
+            )
+        check_choice(average, ("macro", "micro"), "average")
+        self.max_detection_thresholds = sorted(set(max_detection_thresholds or [1, 10, 100]))
+        if len(self.max_detection_thresholds) != 3:
+            raise InputError("max_detection_thresholds must hold three different limits.")
+        self._recalls = (
+            np.linspace(0, 1, 101)
+            if rec_thresholds is None
+            else finite_column(rec_thresholds, "rec_thresholds")
+        )
+        if not len(self._recalls) or self._recalls.min() < 0 or self._recalls.max() > 1:
+            raise InputError("rec_thresholds must hold recalls from 0 to 1.")
+        self.class_metrics, self.extended_summary = class_metrics, extended_summary
+        rules: dict[str, Any] = {
+            "box_format": box_format,
+            "iou": iou_thresholds,
+            "max_detections": self.max_detection_thresholds,
+        }
+        # The first gives the classes and their own figures; the last gives the summary.
+        self._evaluators = [
+            Evaluator(**rules),
+            *([Evaluator(class_agnostic=True, **rules)] if average == "micro" else []),
+        ]
+
+    def update(self, preds: list[dict[str, Any]], target: list[dict[str, Any]]) -> None:
+        _feed(self._evaluators, preds, target)
+
+    def forward(self, preds: list[dict[str, Any]], target: list[dict[str, Any]]) -> dict[str, Any]:
+        """Update, and return the figures of this batch alone."""
+        self.update(preds, target)
+        batch = [
+            Evaluator(evaluator._protocol, box_format=evaluator._box_format)
+            for evaluator in self._evaluators
+        ]
+        _feed(batch, preds, target)
+        return self._figures(batch, synced=self.dist_sync_on_step)
+
+    def compute(self) -> dict[str, Any]:
+        return self._figures(self._evaluators, synced=self.sync_on_compute)
+
+    def reset(self) -> None:
+        super().reset()
+        for evaluator in self._evaluators:
+            evaluator.reset()
+
+    def merge_state(self, incoming_state: Any) -> None:
+        for ours, theirs in zip(self._evaluators, incoming_state._evaluators, strict=True):
+            ours.merge(theirs)
+        self._computed = None
+
+    def _figures(self, evaluators: list[Evaluator], *, synced: bool) -> dict[str, Any]:
+        matches = [
+            (gather(e, self.process_group) if synced else e)._whole().matches for e in evaluators
+        ]
+        counted = [tallies.Tallies.of(copy.copy(each), recalls=self._recalls) for each in matches]
+        limits, sizes = self.max_detection_thresholds, ("small", "medium", "large")
+        keys = [
+            "map",
+            "map_50",
+            "map_75",
+            *(f"map_{size}" for size in sizes),
+            *(f"mar_{n}" for n in (*limits, *sizes)),
+        ]
+        figures: dict[str, Any] = dict(
+            zip(keys, summarise(counted[-1], Remarks(), None).stats, strict=True)
+        )
+        whole, present = counted[0].by_area[0], counted[0].objects[0] > 0
+        for key, values in (
+            ("map_per_class", whole.ap),
+            (f"mar_{limits[-1]}_per_class", whole.recall),
+        ):
+            figures[key] = (
+                np.where(present, values.mean(axis=1), -1) if self.class_metrics else -1.0
+            )
+        tensors = {key: torch.tensor(value, dtype=torch.float32) for key, value in figures.items()}
+        tensors["classes"] = torch.tensor(matches[0].classes.ids, dtype=torch.int32)
+        if self.extended_summary:
+            arrays = (
+                *tallies.coco_arrays(matches[-1], self._recalls),
+                _scores_at(copy.copy(matches[-1]), self._recalls),
+            )
+            tensors |= {
+                key: torch.tensor(array)
+                for key, array in zip(("precision", "recall", "scores"), arrays, strict=True)
+            }
+        return {key: tensor.to(self.device) for key, tensor in tensors.items()}
+
+
+def _feed(evaluators: list[Evaluator], preds: Any, targets: Any) -> None:
+    def usable(target: Any) -> Any:
+        if not isinstance(target, dict) or target.get("area") is None:
+            return target
+        area = as_array(target["area"], "area")
+        return target | {
+            "area": np.where(area > 0, area, np.nan)
+        }  # torchmetrics takes 0 for unknown
+
+    for evaluator in evaluators:
+        evaluator.update(preds, list(map(usable, targets)))
+
+
+def _scores_at(matches: Matches, recalls: Floats) -> Array:
+    """pycocotools' `eval["scores"]`: the score at which each recall is first reached."""
+    ranking, layout, limits = matches.ranking, matches.layout, matches.protocol.max_detections
+    scores = np.full(
+        (layout.thresholds, len(recalls), len(matches.classes), layout.areas, len(limits)), -1.0
+    )
+    for area, label in np.argwhere(matches.objects).tolist():
+        rows = slice(*ranking.starts[label : label + 2])
+        for place, limit in enumerate(limits):
+            kept = matches.rank[ranking.rows[rows]] < limit
+            hits, levels = ranking.hits[:, rows][:, kept], np.append(ranking.score[rows][kept], 0)
+            for threshold in range(layout.thresholds):
+                reached = (
+                    np.cumsum(flag(hits, layout.bit(threshold, area)))
+                    / matches.objects[area, label]
+                )
+                scores[threshold, :, label, area, place] = levels[np.searchsorted(reached, recalls)]
+    return scores
