@@ -86,11 +86,9 @@ def main() -> int:
     if args.write:
         write_parquet(Path(args.write[0]), int(args.write[1]))
         return 0
-    print(
-        f"{harness.machine()}\n\n| Detections | Worker killed | Seconds | Worker's peak | Same as one process |\n"
-        + "| --- " * 5
-        + "|"
-    )
+    print(harness.machine(), end="\n\n")
+    print("| Detections | Worker killed | Seconds | Worker's peak | Same as one process |")
+    print("| --- " * 5 + "|")
     failed = False
     for copies, kill in (1, False), (1, True), (4, False):
         folder = args.data.resolve() / f"parquet-{copies}"

@@ -153,18 +153,20 @@ def main() -> int:
     seconds, aps = {name: [] for name in tools}, {}
     for turn in range(8):
         for name, job in tools.items():
-            if name != "torchmetrics" or turn == 7:
+            if (
+                name not in ("torchmetrics", "vernier") or turn == 7
+            ):  # one run of these tells enough
                 with contextlib.redirect_stdout(io.StringIO()):
                     started = time.perf_counter()
                     aps[name] = job()
                     seconds[name] += [time.perf_counter() - started] * (turn > 0)
     print(f"{harness.machine()}\n\n| Tool | Seconds | Ratio | AP |\n" + "| --- " * 4 + "|")
     for name, runs in seconds.items():
-        print(
-            f"| {name} | {median(runs):.2f} | {median(runs) / median(seconds['detmap']):.1f} | {aps[name] or 0:.8f} |".replace(
-                "0.00000000", ""
-            )
+        ap, ratio = (
+            f"{aps[name]:.8f}" if aps[name] else "",
+            median(runs) / median(seconds["detmap"]),
         )
+        print(f"| {name} | {median(runs):.2f} | {ratio:.1f} | {ap} |")
     return int(any(abs(aps[name] - aps["detmap"]) > 1e-12 for name in ("hotcoco", "vernier")))
 
 

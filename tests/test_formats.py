@@ -428,3 +428,27 @@ def test_spellings_of_a_class_in_the_ground_truth():
     assert classes("safety cone", "safety\xa0cone", "A", "a") == {"safety cone": 2, "A": 1, "a": 1}
     with pytest.warns(DetmapWarning, match="spells one class as 'cat', 'Cat'"):
         assert classes("cat", "Cat") == {"cat": 2}
+
+
+def test_a_results_data_set_must_list_its_own_images(writer):
+    dataset = json.loads(writer.dt_dataset()[0].read_text())
+    del dataset["images"][0]
+    with pytest.raises(InputError, match="image_id 40 is not among its own file's images"):
+        detmap.evaluate(writer.truth, dataset)
+
+
+def test_an_empty_folder_of_detections_is_warned_of(writer, tmp_path):
+    (tmp_path / "run/labels").mkdir(parents=True)
+    with pytest.warns(DetmapWarning, match="labels is empty"):
+        assert detmap.evaluate(writer.truth, tmp_path / "run").metrics["AP"] == 0
+
+
+def test_a_box_format_that_is_given_holds_for_fractions_too(writer, expected):
+    def cells(row):
+        return [row["category_id"] - 1, *(np.array(corners(row)) / ([1280, 720] * 2)), row["score"]]
+
+    found = writer.lines("dt", writer.results, cells)
+    assert (
+        detmap.evaluate(writer.gt_yolo()[0], found, dt_format="yolo", box_format="xyxy").stats
+        == expected
+    )

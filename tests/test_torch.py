@@ -54,7 +54,8 @@ def test_torchmetrics_keys_hold_pycocotools_numbers(average, warehouse):
     metric.update(preds[7:], targets[7:])
     figures = metric.clone().compute()
     reference = pycocotools(*warehouse, recThrs=np.array(recalls), useCats=int(average == "macro"))
-    keys = "map map_50 map_75 map_small map_medium map_large mar_1 mar_10 mar_100 mar_small mar_medium mar_large"
+    keys = "map map_50 map_75 map_small map_medium map_large"
+    keys += " mar_1 mar_10 mar_100 mar_small mar_medium mar_large"
     assert [figures[key] for key in keys.split()] == reference.stats.astype(np.float32).tolist()
     for key in "precision", "recall", "scores":
         np.testing.assert_array_equal(figures[key], reference.eval[key])

@@ -107,7 +107,10 @@ def _faults(gt: str, dt: str, protocol: Protocol) -> Iterator[str]:
         try:
             documents.append(json.loads(Path(path).read_text("utf-8")))
         except (OSError, ValueError):
-            yield f"it reads only plain JSON with no byte-order mark, which {path} is not"
+            yield (
+                "it reads only plain JSON with no byte-order mark, which "
+                f"{path} is not: use detmap convert"
+            )
             return
     truth, results = documents
     if not isinstance(truth, dict) or not {"images", "annotations", "categories"} <= truth.keys():

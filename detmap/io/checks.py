@@ -146,10 +146,10 @@ def check_roles(truth: Records, found: Records) -> None:
 
 
 def box_format_of(records: Records, chosen: BoxFormat | None) -> BoxFormat:
-    if records.format == "yolo" or not len(records):
-        return records.box_format or "xywh"
     if box_format := chosen or records.box_format:
         return box_format
+    if not len(records):
+        return "xywh"
     if records.faults:  # the first box may itself be unreadable
         settle(records, False, Remarks())
     flag = "--" if records.role == "detection" else "--gt-"

@@ -52,10 +52,8 @@ def image_entries(file_names: Sequence[str]) -> list[dict[str, Any]]:
     """Give images ids as ultralytics does: the stems, as numbers if all are. Longer if they clash."""
     stems = list(map(stem, file_names))
     numbers = list(map(canonical, stems))
-    ids: Sequence[Any] = file_names
-    for candidate in numbers if str not in set(map(type, numbers)) else stems, stems, None:
-        spelled = list(map(without_extension, file_names)) if candidate is None else candidate
-        if len(set(spelled)) == len(spelled):
-            ids = spelled
-            break
+    ids: Sequence[Any] = numbers if str not in set(map(type, numbers)) else stems
+    for longer in stem, without_extension, str:
+        if len(set(ids)) < len(ids):
+            ids = list(map(longer, file_names))
     return [{"id": image, "file_name": name} for image, name in zip(ids, file_names, strict=True)]

@@ -8,7 +8,7 @@ from detmap.data import Images
 from detmap.errors import InputError, show
 from detmap.io.lookup import NOT_FOUND
 from detmap.io.records import Records
-from detmap.io.values import number
+from detmap.io.values import number_column
 from detmap.kernels.arrays import Floats2D, Indices
 
 # Stands in when both sides are fractions and no size is known. IoU does not depend on it, and as
@@ -18,9 +18,8 @@ NOMINAL_SIDE = 1024.0
 
 def frames_of(images: Images) -> Floats2D:
     """Each image's width and height, or NaN."""
-    sides = np.array(
-        [[number(image.get(side)) for side in ("width", "height")] for image in images.details]
-    )
+    given = [image.get(side) for image in images.details for side in ("width", "height")]
+    sides = number_column(given, "size", [])
     return np.where((sides > 0) & (sides < np.inf), sides, np.nan).reshape(-1, 2)
 
 

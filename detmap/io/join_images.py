@@ -40,6 +40,14 @@ def _own_file_names(found: Records) -> Keys | None:
         by_id, names = Lookup.of_ids(own.ids), [*own.file_names, None]
         named = Keys(found.image.codes, [names[by_id(key)] for key in found.image.values])
         if any(name is not None for name in named.values):
+            # Its ids may be its own, so one that it does not list cannot be trusted.
+            found.refuse(
+                found.image.spread([by_id(key) == NOT_FOUND for key in found.image.values]) == 1,
+                lambda row: (
+                    f"image_id {show(found.image.at(row))} is not among its own file's images"
+                ),
+                "Add the image to that list",
+            )
             return named
     return found.file_name
 

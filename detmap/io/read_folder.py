@@ -114,7 +114,8 @@ def _read_texts(
         if kind == "voc" or (kind is None and _is_file_per_class(paths, truth)):
             return text_folders.read_devkit(paths, str(folder))
         described = options.box_format is not None or options.normalized
-        likely = "yolo" if truth.format == "yolo" else "text" if described else None
+        like_yolo = truth.format == "yolo" and options.box_format in (None, "cxcywh")
+        likely = "yolo" if like_yolo else "text" if described else None
         records = text_folders.read(folder, paths, "detection", kind, likely=likely)
     else:
         records = text_folders.read(folder, paths, "annotation", options.gt_format, likely=None)
@@ -123,6 +124,10 @@ def _read_texts(
 
             if beside := yolo.images_beside(folder, files):
                 image_files.complete(records, beside)
+    if not paths:
+        records.warnings.append(
+            f"{folder} is empty, so it gives no boxes. Check that it is the right folder."
+        )
     listings = [path for path in files if os.path.basename(path).lower() in names.NAME_FILES]
     if (
         listings
@@ -135,7 +140,7 @@ def _read_texts(
 
 def _is_file_per_class(paths: list[str], truth: Records) -> bool:
     stems = list(map(stem, paths))
-    if not stems or all(text_folders.DEVKIT_NAME.fullmatch(name) for name in stems):
+    if all(text_folders.DEVKIT_NAME.fullmatch(name) for name in stems):
         return bool(stems)
     as_class = Lookup.of_names(catalogs.classes_of(truth).names if truth.format != "yolo" else [])
     if not any(not name.isdigit() and as_class(name) != NOT_FOUND for name in stems):

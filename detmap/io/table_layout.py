@@ -14,7 +14,7 @@ _NAMES = {
     "image": "imageid imgid image img frameid frame",
     "file_name": "filename file imagename imagefile imagefilename imagepath imgpath filepath path",
     "label": "categoryid classid labelid catid classindex cls class label category",
-    "name": "categoryname classname labelname name",
+    "name": "categoryname classname labelname name class label category",
     "score": "score confidence conf confidencescore probability prob scores",
     "area": "area",
     "iscrowd": "iscrowd crowd isgroupof",
@@ -64,7 +64,9 @@ def layout_of(header: Sequence[str], source: str) -> Layout:
 
     fields = {}
     for field, choices in _NAMES.items():
-        if found := [name for name in choices.split() if name in names]:
+        if found := [
+            n for n in choices.split() if n in names and names.index(n) not in fields.values()
+        ]:
             fields[field] = place(found[0])
     boxes = [
         (sides, box_format)

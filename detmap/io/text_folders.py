@@ -70,7 +70,7 @@ def as_yolo(lines: Lines, source: str, role: Role, *, keypoints: bool = False) -
     records = _records(lines, source, role, boxes, "yolo")
     records.box_format, records.normalized = "cxcywh", True
     if scored:
-        records.numbers["score"] = lines.columns(sides, 1)[:, 0]
+        records.numbers["score"] = lines.columns(4 if (sides == 4).all() else sides, 1)[:, 0]
     sound = (sides == 4) | polygon | ((sides > 4) & keypoints)
     _refuse_lines(records, lines, ~sound, "class cx cy w h" + " conf" * scored)
     if (boxes > _SURELY_PIXELS).any():

@@ -17,7 +17,7 @@ from detmap.io.records import Keys
 from detmap.io.sources import MAX_PARSED_BYTES, check_size, contents
 from detmap.kernels.arrays import Array, Bools, Bytes, Floats, Floats2D, Indices, Ints
 from detmap.kernels.decimals import PADDING, REFUSED
-from detmap.kernels.text_lines import scan_lines
+from detmap.kernels.text_lines import RETURN, scan_lines
 
 _NUMBER = re.compile(
     r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?(nan|inf)", re.IGNORECASE | re.ASCII
@@ -45,6 +45,13 @@ class Lines:
 
     def columns(self, skip: int | Array, width: int) -> Floats2D:
         """`width` numbers per line, after `skip`. Of a line that is too short, nonsense."""
+        each = len(self.numbers) // max(len(self), 1)
+        if (
+            np.ndim(skip) == 0
+            and skip + width <= each
+            and (self.first == each * np.arange(len(self))).all()
+        ):
+            return self.numbers[: each * len(self)].reshape(-1, each)[:, skip : skip + width].copy()
         starts = np.maximum(self.first + skip, 0)
         return np.column_stack([self.numbers.take(starts + k, mode="clip") for k in range(width)])
 
@@ -92,9 +99,10 @@ def read_lines(paths: Sequence[str], source: str) -> Lines:
         data += b"\n"
         check_size(source, len(data), MAX_PARSED_BYTES - 1)
         ends.append(len(data))
-    size, most = len(data), data.count(b"\n") + data.count(b"\r")
+    size = len(data)
     data += bytes(PADDING)
     text = np.frombuffer(data, np.uint8)
+    most = int(np.count_nonzero(text <= RETURN))  # no fewer than the lines
     spans, count, numbers = (
         np.empty(most, np.int64),
         np.empty(most, np.int32),
