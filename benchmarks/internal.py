@@ -90,6 +90,11 @@ def main() -> None:
         f"\nPeak memory on large: {command(large / 'gt.json', large / 'dt.json').peak_mb:,.0f} MB"
     )
 
+    runs = [harness.timed("stages.py", *files).report for _ in range(9)]
+    print("\n| Stage | Milliseconds |\n| --- | --- |")
+    for stage in runs[0]:
+        print(f"| {stage} | {1000 * median(run[stage] for run in runs):.0f} |")
+
     import detmap
 
     names = "coco", "ultralytics@8.3.100", "ultralytics@8.4.100", "ultralytics", "voc", "voc07"

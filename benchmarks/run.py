@@ -17,7 +17,6 @@ from typing import Any
 import harness
 
 TOLERANCE = 1e-12
-WARM_REPEATS = 4  # the first is not counted
 
 
 def whole_process(tool: str, folder: Path, limit: int, **settings: str) -> harness.Timed:
@@ -49,9 +48,9 @@ def race(tools: list[str], folder: Path, limit: int, rounds: int) -> dict[str, d
                 warm[tool] += whole[tool][-1].report["seconds"]
             elif turn % 2 == 0:
                 files = folder / "gt.json", folder / "dt.json"
-                warm[tool] += harness.timed(
-                    "contestant.py", tool, *files, limit, WARM_REPEATS
-                ).report["seconds"][1:]
+                repeats = 5 if whole[tool][-1].seconds < 2.5 else 2  # the first is not counted
+                report = harness.timed("contestant.py", tool, *files, limit, repeats).report
+                warm[tool] += report["seconds"][1:]
 
     ours = whole["detmap"][0].report["stats"]
     first = 0 if limit == 100 else 1  # pycocotools and its copies take the headline AP only at 100

@@ -452,3 +452,8 @@ def test_a_box_format_that_is_given_holds_for_fractions_too(writer, expected):
         detmap.evaluate(writer.gt_yolo()[0], found, dt_format="yolo", box_format="xyxy").stats
         == expected
     )
+
+
+def test_a_column_of_names_beside_one_of_ids_decides(writer, expected):
+    columns = writer.dt_columns() | {"class_id": [9 - row["category_id"] for row in writer.results]}
+    assert detmap.evaluate(writer.truth, pa.table(columns)).stats == expected
