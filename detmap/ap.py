@@ -121,8 +121,9 @@ def ap_per_class(
     scores = finite_column(conf, "conf", hits.shape[1])
     if len(scores) and not (scores.min() >= 0 and scores.max() <= 1):
         warnings.warn(
-            f"conf runs from {scores.min():g} to {scores.max():g}, but the curves and the operating "
-            "point cover only 0 to 1. AP is right. Rescale conf, or use detmap.evaluate.",
+            f"conf runs from {scores.min():g} to {scores.max():g}, but the curves and the "
+            "operating point cover only 0 to 1. AP is right. Rescale conf, or use "
+            "detmap.evaluate.",
             DetmapWarning,
             stacklevel=2,
         )

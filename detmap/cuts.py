@@ -58,9 +58,8 @@ class Confidence:
             )
         if saved.protocol != protocol.name:
             remarks.warnings.append(
-                f"the threshold was chosen under {saved.protocol} and "
-                f"is checked under {protocol.name}. "
-                "Pass the same --protocol to compare like with like."
+                f"the threshold was chosen under {saved.protocol} and is checked under "
+                f"{protocol.name}. Pass the same --protocol to compare like with like."
             )
         if not saved.met:
             remarks.warnings.append(

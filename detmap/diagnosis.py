@@ -110,8 +110,8 @@ def _verdict(
         for words in zip(*((fix.cause, fix.remedy) for fix in fixes), strict=True)
     )
     return (
-        f"{written.source}: {causes}. Scored as written, AP50 is {before.ap:.2f}; "
-        f"with {remedies}, AP50 would be {after.ap:.2f}."
+        f"{written.source}: {causes}. Scored as written, AP50 is {before.ap:.2f}; with {remedies}, "
+        f"AP50 would be {after.ap:.2f}."
     )
 
 

@@ -90,7 +90,8 @@ class Evaluator:
         )
         if targets is None and self._known is None:
             raise InputError(
-                "update() got no targets.\nPass them, or give the Evaluator a ground-truth file as gt."
+                "update() got no targets.\n"
+                "Pass them, or give the Evaluator a ground-truth file as gt."
             )
         if len(truth) != len(found):
             raise InputError(
@@ -176,10 +177,9 @@ class Evaluator:
                 self._known.place(image, f"preds[{place}]") for place, image in enumerate(ids)
             ]
             return [self._known.truths.images.ids[place] for place in places], places
-        if len({image is not None for image in ids} | ({self._identified} - {None})) > 1:
-            raise InputError(
-                "some images have an image_id and some do not.\nGive every image one, or none."
-            )
+        shards.check_all_or_no_ids(
+            {image is not None for image in ids} | ({self._identified} - {None})
+        )
         return [image for image in ids if image is not None], []
 
     def _note(
@@ -225,10 +225,7 @@ class Evaluator:
     def _absorb(self, others: list[Shard]) -> None:
         others = [shard for shard in others if len(shard.matches.images)]
         kinds = {shard.identified for shard in others} | ({self._identified} - {None})
-        if len(kinds) > 1:
-            raise InputError(
-                "some images have an image_id and some do not.\nGive every image one, or none."
-            )
+        shards.check_all_or_no_ids(kinds)
         new: dict[Id, tuple[int, int]] = {}
         for shard in others:
             shards.check_same_protocol(self._protocol, shard.matches.protocol)
@@ -290,8 +287,8 @@ def score_shard(shard: Shard, given: Confidence | None, *, warn_of_unfed: bool) 
     )  # the copy takes the caches
     if warn_of_unfed and (unfed := int((~shard.fed).sum())):
         remarks.warnings.append(
-            f"{unfed:,} of the ground truth's {len(shard.fed):,} images "
-            "were never fed, so their objects "
-            "count as missed. Feed every image, also those with no detections, and merge every process."
+            f"{unfed:,} of the ground truth's {len(shard.fed):,} images were never fed, so their "
+            "objects count as missed. Feed every image, also those with no detections, and merge "
+            "every process."
         )
     return score(matches, remarks, given.cut(matches, remarks) if given else None)

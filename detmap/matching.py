@@ -25,8 +25,9 @@ def find_matches(truths: Truths, detections: Detections, protocol: Protocol) -> 
     if not truths.sized:
         if protocol.iou_arithmetic == "pixels":
             raise InputError(
-                f"{protocol.name} counts pixels, but the boxes are fractions of images whose sizes are "
-                "not known.\nPass --images with the folder of the images."
+                f"{protocol.name} counts pixels, but the boxes are fractions of images whose sizes "
+                "are not known.\n"
+                "Pass --images with the folder of the images."
             )
         protocol = protocol.replace(area_ranges=protocol.area_ranges[:1])
     if "dropped" in (protocol.crowds, protocol.difficult):

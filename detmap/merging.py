@@ -40,8 +40,8 @@ def merge(
             shard_file.save(whole, save_matches)
     if not whole.fed.all() and (detected := detected_part(result._matches)) is not None:
         result.warnings.append(
-            f"only {detected.sum():,} of {len(detected):,} images have detections, and the objects in "
-            "the rest count as missed. Check that no shard is missing."
+            f"only {detected.sum():,} of {len(detected):,} images have detections, and the objects "
+            "in the rest count as missed. Check that no shard is missing."
         )
     announce(result.warnings)
     return result

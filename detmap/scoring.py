@@ -34,8 +34,8 @@ def summarise(tallies: Tallies, remarks: Remarks, matches: Matches | None) -> Re
     warnings = list(remarks.warnings)
     if not objects.any():
         warnings.append(
-            "the ground truth has no objects that count, so the scores are undefined. "
-            "Check that it is the annotated split."
+            "the ground truth has no objects that count, so the scores are undefined. Check that "
+            "it is the annotated split."
         )
     return Result(
         protocol=protocol.name,

@@ -77,9 +77,16 @@ def check_same_protocol(one: Protocol, other: Protocol) -> None:
     ours, theirs = one._settings(), other._settings()
     if differing := [rule for rule in ours if ours[rule] != theirs[rule]]:
         raise InputError(
-            "cannot merge matches made under different protocols: "
-            f"{one.name} and {other.name} differ in "
-            f"{', '.join(differing)}.\nScore every part with the same protocol and options."
+            f"cannot merge matches made under different protocols: {one.name} and {other.name} "
+            f"differ in {', '.join(differing)}.\n"
+            "Score every part with the same protocol and options."
+        )
+
+
+def check_all_or_no_ids(identified: set[bool] | set[bool | None]) -> None:
+    if len(identified) > 1:
+        raise InputError(
+            "some images have an image_id and some do not.\nGive every image one, or none."
         )
 
 
@@ -89,10 +96,7 @@ def merged(shards: Sequence[Shard]) -> Shard:
     for part in parts[1:]:
         check_same_protocol(first.protocol, part.protocol)
     kinds = {shard.identified for shard in shards if len(shard.matches.images)}
-    if len(kinds) > 1:
-        raise InputError(
-            "some images have an image_id and some do not.\nGive every image one, or none."
-        )
+    check_all_or_no_ids(kinds)
     per_image = [
         np.concatenate([getattr(s, name) for s in shards])
         for name in ("truth_prints", "detection_prints", "fed")

@@ -108,9 +108,8 @@ def match_batches(
         label for label, place in zip(labels.values, places, strict=True) if place == NOT_FOUND
     ):
         remarks.warnings.append(
-            f"the ground truth has no class {show(label)}, so its "
-            "detections play no part in the score. "
-            "If the model numbers its classes differently, map them before update()."
+            f"the ground truth has no class {show(label)}, so its detections play no part in the "
+            "score. If the model numbers its classes differently, map them before update()."
         )
     matches = find_matches(truths, detections.take(detections.label != NOT_FOUND), protocol)
     matches = _counted_within_images(

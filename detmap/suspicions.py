@@ -39,10 +39,9 @@ def suspicions(loaded: Loaded, matches: Matches, ap50: float | None) -> Iterator
     elif detected is not None:
         trial = diagnosis.trial(*keep_images(loaded.truths, loaded.detections, detected), protocol)
         yield (
-            f"{written.source} has detections for only {detected.sum():,} "
-            f"of {len(detected):,} images, and the "
-            "objects in the rest count as missed. If the model ran on part of the set: with "
-            f"--only-detected-images, AP50 would be {trial.ap:.2f}."
+            f"{written.source} has detections for only {detected.sum():,} of {len(detected):,} "
+            "images, and the objects in the rest count as missed. If the model ran on part of the "
+            f"set: with --only-detected-images, AP50 would be {trial.ap:.2f}."
         )
 
 
@@ -79,21 +78,20 @@ def _of_ground_truth(truths: Truths, matches: Matches) -> Iterator[str]:
         return
     if not truths.sized and protocol.summary == "coco":
         yield (
-            "the boxes are fractions of images whose sizes are not known, so AP by object size is left "
-            "undefined. Pass --images with the folder of the images."
+            "the boxes are fractions of images whose sizes are not known, so AP by object size is "
+            "left undefined. Pass --images with the folder of the images."
         )
     if protocol.difficult == "counted" and truths.difficult.any():
         yield (
-            f"the ground truth marks {counted(int(truths.difficult.sum()), 'object')} "
-            "as difficult, but "
-            f"{protocol.name} counts them like any other. Pass --protocol "
-            "voc, or --rule difficult=ignored."
+            f"the ground truth marks {counted(int(truths.difficult.sum()), 'object')} as "
+            f"difficult, but {protocol.name} counts them like any other. Pass --protocol voc, or "
+            "--rule difficult=ignored."
         )
     _, low, high = protocol.area_ranges[0]
     if low == 0 and high >= 1e10 and (huge := int((truths.area > high).sum())):
         yield (
-            f"{counted(huge, 'object')} with an area above {high:g} do not count "
-            f"under {protocol.name}. Check the units."
+            f"{counted(huge, 'object')} with an area above {high:g} do not count under "
+            f"{protocol.name}. Check the units."
         )
 
     rows = np.arange(0, len(truths), len(truths) // _OBJECTS_CHECKED + 1)
@@ -103,9 +101,8 @@ def _of_ground_truth(truths: Truths, matches: Matches) -> Iterator[str]:
     )
     if boxes.max() <= 1 and len(rows) >= 3 and (boxes != boxes.round()).any():
         yield (
-            "the ground truth's boxes all lie within one pixel, so they "
-            "seem to be fractions of the image. "
-            "Pass --gt-normalized, and --normalized if the detections are too."
+            "the ground truth's boxes all lie within one pixel, so they seem to be fractions of "
+            "the image. Pass --gt-normalized, and --normalized if the detections are too."
         )
     elif truths.box_format == "xywh":
         start, end = boxes[:, :2], boxes[:, 2:]
@@ -115,8 +112,7 @@ def _of_ground_truth(truths: Truths, matches: Matches) -> Iterator[str]:
             and ((start <= end) & (end <= 1.01 * frames)).all()
         ):
             yield (
-                f"read as a corner and a size, {outside.mean():.0%} of the "
-                "ground truth's boxes leave their image; "
-                "as two corners none does. Pass --gt-box-format xyxy, and --box-format "
-                "xyxy if the detections are alike."
+                f"read as a corner and a size, {outside.mean():.0%} of the ground truth's boxes "
+                "leave their image; as two corners none does. Pass --gt-box-format xyxy, and "
+                "--box-format xyxy if the detections are alike."
             )

@@ -134,7 +134,8 @@ def _ap(matches: Matches) -> tuple[float, Floats]:
     ap = scoring.mean_ap(matches, envelopes)
     if ap is None:
         raise InputError(
-            "no object in the ground truth counts under these rules, so there is no AP to explain.\n"
+            "no object in the ground truth counts under these rules, so there is no AP to "
+            "explain.\n"
             "Check that it is the annotated split."
         )
     return ap, envelopes.ap.mean(axis=1)

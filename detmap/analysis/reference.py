@@ -99,8 +99,8 @@ def _faults(gt: str, dt: str, protocol: Protocol) -> Iterator[str]:
     """The faults listed in docs/pycocotools.md that these files would set off."""
     if protocol.max_detections[-1] != 100:
         yield (
-            "it takes the headline AP at a limit of 100, or gives -1; "
-            "detmap takes it at the largest limit"
+            "it takes the headline AP at a limit of 100, or gives -1; detmap takes it at the "
+            "largest limit"
         )
     documents = []
     for path in gt, dt:
@@ -108,8 +108,8 @@ def _faults(gt: str, dt: str, protocol: Protocol) -> Iterator[str]:
             documents.append(json.loads(Path(path).read_text("utf-8")))
         except (OSError, ValueError):
             yield (
-                "it reads only plain JSON with no byte-order mark, which "
-                f"{path} is not: use detmap convert"
+                f"it reads only plain JSON with no byte-order mark, which {path} is not: use "
+                "detmap convert"
             )
             return
     truth, results = documents

@@ -58,8 +58,8 @@ class ThresholdChoice(tables.Printed):
         if self.per_class is not None:
             missed = sum(not row["met"] for row in self.per_class)
             return (
-                f"for {missed} of {len(self.per_class)} classes, no confidence "
-                f"gives {wanted}. Their closest is shown."
+                f"for {missed} of {len(self.per_class)} classes, no confidence gives {wanted}. "
+                "Their closest is shown."
             )
         reached = self.pooled["assured"] or self.pooled
         figures = ", ".join(
@@ -77,7 +77,8 @@ class ThresholdChoice(tables.Printed):
         )
         blocks: list[tables.Block] = [
             f"{headline}: {self.chosen_by}" + ("" if self.met else " (NOT MET)"),
-            f"Keep detections that score at least that. Protocol {self.protocol}, IoU {self.iou:g}.",
+            f"Keep detections that score at least that. Protocol {self.protocol}, IoU "
+            f"{self.iou:g}.",
             *(f"Differs from the standard: {deviation}" for deviation in self.deviations),
         ]
         if self.per_class is not None:

@@ -44,7 +44,8 @@ class _Goal:
         self.targets.check()
         if self.beta is not None and not (isinstance(self.beta, Real) and 1e-6 <= self.beta <= 1e6):
             raise InputError(
-                f"beta is {show(self.beta)}. Give a number above 0: 2 favours recall, 0.5 precision."
+                f"beta is {show(self.beta)}. Give a number above 0: 2 favours recall, 0.5 "
+                "precision."
             )
         if self.assurance is not None:
             if not (isinstance(self.assurance, Real) and 0.5 <= self.assurance <= 0.999999):
@@ -53,7 +54,8 @@ class _Goal:
                 )
             if not self.targets.given():
                 raise InputError(
-                    "assurance needs a target. Add --min-precision, --min-recall or --max-fp-per-image."
+                    "assurance needs a target. Add --min-precision, --min-recall or "
+                    "--max-fp-per-image."
                 )
 
     @property
@@ -263,7 +265,7 @@ def _warn_of_high_cut(scores: Floats, warnings: list[str]) -> None:
     scale = 1 if highest <= 1 else 100
     if len(scores) and highest <= 100 and lowest >= _HIGH_CUT * scale:
         warnings.append(
-            f"the lowest score is {lowest:g}, so the detections seem "
-            "to be cut at a confidence already. "
-            "That lowers AP and hides every threshold below it. Save them again with a cut near 0.001."
+            f"the lowest score is {lowest:g}, so the detections seem to be cut at a confidence "
+            "already. That lowers AP and hides every threshold below it. Save them again with a "
+            "cut near 0.001."
         )

@@ -32,8 +32,9 @@ def command(as_json: bool, threads: int | None) -> None:
     folder, count = native.cache_folder(), len(jit.IMPORTED)
     if not all(native.is_cached(kernel.function) for kernel in jit.IMPORTED):
         raise DetmapError(
-            f"the kernels could not be stored in {folder}.\nSet DETMAP_CACHE_DIR to a folder you can "
-            "write to, and unset NUMBA_DISABLE_JIT and NUMBA_BOUNDSCHECK."
+            f"the kernels could not be stored in {folder}.\n"
+            "Set DETMAP_CACHE_DIR to a folder you can write to, and unset NUMBA_DISABLE_JIT and "
+            "NUMBA_BOUNDSCHECK."
         )
     document = {"kernels": count, "cache": str(folder), "seconds": time.perf_counter() - started}
     emit(as_json, document, lambda: f"{count} kernels are ready in {folder}.")

@@ -110,7 +110,7 @@ def _sweep(y_true: ArrayLike, scores: ArrayLike, positive: object) -> Sweep:
     if not hits.any():
         found = show_some(list(dict.fromkeys(labels[:1000].tolist()))) or "nothing"
         raise InputError(
-            f"no label equals {show(positive)}; y_true holds {found}. Name "
-            "the positive label with positive=."
+            f"no label equals {show(positive)}; y_true holds {found}. Name the positive label with "
+            "positive=."
         )
     return Sweep.of(finite_column(scores, "scores", len(labels)), hits, np.arange(len(labels)))

@@ -165,5 +165,6 @@ def _labels(parts: list[Array], name: str) -> Array:
 
 def _refuse_label(name: str, label: Any) -> NoReturn:
     raise InputError(
-        f"{name} has the label {show(values.plain(label))}.\nGive whole numbers or text, not scores."
+        f"{name} has the label {show(values.plain(label))}.\n"
+        "Give whole numbers or text, not scores."
     )

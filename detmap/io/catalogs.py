@@ -36,8 +36,8 @@ def _one_per_name(labels: Iterable[Id], records: Records) -> list[Id]:
         spellings.setdefault(canonical(folded(label)), []).append(label)
     for group in spellings.values():
         message = (
-            f"{records.source} spells one class as {show_some(group)}, and these are scored as one. "
-            "If they are different classes, rename them."
+            f"{records.source} spells one class as {show_some(group)}, and these are scored as "
+            "one. If they are different classes, rename them."
         )
         if (
             len({"".join(str(canonical(label)).split()) for label in group}) > 1
@@ -77,7 +77,8 @@ def _entries(records: Records, section: str, declared: Any, used: Keys) -> dict[
         entries[key] = entry
     if repeated:
         records.warnings.append(
-            f"{records.source}: different {section} share the ids {show_some(repeated)}, so each id "
-            "is scored as one. This happens when data sets are merged: give each entry its own id."
+            f"{records.source}: different {section} share the ids {show_some(repeated)}, so each "
+            "id is scored as one. This happens when data sets are merged: give each entry its own "
+            "id."
         )
     return entries

@@ -83,19 +83,18 @@ def warn_of_annotations(records: Records) -> None:
         if marked.any():
             records.warnings.append(
                 f"{records.source}: the ignore field, set on "
-                f"{counted(int(marked.sum()), 'annotation')}, "
-                "has no effect, as in pycocotools. To leave an object "
-                "out of the score, set iscrowd to 1."
+                f"{counted(int(marked.sum()), 'annotation')}, has no effect, as in pycocotools. To "
+                "leave an object out of the score, set iscrowd to 1."
             )
     ids = records.ids
     if ids is not None and len(ids):
         ordered = np.sort(ids.astype(str) if ids.dtype == object else ids)
         if (repeats := ordered[1:] == ordered[:-1]).any():
             records.warnings.append(
-                f"{records.source}: annotation id {ordered[repeats.argmax()]} is used more than once "
-                f"({counted(int(repeats.sum()), 'repeat')} in all). Each "
-                "annotation is scored as written, but "
-                "pycocotools gives a wrong result on this file. Give each annotation its own id."
+                f"{records.source}: annotation id {ordered[repeats.argmax()]} is used more than "
+                f"once ({counted(int(repeats.sum()), 'repeat')} in all). Each annotation is scored "
+                "as written, but pycocotools gives a wrong result on this file. Give each "
+                "annotation its own id."
             )
 
 
@@ -132,7 +131,8 @@ def check_roles(truth: Records, found: Records) -> None:
         if "score" in truth.numbers or not len(truth):
             raise InputError(
                 f"{found.source} has no scores, and {truth.source} looks like detections: the two "
-                "seem to be swapped.\nGive the ground truth first and the detections second."
+                "seem to be swapped.\n"
+                "Give the ground truth first and the detections second."
             )
         raise InputError(
             f"{found.locate(0)}: there is no score, here or on any other record.\n"
@@ -157,7 +157,8 @@ def box_format_of(records: Records, chosen: BoxFormat | None) -> BoxFormat:
         f", with {flag}normalized for fractions of the image" if records.boxes.max() <= 1.5 else ""
     )
     raise InputError(
-        f"{records.locate(0)}: nothing says what the four numbers {shown_box(records.boxes, 0)} mean.\n"
-        f"Pass {flag}box-format xywh (corner and size), xyxy (two corners) "
-        f"or cxcywh (centre and size){fractions}."
+        f"{records.locate(0)}: nothing says what the four numbers {shown_box(records.boxes, 0)} "
+        "mean.\n"
+        f"Pass {flag}box-format xywh (corner and size), xyxy (two corners) or cxcywh (centre and "
+        f"size){fractions}."
     )

@@ -77,8 +77,9 @@ def _from_pairs(pairs: list[Any], source: str) -> ClassMap:
             or table.setdefault(keys[0], keys[1]) != keys[1]
         ):
             raise InputError(
-                f"{source}: {show(list(pair))} is not a usable pair.\nGive each of the detections' "
-                "classes once, then a comma and the ground truth's class."
+                f"{source}: {show(list(pair))} is not a usable pair.\n"
+                "Give each of the detections' classes once, then a comma and the ground truth's "
+                "class."
             )
     return lambda label: table.get(canonical(label), label)
 

@@ -10,13 +10,14 @@ import numpy as np
 
 from detmap.errors import InputError, show, show_some
 from detmap.io import json_parse, json_scan, values
+from detmap.io.json_pieces import Unrecognised
 from detmap.io.records import Fault, Keys, Records, Role
 
 
 def read(path: Path, source: str, role: Role) -> Records:
     try:
         return json_scan.scan(path, source, role)
-    except json_scan.Unrecognised:
+    except Unrecognised:
         pass  # outside the handler, the scanner's columns are freed first
     return from_parsed(json_parse.parse(path, source), source, role)
 
@@ -35,8 +36,9 @@ def from_parsed(document: Any, source: str, role: Role) -> Records:
     else:
         found = f"holds only {show(document)}"
     raise InputError(
-        f"{source} {found}.\nGive a COCO data set, with images, annotations and categories, or "
-        "a list of results, each with image_id, category_id, bbox and score."
+        f"{source} {found}.\n"
+        "Give a COCO data set, with images, annotations and categories, or a list of results, "
+        "each with image_id, category_id, bbox and score."
     )
 
 

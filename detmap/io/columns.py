@@ -18,8 +18,9 @@ def from_array(table: Array, source: str, role: Role) -> Records:
     """Read rows of image_id, x, y, w, h, score and category_id, as pycocotools' loadRes does."""
     if table.ndim != 2 or table.shape[1] != 7:
         raise InputError(
-            f"{source} has shape {table.shape}.\nGive (n, 7) rows of image_id, x, y, w, h, score "
-            "and category_id, or a dict of columns."
+            f"{source} has shape {table.shape}.\n"
+            "Give (n, 7) rows of image_id, x, y, w, h, score and category_id, or a dict of "
+            "columns."
         )
     columns = {
         "image_id": table[:, 0],

@@ -34,8 +34,9 @@ def in_pixels(records: Records, image: Indices, images: Images, *, sized: bool) 
     ):
         row = int(unknown.argmax())
         raise InputError(
-            f"{records.locate(row)}: the box is in fractions of image {show(images.ids[image[row]])}, "
-            "whose size is not known.\nPass --images with a folder that holds that image."
+            f"{records.locate(row)}: the box is in fractions of image "
+            f"{show(images.ids[image[row]])}, whose size is not known.\n"
+            "Pass --images with a folder that holds that image."
         )
     scale *= records.boxes
     return scale

@@ -33,26 +33,17 @@ class Labels:
     def meant(self, classes: Classes, class_map: Any) -> list[Any]:
         """What each label stands for: a name where both sides have names, or else an id."""
         named = any(map(is_name, classes.names))
-        own, supplied = _names(self.written, self.own), self.supplied if named else None
-        if class_map is not None:
+        # Where the ground truth's ids are its names, there is nothing else to join by.
+        by_name = named and (self.shares_names(classes) or all(map(is_name, classes.ids)))
+        pairs = list(zip(self.written, _names(self.written, self.own), strict=True))
+        if class_map is None:
+            labels = [_preferred(*pair, classes) for pair in pairs] if by_name else self.written
+        elif class_maps.is_arithmetic(class_map):
+            labels = list(map(class_maps.parse(class_map), self.written))
+        else:
             mapping = class_maps.parse(class_map)
-            # A file may list a class by its name instead, and one that it omits still joins by name.
-            by_name = (
-                named and self.shares_names(classes) and not class_maps.is_arithmetic(class_map)
-            )
-            mapped = [
-                mapping(name)
-                if mapping(label) is label and (by_name or mapping(name) is not name)
-                else mapping(label)
-                for label, name in zip(self.written, own, strict=True)
-            ]
-            return _names(mapped, supplied)
-        if named and (self.shares_names(classes) or all(map(is_name, classes.ids))) and self.own:
-            return [
-                _preferred(label, name, classes)
-                for label, name in zip(self.written, own, strict=True)
-            ]
-        return _names(self.written, supplied)
+            labels = [_mapped(mapping, *pair, by_name=by_name) for pair in pairs]
+        return _names(labels, self.supplied if named else None)
 
     def shares_names(self, classes: Classes) -> bool:
         by_name = Lookup.of_names(classes.names)
@@ -79,14 +70,19 @@ class _Name(str):
 
 def _preferred(label: Any, name: Any, classes: Classes) -> Any:
     """Keep the id where it leads to the same name, since two classes may share a name."""
-    twice = classes.names.count(name) > 1
-    return (
-        label
-        if twice
-        and (place := find_classes([label], classes)[0]) != NOT_FOUND
-        and classes.names[place] == name
-        else name
-    )
+    if classes.names.count(name) > 1:
+        [place] = find_classes([label], classes)
+        if place != NOT_FOUND and classes.names[place] == name:
+            return label
+    return name
+
+
+def _mapped(mapping: class_maps.ClassMap, label: Any, name: Any, *, by_name: bool) -> Any:
+    """A table may list a class by id or by name. One that it omits is joined as without it."""
+    for key in label, name:
+        if (mapped := mapping(key)) is not key:
+            return mapped
+    return name if by_name else label
 
 
 def places_of(labels: list[Any], classes: Classes) -> list[int]:
@@ -139,8 +135,9 @@ def usual_map(found: Records, truth: Records, classes: Classes) -> str | None:
     past_the_last = truth.categories is not None and max(numbers) == len(classes)
     if found.file_name is None and not past_the_last:  # 8.2 wrote no file_name, and counted from 0
         found.warnings.append(
-            f"{found.source} has no class 0, so its classes are taken to count from 1, as ultralytics "
-            "writes them. Pass --class-map -1 to confirm that, or --class-map +0 if they count from 0."
+            f"{found.source} has no class 0, so its classes are taken to count from 1, as "
+            "ultralytics writes them. Pass --class-map -1 to confirm that, or --class-map +0 if "
+            "they count from 0."
         )
     return "-1"
 
@@ -157,11 +154,10 @@ def check_comparable(
         numbered = not any(map(is_name, meant))
         if (all(map(is_name, classes.ids)) and not labels.own) if numbered else not named:
             raise InputError(
-                f"{found.source} has classes such as {show(meant[0])}, "
-                "but the ground truth has classes "
-                f"such as {show(classes.ids[0])}.\n"
-                "Pass --names with a file of the class names, one per "
-                "line, in the order of their numbers."
+                f"{found.source} has classes such as {show(meant[0])}, but the ground truth has "
+                f"classes such as {show(classes.ids[0])}.\n"
+                "Pass --names with a file of the class names, one per line, in the order of their "
+                "numbers."
             )
     if (
         labels.own
@@ -172,7 +168,7 @@ def check_comparable(
         and not all(map(is_name, classes.ids))
     ):
         found.warnings.append(
-            f"{found.source} shares no class name with the ground truth "
-            f"(it has {show(labels.own.names[0])}), "
-            "so classes are joined by id. If that is wrong, pass --class-map with a file."
+            f"{found.source} shares no class name with the ground truth (it has "
+            f"{show(labels.own.names[0])}), so classes are joined by id. If that is wrong, pass "
+            "--class-map with a file."
         )

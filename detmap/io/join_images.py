@@ -84,9 +84,9 @@ def _by_file_name(
         return names, places
     if any(name is not None for name in file_names):
         found.warnings.append(
-            f"{found.source} shares no file name with the ground truth "
-            f"(it has {show(names.values[0])}), "
-            "so images are joined by id. Check that both files cover the same images."
+            f"{found.source} shares no file name with the ground truth (it has "
+            f"{show(names.values[0])}), so images are joined by id. Check that both files cover "
+            "the same images."
         )
     return found.image, by_id
 

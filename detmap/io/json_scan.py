@@ -13,13 +13,14 @@ import sys
 from collections import deque
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from detmap import parallel
 from detmap.grouping import Texts
-from detmap.io.records import Keys, Records, Role
+from detmap.io.json_pieces import Columns, Piece, Unrecognised, Workspace
+from detmap.io.records import Records, Role
 from detmap.kernels import json_records as kernels
 from detmap.kernels.arrays import Array, Bytes
 from detmap.kernels.decimals import PADDING, REFUSED
@@ -44,10 +45,6 @@ _WANTED = {
 }
 
 
-class Unrecognised(Exception):  # noqa: N818
-    """The file is for the library reader to judge."""
-
-
 def scan(path: Path, source: str, role: Role) -> Records:
     if sys.byteorder != "little":
         raise Unrecognised
@@ -57,102 +54,12 @@ def scan(path: Path, source: str, role: Role) -> Records:
         raise Unrecognised from error
 
 
-class _Workspace:
-    """Buffers for one block. They are reused, since fresh memory costs a fault per page."""
-
-    def __init__(self, size: int) -> None:
-        rows = min(size, BLOCK_BYTES) // kernels.SHORTEST_RECORD + 1
-        self.text = np.empty(size + PADDING, np.uint8)
-        self.ids = np.empty((len(ID_FIELDS), rows), np.int64)
-        self.numbers = np.empty((len(NUMBER_FIELDS), rows))
-        self.boxes = np.empty((rows, 4))
-
-
-class _Piece(NamedTuple):
-    start: int
-    stop: int
-    finished: bool
-    columns: dict[str, Array]
-    texts: dict[str, Texts]  # for quoted ids, whose column then holds codes
-    workspace: _Workspace
-
-
-class _Columns:
-    """The pieces taken so far, end to end."""
-
-    def __init__(self) -> None:
-        self.rows = self.room = 0
-        self.columns: dict[str, Array] = {}
-        self.texts: dict[str, list[Texts]] = {}
-        self.text_counts: dict[str, int] = {}
-
-    def add(self, piece: _Piece, bytes_left: int) -> None:
-        first, count = self.rows, len(piece.columns["bbox"])
-        if first + count > self.room:
-            expected = count * bytes_left // (piece.stop - piece.start)
-            self.room = first + count + expected + expected // 8
-            self.columns = {name: self._grown(old[:first]) for name, old in self.columns.items()}
-        for name in FIELDS:
-            new = piece.columns.get(name)
-            if name in ID_FIELDS and first:
-                if new is None or name not in self.columns:  # kept only if every record has it
-                    self.columns.pop(name, None)
-                    continue
-                if (name in piece.texts) != (name in self.texts):
-                    raise Unrecognised
-            if new is not None and name not in self.columns:
-                self.columns[name] = self._grown(
-                    np.full((first, *new.shape[1:]), np.nan if first else 0, new.dtype)
-                )
-            if name in piece.texts and new is not None:
-                new = new + self.text_counts.get(name, 0)
-                self.texts.setdefault(name, []).append(piece.texts[name])
-                self.text_counts[name] = self.text_counts.get(name, 0) + len(
-                    piece.texts[name].spans
-                )
-            if name in self.columns:
-                self.columns[name][first : first + count] = np.nan if new is None else new
-        self.rows += count
-
-    def _grown(self, old: Array) -> Array:
-        grown = np.empty((self.room, *old.shape[1:]), old.dtype)
-        grown[: len(old)] = old
-        return grown
-
-    def keys(self, name: str) -> Keys:
-        column = self.columns.pop(name)[: self.rows]
-        if name not in self.texts:
-            return Keys.of(column)
-        codes, texts = Texts.joined(self.texts[name]).distinct()
-        spellings = Keys.of(
-            json.loads(b"[%s]" % b",".join(texts.pieces()))
-        )  # escapes may merge some
-        return Keys(spellings.codes[codes][column], spellings.values)
-
-    def records(self, source: str, role: Role) -> Records:
-        if not self.rows:
-            return Records(source, role, Keys.of([]), Keys.of([]), np.empty((0, 4)))
-        found = {name: column[: self.rows] for name, column in self.columns.items()}
-        numbers = {name: found[name] for name in NUMBER_FIELDS if name in found}
-        records = Records(
-            source, role, self.keys("image_id"), self.keys("category_id"), found["bbox"], numbers
-        )
-        if "file_name" in found:
-            records.file_name = self.keys("file_name")
-        if "id" in found and "id" in self.texts:
-            ids = self.keys("id")
-            records.ids = np.array(ids.values, object)[ids.codes]
-        else:
-            records.ids = found.get("id")
-        return records
-
-
 class _Scanner:
     def __init__(self, path: Path, role: Role) -> None:
         self.path, self.role = path, role
         self.size = path.stat().st_size
-        self.found = _Columns()
-        self.spare: deque[_Workspace] = deque()
+        self.found = Columns()
+        self.spare: deque[Workspace] = deque()
 
     def document(self, source: str) -> Records:
         at = self.match(_OPENING, 0)[0]
@@ -245,7 +152,7 @@ class _Scanner:
                 size *= 4
         return at, finished
 
-    def take(self, piece: _Piece) -> tuple[int, bool]:
+    def take(self, piece: Piece) -> tuple[int, bool]:
         self.found.add(piece, 0 if piece.finished else self.size - piece.stop)
         return piece.stop, piece.finished
 
@@ -257,7 +164,7 @@ class _Scanner:
         *,
         size: int = 0,
         opening: re.Pattern[bytes] | None = None,
-    ) -> _Piece:
+    ) -> Piece:
         """Scan from `start`, or from the first `opening` after it."""
         size = min(size or BLOCK_BYTES + SLACK_BYTES, self.size - start)
         space = self.workspace(size)
@@ -286,16 +193,16 @@ class _Scanner:
             elif name in ID_FIELDS and in_all >> bit & 1:
                 columns[name] = space.ids[bit, :rows]
                 if as_text >> bit & as_number >> bit & 1:
-                    return _Piece(start + at, start + at, False, {}, {}, space)
+                    return Piece(start + at, start + at, False, {}, {}, space)
                 if as_text >> bit & 1:
                     columns[name], texts[name] = Texts(text, columns[name]).distinct()
-        return _Piece(start + at, start + stop, bool(finished), columns, texts, space)
+        return Piece(start + at, start + stop, bool(finished), columns, texts, space)
 
-    def workspace(self, size: int) -> _Workspace:
+    def workspace(self, size: int) -> Workspace:
         with suppress(IndexError):
             if len((space := self.spare.pop()).text) >= size + PADDING:
                 return space
-        return _Workspace(size)
+        return Workspace(size, BLOCK_BYTES)
 
     def read(self, start: int, text: Bytes) -> int:
         with open(self.path, "rb") as file:

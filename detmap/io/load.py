@@ -190,8 +190,8 @@ def _with_catalogs(truths: Truths, images: Images, classes: Classes) -> Truths:
 def _warn_of_strays(found: Records, labels: list[Any], count: int, remarks: Remarks) -> None:
     remarks.warnings.append(
         f"{found.source}: the ground truth has no class {show_some(in_id_order(labels))}, so "
-        f"{count:,} of {len(found):,} detections play no part in the score. If the two number or name "
-        "their classes differently, pass --class-map."
+        f"{count:,} of {len(found):,} detections play no part in the score. If the two number or "
+        "name their classes differently, pass --class-map."
     )
     remarks.deviations.append(
         f"left out {counted(count, 'detection')} of classes that the ground truth lacks"

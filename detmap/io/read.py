@@ -19,6 +19,7 @@ from detmap.io.sources import plain_file, reading
 
 _HEAD_BYTES = 1 << 14
 _LABELME_KEY = re.compile(r'"(shapes|imagePath|imageData)"\s*:')
+_COCO_KEY = re.compile(r'"(annotations|image_id)"\s*:')
 _YAML_KEY = re.compile(r"^(names|nc|train|val|test|path)\s*:", re.MULTILINE)
 
 
@@ -71,15 +72,13 @@ def read_file(path: Path, role: Role, options: InputOptions, source: str = "") -
                     *table_files.from_parquet([str(plain)], source), source, role
                 )
             return table_records.read(*table_files.from_delimited(plain, source), source, role)
-        if (role == "detection" and kind != "voc") or (
-            head.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"<") and role == "detection"
-        ):
-            raise InputError(
-                f"{source} looks like {kind} ground truth, not detections.\n"
-                "Give the ground truth first "
-                "and the detections second. For a text file per image, give their folder."
-            )
         if role == "detection":
+            if kind != "voc" or _text_of(head).startswith("<"):
+                raise InputError(
+                    f"{source} is not a file of detections; it looks like ground truth.\n"
+                    "Give the ground truth first and the detections second. For a text file per "
+                    "image, give their folder."
+                )
             from detmap.io.text_folders import read_devkit
 
             return read_devkit([source], source)
@@ -110,25 +109,20 @@ def _recognise(head: bytes, path: Path, role: Role) -> str:
         )
     if head.startswith(b"PAR1"):
         return "table"
-    text, suffix = head.decode(json.detect_encoding(head), "replace").lstrip(), path.suffix.lower()
+    text, suffix = _text_of(head), path.suffix.lower()
     if suffix in (".yaml", ".yml"):
         return "yolo"
     if text.startswith("<"):
         return "voc"
     if text.startswith(("[", "{")):
-        return (
-            "labelme"
-            if _LABELME_KEY.search(text)
-            and '"annotations"' not in text
-            and '"image_id"' not in text
-            else "coco"
-        )
+        return "labelme" if _LABELME_KEY.search(text) and not _COCO_KEY.search(text) else "coco"
     if _YAML_KEY.search(text):
         return "yolo"
     if role == "detection" and re.match(r"(comp\d.*_)?det_[a-z]+\d*_.+\.txt$", path.name):
         return "voc"
-    return (
-        "coco"
-        if not text or (suffix in (".json", ".jsonl") and "," not in text.partition("\n")[0])
-        else "table"
-    )
+    spoilt_json = suffix in (".json", ".jsonl") and "," not in text.partition("\n")[0]
+    return "coco" if spoilt_json or not text else "table"
+
+
+def _text_of(head: bytes) -> str:
+    return head.decode(json.detect_encoding(head), "replace").lstrip()

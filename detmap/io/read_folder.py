@@ -71,9 +71,9 @@ def read_folder(
 
         return table_records.read(*table_files.from_parquet(paths, source), source, role)
     raise InputError(
-        f"{folder} holds {len(paths):,} files such as "
-        f"{show(os.path.basename(paths[0]))}, which are not read "
-        f"together as {role}s.\nGive one file, and check that the ground truth comes first."
+        f"{folder} holds {len(paths):,} files such as {show(os.path.basename(paths[0]))}, which "
+        f"are not read together as {role}s.\n"
+        "Give one file, and check that the ground truth comes first."
     )
 
 

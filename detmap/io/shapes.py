@@ -70,9 +70,9 @@ class Shapes:
         )
         if self._skipped:
             records.warnings.append(
-                f"{self.source}: left out {counted(len(self._skipped), 'shape')} with no area to box "
-                f"({show_some(sorted(set(self._skipped)))}). Draw them as "
-                "rectangles or polygons to score them."
+                f"{self.source}: left out {counted(len(self._skipped), 'shape')} with no area to "
+                f"box ({show_some(sorted(set(self._skipped)))}). Draw them as rectangles or "
+                "polygons to score them."
             )
         return records
 

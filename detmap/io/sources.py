@@ -24,7 +24,8 @@ def reading(path: Path) -> Iterator[None]:
         cause = getattr(error, "strerror", None) or error
         name = getattr(error, "filename", None) or path
         raise InputError(
-            f"cannot read {name}: {cause}.\nCheck the path, and that the file is whole and readable."
+            f"cannot read {name}: {cause}.\n"
+            "Check the path, and that the file is whole and readable."
         ) from error
 
 

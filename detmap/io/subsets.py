@@ -28,9 +28,9 @@ def narrow(
         wanted &= ~undetected
         if undetected.any():
             remarks.warnings.append(
-                f"left out {undetected.sum():,} of {len(images):,} images that have no detections, as "
-                f"asked, with their {undetected[truths.image].sum():,} "
-                "objects. This can only raise the score."
+                f"left out {undetected.sum():,} of {len(images):,} images that have no detections, "
+                f"as asked, with their {undetected[truths.image].sum():,} objects. This can only "
+                "raise the score."
             )
     if not wanted.all():
         remarks.deviations.append(f"scored {wanted.sum():,} of {len(images):,} images")

@@ -85,9 +85,8 @@ def from_delimited(path: Path, source: str) -> Opened:
                 raise
             row = ragged[-1]
             raise InputError(
-                f"{source}, line {row.number}: {show(row.text)} has "
-                f"{row.actual_columns} cells, but the header has "
-                f"{len(header)}.\n"
+                f"{source}, line {row.number}: {show(row.text)} has {row.actual_columns} cells, "
+                f"but the header has {len(header)}.\n"
                 f"Complete or remove the row, and quote any cell that holds {separator!r}."
             ) from error
     except (UnicodeDecodeError, pa.ArrowInvalid, csv.Error) as error:
@@ -120,7 +119,7 @@ def _find_header(path: Path, source: str) -> tuple[int, str, list[str]]:
         start = f"starts with {show(lines[0].strip())}" if lines else "is empty"
         raise InputError(
             f"{source} {start}, which is no format that detmap knows.\n"
-            "Give a table a header row, such as "
-            "image_id,class,xmin,ymin,xmax,ymax,score. For a text file per image, give their folder."
+            "Give a table a header row, such as image_id,class,xmin,ymin,xmax,ymax,score. For a "
+            "text file per image, give their folder."
         )
     return best

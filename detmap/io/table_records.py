@@ -204,8 +204,8 @@ class _Numbers:
         numbers, missing = self._floats(column, flag=name in values.FLAGS), _is_missing(column)
         if len(rows := np.flatnonzero(np.isnan(numbers) & (required | ~missing))):
             remedy = (
-                "Write a plain number there, with a point for decimals "
-                "and no unit or thousands mark"
+                "Write a plain number there, with a point for decimals and no unit or thousands "
+                "mark"
             )
             self._faults.append(
                 Fault(rows, lambda row: f"{name} is {show(column[row].as_py())}", remedy)

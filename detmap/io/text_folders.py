@@ -150,8 +150,9 @@ def _refuse_lines(records: Records, lines: Lines, wrong: Bools, layout: str) -> 
             else "a number too many, as if it held scores"
         )
         raise InputError(
-            f"{lines.locate(0)}: {lines.shown(0)} has {lack}, and so has every line.\n{remedy}. Check "
-            "that the ground truth comes first; ultralytics writes scores only with save_conf=True."
+            f"{lines.locate(0)}: {lines.shown(0)} has {lack}, and so has every line.\n"
+            f"{remedy}. Check that the ground truth comes first; ultralytics writes scores only "
+            "with save_conf=True."
         )
     records.refuse(
         wrong, lambda row: f"{lines.shown(row)} is not a label and the numbers of one box", remedy
@@ -195,8 +196,8 @@ def _kind(lines: Lines, role: Role, likely: str | None, source: str) -> str:
         return likely
     raise InputError(
         f"{lines.locate(0)}: {lines.shown(0)} could have its score first or last.\n"
-        "Pass --dt-format yolo "
-        "for `class cx cy w h conf`, or --dt-format text for `class score a b c d`."
+        "Pass --dt-format yolo for `class cx cy w h conf`, or --dt-format text for `class score a "
+        "b c d`."
     )
 
 

@@ -66,8 +66,7 @@ def read(folder: Path, paths: Sequence[str], source: str, kind: str | None) -> R
         else:
             raise InputError(
                 f"{where} has the root element <{root.tag}>.\n"
-                "Give Pascal VOC files, with <annotation>, "
-                "or a CVAT export, with <annotations>."
+                "Give Pascal VOC files, with <annotation>, or a CVAT export, with <annotations>."
             )
     return shapes.records()
 
@@ -112,7 +111,8 @@ def _cvat(root: Element, where: str, shapes: Shapes) -> None:
     first, last = (number(_text(root, f"meta/*/{end}_frame") or "nan") for end in ("start", "stop"))
     if shapes.images or not 0 <= first <= last < first + MAX_FRAMES:
         raise InputError(
-            f"{where} has tracks, but not one video's range of frames.\nExport it as 'CVAT for images'."
+            f"{where} has tracks, but not one video's range of frames.\n"
+            "Export it as 'CVAT for images'."
         )
     step = re.fullmatch(r"step=([1-9]\d{0,8})", _text(root, "meta/*/frame_filter") or "")
     frames = range(int(first), int(last) + 1, int(step[1]) if step else 1)
@@ -124,7 +124,8 @@ def _cvat(root: Element, where: str, shapes: Shapes) -> None:
             place, frame_number = f"{where}, track {track.get('id')}", number(shape.get("frame"))
             if not (frame_number.is_integer() and int(frame_number) in frames):
                 raise InputError(
-                    f"{place}: frame {show(shape.get('frame'))} is not in the video.\nExport it again."
+                    f"{place}: frame {show(shape.get('frame'))} is not in the video.\n"
+                    "Export it again."
                 )
             if shape.get("outside") != "1":
                 _cvat_shape(

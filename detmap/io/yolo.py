@@ -31,8 +31,8 @@ def read_dataset(path: Path, options: InputOptions) -> Records:
             if isinstance(settings, dict) and settings.get(key)
         ]
         raise InputError(
-            f"{path} gives no paths for the split {show(split)}; it "
-            f"has {show_some(splits) or 'none'}.\n"
+            f"{path} gives no paths for the split {show(split)}; it has "
+            f"{show_some(splits) or 'none'}.\n"
             "Add them, or choose another split with --split."
         )
     images, folders = [], []
@@ -95,8 +95,8 @@ def _records(
     records.image = Keys(lines.file, [entries[place]["id"] for _, place in pairs])
     if orphans:
         records.warnings.append(
-            f"left out {counted(len(orphans), 'label file')} with no image, such as {orphans[0]}, as "
-            "ultralytics does. Add the images to score them."
+            f"left out {counted(len(orphans), 'label file')} with no image, such as {orphans[0]}, "
+            "as ultralytics does. Add the images to score them."
         )
     return records
 

@@ -29,10 +29,16 @@ def here(function: Any) -> tuple[Any, bytes | None]:
     from detmap.kernels.compiler import as_c_function
 
     compiled = as_c_function(function)
-    code = machine.object_code(
-        compiled.inspect_llvm(), compiled.native_name, machine.symbol(function)
-    )
-    return compiled, code
+    try:
+        return compiled, machine.object_code(
+            compiled.inspect_llvm(), compiled.native_name, machine.symbol(function)
+        )
+    except (
+        AttributeError,
+        TypeError,
+        RuntimeError,
+    ):  # llvmlite's interface changes between releases
+        return compiled, None
 
 
 def in_other_processes(functions: Sequence[Any]) -> dict[str, bytes]:

@@ -102,8 +102,8 @@ def _write(name: str, code: bytes) -> None:
         write_bytes(cache_folder() / _build_key() / name, _checksum(name, code) + code)
     except DetmapError:
         _say(
-            f"cannot write to {cache_folder()}, so the next run will compile again. "
-            "Set DETMAP_CACHE_DIR to a folder you can write to."
+            f"cannot write to {cache_folder()}, so the next run will compile again. Set "
+            "DETMAP_CACHE_DIR to a folder you can write to."
         )
 
 

@@ -133,8 +133,8 @@ def _limits(given: Any) -> tuple[int, ...]:
     for value in values:
         if not (_is_number(value) and 1 <= value <= NO_LIMIT and value == int(value)):
             raise InputError(
-                f"detection limit {show(value)} is not usable. Give a "
-                f"whole number from 1 to {NO_LIMIT}."
+                f"detection limit {show(value)} is not usable. Give a whole number from 1 to "
+                f"{NO_LIMIT}."
             )
     return tuple(sorted(set(map(int, values))))
 
