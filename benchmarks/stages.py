@@ -17,7 +17,6 @@ def done(stage: str) -> None:
 
 for stage, modules in [
     ("import NumPy", ["numpy"]),
-    ("import llvmlite", ["llvmlite.binding"]),
     ("import click and detmap", ["detmap.cli", "detmap.evaluation", "detmap.kernels.native"]),
 ]:
     list(map(import_module, modules))

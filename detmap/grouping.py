@@ -99,6 +99,20 @@ def take(values: Array, rows: Indices, out: Array | None = None) -> Array:
     return taken
 
 
+def allocate(*columns: tuple[int | tuple[int, int], type]) -> list[Array]:
+    """Uninitialised arrays, by shape and type, cut from one block.
+
+    NumPy asks for huge pages only from 4 MiB up, and a fault per small page is a large share of a run.
+    """
+    sizes = [int(np.prod(shape)) * np.dtype(kind).itemsize for shape, kind in columns]
+    *starts, total = accumulate((size + -size % 64 for size in sizes), initial=0)
+    block = np.empty(total, np.uint8)
+    return [
+        block[start : start + size].view(kind).reshape(shape)
+        for start, size, (shape, kind) in zip(starts, sizes, columns, strict=True)
+    ]
+
+
 def local(starts: Ints, span: tuple[int, int]) -> tuple[slice, Ints]:
     """The rows of a span of groups, and the groups' starts counted from the first of those."""
     bounds = starts[span[0] : span[1] + 1]

@@ -85,8 +85,8 @@ class Matches:
     @cached_property
     def objects(self) -> Ints2D:
         """How many objects count, per area range and class."""
-        labels = (self.object_label[self.counted(area)] for area in range(self.layout.areas))
-        counts = [np.bincount(label, minlength=len(self.classes)) for label in labels]
+        label, areas = self.object_label.astype(np.intp), range(self.layout.areas)
+        counts = [np.bincount(label, self.counted(area), len(self.classes)) for area in areas]
         return np.array(counts, np.int64)
 
     @cached_property

@@ -91,19 +91,22 @@ class _Job:
         self.image_groups = np.searchsorted(self.group_starts, object_starts).astype(np.int64)
 
         order, self.starts = grouping.group(detections.image, images)
-        flags = self.layout.words, len(order)
+        rows, words = len(order), ((self.layout.words, len(order)), np.uint64)
+        image, label, rank, partner, score, hits, ignored = grouping.allocate(
+            *[(rows, np.int32)] * 4, (rows, np.float64), words, words
+        )
         self.matches = Matches(
             protocol,
             truths.images,
             truths.classes,
             record=order,
-            image=np.empty_like(order),
-            label=np.empty_like(order),
-            score=np.empty(len(order)),
-            rank=np.empty_like(order),
-            hits=np.zeros(flags, np.uint64),
-            ignored=np.empty(flags, np.uint64),
-            partner=np.empty_like(order),
+            image=image,
+            label=label,
+            score=score,
+            rank=rank,
+            hits=hits,
+            ignored=ignored,
+            partner=partner,
             object_record=truths.records(np.arange(len(truths), dtype=np.int32)),
             object_image=truths.image,
             object_label=truths.label,
@@ -154,7 +157,7 @@ class _Job:
         objects = boxes.measure(truths.boxes, members, truths.box_format, arithmetic)
         unmatched = self._out_of_range(found[:, AREA].copy())
         unmatched[matches.rank[part] >= protocol._limit] = _EVERY_BIT
-        matches.ignored[:, part] = unmatched
+        matches.hits[:, part], matches.ignored[:, part] = 0, unmatched
 
         matches.partner[part] = -1
         taken = np.zeros((self.layout.words, len(members)), np.uint64)

@@ -77,6 +77,9 @@ def _outcomes(
     if workers <= 1:
         yield from map(work, tasks)
         return
+    # glibc hands freed memory back to the system until it has seen a larger block freed. Without
+    # this, every task would fault its scratch arrays in afresh. The block is never touched.
+    np.empty(24 << 20, np.uint8)
     # No thread outlives the call, so a later fork inherits no dead pool.
     pool = ThreadPoolExecutor(workers, thread_name_prefix="detmap")
     pending: deque[Future[Outcome]] = deque()

@@ -63,20 +63,24 @@ class Ranking:
         cls, label: Indices, classes: int, score: Floats, hits: Words2D, ignored: Words2D | None
     ) -> Ranking:
         rows, starts = grouping.group(label, classes)
-        ranking = cls(
-            starts, rows, np.empty_like(score), np.empty_like(hits), np.zeros(hits.shape, np.uint64)
-        )
+        words = hits.shape, np.uint64
+        ranking = cls(starts, rows, *grouping.allocate((len(rows), np.float64), words, words))
 
         def sort(span: tuple[int, int]) -> None:
             part, bounds = grouping.local(starts, span)
             rows[part], ranking.score[part] = grouping.rank_groups(rows[part], bounds, score)
-            order = rows[part]
+
+        def gather(first: int) -> None:
+            part = slice(first, first + parallel.ROWS_PER_TASK)
             for word in range(len(hits)):
-                grouping.take(hits[word], order, ranking.hits[word, part])
-                if ignored is not None:
-                    grouping.take(ignored[word], order, ranking.ignored[word, part])
+                grouping.take(hits[word], rows[part], ranking.hits[word, part])
+                if ignored is None:
+                    ranking.ignored[word, part] = 0
+                else:
+                    grouping.take(ignored[word], rows[part], ranking.ignored[word, part])
 
         parallel.run(sort, parallel.spans(starts), "ranking")
+        parallel.run(gather, range(0, len(rows), parallel.ROWS_PER_TASK), "ranking")
         return ranking
 
     def envelopes(

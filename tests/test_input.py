@@ -231,3 +231,8 @@ def test_no_objects_at_all(warehouse):
         result = detmap.evaluate(warehouse[0] | {"annotations": []}, warehouse[1])
     assert result.stats == [-1] * 12
     assert set(result.metrics.values()) == {None}
+
+
+def test_a_negative_size_points_to_the_format_that_has_none(warehouse):
+    with pytest.raises(InputError, match=r"--box-format \(as xyxy, no size is negative\)"):
+        detmap.evaluate(warehouse[0], [warehouse[1][0] | {"bbox": [5, -9, 20, -1]}])

@@ -73,6 +73,15 @@ print(*{{"numba", "pydantic", "pycocotools", "pyarrow", "matplotlib"}} & set(sys
     assert python(code).communicate(timeout=200) == ("\n", "")
 
 
+def test_llvm_links_the_same_code_where_the_small_loader_cannot():
+    code = f"""
+import sys, detmap, detmap.kernels.elf
+detmap.kernels.elf.link = lambda *_: None
+print(detmap.evaluate(*{list(map(str, WAREHOUSE))}).stats, "llvmlite.binding" in sys.modules)
+"""
+    assert python(code).communicate(timeout=200)[0] == f"{warehouse_stats(1)} True\n"
+
+
 def warehouse_stats(threads):
     return detmap.evaluate(*WAREHOUSE, threads=threads).stats
 

@@ -24,7 +24,7 @@ def command(as_json: bool, threads: int | None) -> None:
 
     started = time.perf_counter()
     for module in pkgutil.iter_modules(kernels.__path__):
-        if module.name != "compiler":  # the one that imports Numba
+        if module.name not in ("compiler", "machine"):  # these hold no kernel, and import slowly
             importlib.import_module(f"{kernels.__name__}.{module.name}")
     with using_threads(threads):
         for kernel in jit.IMPORTED:

@@ -37,13 +37,16 @@ def check_boxes(records: Records, box_format: BoxFormat) -> None:
     with np.errstate(all="ignore"):
         width, height = sizes(boxes, box_format)
     option = "--box-format" if records.role == "detection" else "--gt-box-format"
+    remedy = f"Check the order of its edges and {option}"
+    if not count_unsound(boxes, box_format != "xyxy", MAX_COORDINATE):
+        remedy += f" (as {'xywh' if box_format == 'xyxy' else 'xyxy'}, no size is negative)"
     records.refuse(
         finite & ((width < 0) | (height < 0)),
         lambda row: (
             f"bbox {shown_box(boxes, row)}, read as {box_format}, has a negative "
             + ("width" if width[row] < 0 else "height")
         ),
-        f"Check the order of its edges and {option}",
+        remedy,
     )
 
 

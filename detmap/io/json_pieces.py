@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from detmap import parallel
 from detmap.grouping import Texts
 from detmap.io.records import Keys, Records, Role
 from detmap.kernels import json_records as kernels
@@ -96,9 +97,9 @@ class Columns:
             return Records(source, role, Keys.of([]), Keys.of([]), np.empty((0, 4)))
         found = {name: column[: self.rows] for name, column in self.columns.items()}
         numbers = {name: found[name] for name in NUMBER_FIELDS if name in found}
-        records = Records(
-            source, role, self.keys("image_id"), self.keys("category_id"), found["bbox"], numbers
-        )
+        ahead = None if self.rows > parallel.ROWS_PER_TASK else 1
+        image, label = parallel.stream(self.keys, ID_FIELDS[:2], "numbering", ahead=ahead)
+        records = Records(source, role, image, label, found["bbox"], numbers)
         if "file_name" in found:
             records.file_name = self.keys("file_name")
         if "id" in found and "id" in self.texts:

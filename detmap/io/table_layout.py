@@ -62,7 +62,7 @@ def layout_of(header: Sequence[str], source: str) -> Layout:
             raise InputError(f"{source} has two columns named {show(name)}.\nRemove or rename one.")
         return names.index(name)
 
-    fields = {}
+    fields: dict[str, int] = {}
     for field, choices in _NAMES.items():
         if found := [
             n for n in choices.split() if n in names and names.index(n) not in fields.values()

@@ -51,3 +51,8 @@ LAYOUTS = {
 
 def parameters(function: Any) -> list[tuple[str, int]]:
     return [LAYOUTS[kind] for name, kind in function.__annotations__.items() if name != "return"]
+
+
+def symbol(function: Any) -> str:
+    """The name of a kernel in object code and in the cache."""
+    return f"{function.__module__.rpartition('.')[2]}__{function.__name__}"

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from detmap.files import write_bytes
-from detmap.kernels import machine
+from detmap.kernels.arrays import symbol
 from detmap.parallel import thread_count
 
 _MOST_WORKERS = 4
@@ -26,12 +26,13 @@ _MOST_WORKERS = 4
 
 def here(function: Any) -> tuple[Any, bytes | None]:
     """Return Numba's C function, and its object code unless that needs Numba's runtime."""
+    from detmap.kernels import machine
     from detmap.kernels.compiler import as_c_function
 
     compiled = as_c_function(function)
     try:
         return compiled, machine.object_code(
-            compiled.inspect_llvm(), compiled.native_name, machine.symbol(function)
+            compiled.inspect_llvm(), compiled.native_name, symbol(function)
         )
     except (
         AttributeError,
@@ -49,9 +50,7 @@ def in_other_processes(functions: Sequence[Any]) -> dict[str, bytes]:
         return {}  # a frozen or embedding program would start itself again
     longest_first = sorted(functions, key=lambda function: -len(function.__code__.co_code))
     modules = [function.__module__ for function in longest_first]
-    names = [
-        machine.symbol(f) for f in sorted(functions, key=lambda f: modules.index(f.__module__))
-    ]
+    names = [symbol(f) for f in sorted(functions, key=lambda f: modules.index(f.__module__))]
     settings = {
         "NUMBA_OPT": "0",
         "OPENBLAS_NUM_THREADS": "1",

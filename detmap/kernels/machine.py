@@ -5,17 +5,11 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-import llvmlite
 import llvmlite.binding as llvm
 
 
-def symbol(function: Any) -> str:
-    return f"{function.__module__.rpartition('.')[2]}__{function.__name__}"
-
-
 def description() -> tuple[str, ...]:
-    """What object code is valid for. Each Numba release has an llvmlite version of its own."""
-    return llvmlite.__version__, llvm.get_process_triple(), *_processor()
+    return llvm.get_process_triple(), *_processor()
 
 
 @functools.cache

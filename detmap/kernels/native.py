@@ -1,7 +1,7 @@
 """Keeping a kernel's machine code on disk, and calling it without importing Numba.
 
 Importing Numba and loading its own cache costs more than scoring COCO. So a kernel is compiled
-once, to a self-contained C function, and later runs load that with llvmlite alone.
+once, to a self-contained C function, and later runs only link that.
 """
 
 from __future__ import annotations
@@ -16,12 +16,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import llvmlite
 import numpy as np
 
 from detmap.errors import DetmapError
 from detmap.files import write_bytes
-from detmap.kernels import machine
-from detmap.kernels.arrays import parameters
+from detmap.kernels import elf
+from detmap.kernels.arrays import parameters, symbol
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _SLOT_CODES = {"int64": "q", "float64": "d"}
@@ -36,24 +37,22 @@ def cache_folder() -> Path:
 
 
 def is_cached(function: Callable[..., Any]) -> bool:
-    return _read(machine.symbol(function)) is not None
+    return _read(symbol(function)) is not None
 
 
 def load(
     function: Callable[..., Any], companions: Sequence[Callable[..., Any]]
 ) -> Callable[..., Any]:
     """Load a kernel. If it must be compiled, so are the `companions` that the cache lacks."""
-    name = machine.symbol(function)
+    name = symbol(function)
     if name not in _fresh and (code := _read(name)) is not None:
-        return _caller(function, machine.link(code, name))
+        return _caller(function, _link(code, name))
     from detmap.kernels import build
 
     if name not in _fresh:
         _say(f"compiling kernels into {cache_folder()}. Later runs skip this.")
         others = (
-            other
-            for other in companions
-            if other is not function and machine.symbol(other) not in _fresh
+            other for other in companions if other is not function and symbol(other) not in _fresh
         )
         missing = [function, *(other for other in others if not is_cached(other))]
         for built, code in build.in_other_processes(missing).items():
@@ -67,7 +66,15 @@ def load(
             return _caller(function, compiled.address)
         _write(name, code)
         _fresh[name] = code
-    return _caller(function, machine.link(_fresh[name], name))
+    return _caller(function, _link(_fresh[name], name))
+
+
+def _link(code: bytes, name: str) -> int:
+    if elf.APPLIES and (address := elf.link(code, name)):
+        return address
+    from detmap.kernels import machine
+
+    return machine.link(code, name)
 
 
 @functools.cache
@@ -77,8 +84,13 @@ def _say(message: str) -> None:
 
 @functools.cache
 def _build_key() -> str:
-    """Name everything the machine code depends on."""
-    digest = hashlib.sha256(repr((sys.version_info[:2], machine.description())).encode())
+    """Name everything the machine code depends on. Each Numba release has its own llvmlite."""
+    processor: object = elf.processor() if elf.APPLIES else None
+    if processor is None:
+        from detmap.kernels import machine
+
+        processor = machine.description()
+    digest = hashlib.sha256(repr((sys.version_info[:2], llvmlite.__version__, processor)).encode())
     for source in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:20]
