@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from detmap import parallel
 from detmap.kernels import keys, sorting
 from detmap.kernels.arrays import Array, Bytes, Floats, Indices, Ints
 
@@ -92,10 +93,11 @@ def rank_groups(rows: Indices, starts: Ints, scores: Floats) -> tuple[Indices, F
 def take(values: Array, rows: Indices, out: Array | None = None) -> Array:
     """`values[rows]` for 4- or 8-byte items and rows known to be in range, several times faster."""
     taken = np.empty(len(rows), values.dtype) if out is None else out
-    if values.itemsize == 8:
-        sorting.gather(values.view(np.uint64), rows, taken.view(np.uint64))
-    else:
-        sorting.gather_indices(values.view(np.int32), rows, taken.view(np.int32))
+    gather: Any = sorting.gather if values.itemsize == 8 else sorting.gather_indices
+    source, target = (
+        array.view(np.uint64 if values.itemsize == 8 else np.int32) for array in (values, taken)
+    )
+    parallel.by_rows(lambda part: gather(source, rows[part], target[part]), len(rows))
     return taken
 
 

@@ -25,6 +25,7 @@ _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
 # A task this size keeps its scratch arrays in a core's cache and still dwarfs the call overhead.
 ROWS_PER_TASK = 1 << 16
+_ROWS_PER_PASS = 1 << 18
 
 
 @contextmanager
@@ -101,3 +102,11 @@ def spans(starts: np.ndarray[Any, Any]) -> list[tuple[int, int]]:
         return [(0, groups)]
     cuts = np.searchsorted(starts, np.arange(ROWS_PER_TASK, starts[-1], ROWS_PER_TASK))
     return list(pairwise(sorted({0, *cuts.tolist(), groups})))
+
+
+def by_rows(work: Callable[[slice], Outcome], rows: int) -> list[Outcome]:
+    """Share one quick pass over a column among the threads, if it is long enough to gain."""
+    if rows <= _ROWS_PER_PASS:
+        return [work(slice(None))]
+    parts = [slice(first, first + _ROWS_PER_PASS) for first in range(0, rows, _ROWS_PER_PASS)]
+    return list(_outcomes(work, parts, len(parts)))

@@ -6,17 +6,18 @@ A class with no detections tallies to zeros, so tallies over different classes s
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from detmap import grouping
+from detmap import grouping, parallel
 from detmap.data import Classes
 from detmap.kernels.arrays import Array, Floats, Floats3D, Ints, Ints2D
 from detmap.kernels.curves import count_hits
 from detmap.matches import Matches, flag, operating_threshold
 from detmap.protocols import Protocol
-from detmap.ranking import CURVE_POINTS, ConfidenceCurves, Envelopes
+from detmap.ranking import CURVE_POINTS, ConfidenceCurves, Envelopes, Run
 from detmap.targets import Targets
 
 
@@ -101,12 +102,16 @@ def envelopes(
 
 def _recall_within(matches: Matches, limits: tuple[int, ...]) -> Floats3D:
     """Recall by limit, class and threshold, from each image's best few detections of a class."""
-    counts = []
-    for word, first_bit, length in matches.layout.runs(0):
-        counts.append(np.zeros((len(matches.classes), len(limits), length), np.int64))
+
+    def count(run: Run, part: slice) -> Array:
+        found = np.zeros((len(matches.classes), len(limits), run.length), np.int64)
         if limits:
-            columns = matches.hits[word], matches.rank, matches.label
-            count_hits(*columns, first_bit, np.array(limits, np.int64), counts[-1])
+            columns = matches.hits[run.word, part], matches.rank[part], matches.label[part]
+            count_hits(*columns, run.first_bit, np.array(limits, np.int64), found)
+        return found
+
+    runs, rows = matches.layout.runs(0), len(matches.score)
+    counts = [np.sum(parallel.by_rows(partial(count, run), rows), axis=0) for run in runs]
     objects = np.maximum(matches.objects[0], 1)[:, None, None]
     return np.asarray(np.concatenate(counts, axis=-1) / objects).transpose(1, 0, 2)
 

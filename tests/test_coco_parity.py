@@ -80,6 +80,7 @@ def test_match_gives_one_images_flags_in_the_order_given(scene):
 @pytest.mark.parametrize("threads", [1, 3])
 def test_crowded_images_split_over_many_tasks(threads, monkeypatch):
     monkeypatch.setattr(parallel, "ROWS_PER_TASK", 50)
+    monkeypatch.setattr(parallel, "_ROWS_PER_PASS", 70)
     monkeypatch.setattr("detmap.geometry.boxes._PAIRS_PER_BATCH", 7)
     rng, count = np.random.default_rng(0), 120 if INTERPRETED else 900
 

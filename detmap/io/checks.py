@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from detmap import parallel
 from detmap.data import Remarks
 from detmap.errors import InputError, counted
 from detmap.geometry.boxes import BoxFormat, sizes
@@ -26,7 +27,12 @@ def check_boxes(records: Records, box_format: BoxFormat) -> None:
         raise InputError(
             f"{records.source} has over {MAX_RECORDS:,} boxes, the limit.\nScore it in parts."
         )
-    if not count_unsound(boxes, box_format == "xyxy", MAX_COORDINATE):
+    corners = box_format == "xyxy"
+    if not any(
+        parallel.by_rows(
+            lambda part: count_unsound(boxes[part], corners, MAX_COORDINATE), len(boxes)
+        )
+    ):
         return
     finite = np.asarray((np.abs(boxes) <= MAX_COORDINATE).all(axis=1))
     records.refuse(
@@ -38,7 +44,7 @@ def check_boxes(records: Records, box_format: BoxFormat) -> None:
         width, height = sizes(boxes, box_format)
     option = "--box-format" if records.role == "detection" else "--gt-box-format"
     remedy = f"Check the order of its edges and {option}"
-    if not count_unsound(boxes, box_format != "xyxy", MAX_COORDINATE):
+    if not count_unsound(boxes, not corners, MAX_COORDINATE):
         remedy += f" (as {'xywh' if box_format == 'xyxy' else 'xyxy'}, no size is negative)"
     records.refuse(
         finite & ((width < 0) | (height < 0)),
