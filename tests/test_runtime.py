@@ -113,7 +113,11 @@ def test_kernels_in_the_checking_modes(mode):
     ]
     command = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *files]
     done = subprocess.run(
-        command, cwd=ROOT, env=os.environ | {mode: "1"}, capture_output=True, text=True
+        command,
+        cwd=ROOT,
+        env=os.environ | {mode: "1", "PYTEST_ADDOPTS": ""},
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stdout[-3000:]
 

@@ -61,7 +61,7 @@ class Protocol:
     classes_averaged: Averaged = "with-objects"
     summary: Summary = "coco"
 
-    # Checked by hand: importing pydantic takes as long as scoring COCO.
+    # Checked by hand: importing pydantic would slow every run.
     def __post_init__(self) -> None:
         for rule, choices in _CHOICES.items():
             check_choice(getattr(self, rule), get_args(choices), rule)
