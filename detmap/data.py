@@ -62,6 +62,9 @@ class Boxes:
         """Trace rows to their places in the source."""
         return (rows if self.origin is None else self.origin[rows]).astype(np.int32, copy=False)
 
+    def every_record(self) -> Indices:
+        return self.records(np.arange(len(self), dtype=np.int32))
+
     def take(self: Columns, rows: Array) -> Columns:
         """Keep the rows given by position or by mask."""
         if rows.dtype == bool:
@@ -93,6 +96,12 @@ class Detections(Boxes):
     """Its images and classes are positions in those of the `Truths` it was joined to."""
 
     score: Floats
+
+    @classmethod
+    def none(cls) -> Detections:
+        return cls(
+            np.empty(0, np.int32), np.empty(0, np.int32), np.empty((0, 4)), "xywh", np.empty(0)
+        )
 
 
 @dataclass(eq=False, repr=False)

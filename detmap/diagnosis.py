@@ -132,7 +132,7 @@ def _relabelled(written: Written, places: list[int] | Array) -> Any:
     table = np.asarray(places, np.int32)
 
     def apply(truths: Truths, detections: Detections) -> tuple[Truths, Detections]:
-        codes = written.codes[detections.records(np.arange(len(detections)))]
+        codes = written.codes[detections.every_record()]
         return truths, replace(
             detections, label=np.where(table[codes] == -2, detections.label, table[codes])
         )
@@ -159,7 +159,7 @@ def _overlapping_classes(
     matches = trial(truths, detections, Protocol(name="any class", class_agnostic=True)).matches
     hit = matches.hits[0] != 0
     label_of_record = np.zeros(int(matches.object_record.max()) + 1, np.int64)
-    label_of_record[truths.records(np.arange(len(truths)))] = truths.label
+    label_of_record[truths.every_record()] = truths.label
     codes = written.codes[matches.record[hit]].astype(np.int64)
     pairs, votes = np.unique(
         codes << 32 | label_of_record[matches.partner[hit]], return_counts=True
@@ -167,7 +167,7 @@ def _overlapping_classes(
     clear = (votes >= 3) & (votes >= 0.7 * np.bincount(codes)[pairs >> 32])
     present = dict(
         zip(
-            written.codes[detections.records(np.arange(len(detections)))].tolist(),
+            written.codes[detections.every_record()].tolist(),
             detections.label.tolist(),
             strict=True,
         )

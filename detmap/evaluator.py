@@ -18,7 +18,7 @@ from detmap.errors import InputError, counted, show
 from detmap.evaluation import announce, choose_protocol
 from detmap.geometry.boxes import BOX_FORMATS, BoxFormat
 from detmap.io import batches
-from detmap.io.load import load_truth, supplied_names
+from detmap.io.load import load_truth
 from detmap.io.lookup import canonical
 from detmap.io.options import InputOptions
 from detmap.matching import find_matches
@@ -63,7 +63,7 @@ class Evaluator:
         self._protocol = choose_protocol(protocol, iou, max_detections, class_agnostic)
         self._box_format, self._threads, self._known = box_format, threads, None
         options = InputOptions(names=names, **gt_options)
-        self._names = {entry["id"]: str(entry["name"]) for entry in supplied_names(options) or []}
+        self._names = {entry["id"]: str(entry["name"]) for entry in options.categories or []}
         with using_threads(threads):
             if gt is not None:
                 remarks = Remarks()
@@ -266,15 +266,15 @@ class Evaluator:
 
     def _unfed(self, ids: list[Id]) -> Shard:
         """A shard of images with no detections. With none, it still carries the classes' names."""
-        none, boxes = np.empty(0, np.int32), np.empty((0, 4))
+        detections = Detections.none()
         if self._known:
             truths, remarks = self._known.of_images(ids), copy.deepcopy(self._known.remarks)
         else:
             classes, remarks = Classes(list(self._names), list(self._names.values())), Remarks()
+            none, boxes = detections.image, detections.boxes
             truths = Truths(
                 none, none, boxes, "xywh", np.empty(0), none > 0, none > 0, Images([], []), classes
             )
-        detections = Detections(none, none, boxes, "xywh", np.empty(0))
         return Shard.of(
             truths, detections, find_matches(truths, detections, self._protocol), remarks
         )

@@ -107,7 +107,7 @@ class _Job:
             hits=hits,
             ignored=ignored,
             partner=partner,
-            object_record=truths.records(np.arange(len(truths), dtype=np.int32)),
+            object_record=truths.every_record(),
             object_image=truths.image,
             object_label=truths.label,
             object_uncounted=uncounted,

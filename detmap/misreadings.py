@@ -54,7 +54,7 @@ def box_fixes(written: Written, truths: Truths, detections: Detections) -> Itera
     """Those worth trying on a sample, the plainest first."""
     if not len(detections):
         return
-    raw = written.boxes[detections.records(np.arange(len(detections)))]
+    raw = written.boxes[detections.every_record()]
     fractions = bool(np.median(raw.max(axis=1)) <= 1.5)
     sized = not np.isnan(frames_of(truths.images)).any()
     for box_format, meaning in _FORMATS.items():
@@ -104,7 +104,7 @@ def _frames(truths: Truths, detections: Detections) -> Floats2D:
 def _reread(
     written: Written, box_format: BoxFormat, scale: bool, truths: Truths, detections: Detections
 ) -> tuple[Truths, Detections]:
-    boxes = written.boxes[detections.records(np.arange(len(detections)))]
+    boxes = written.boxes[detections.every_record()]
     boxes = boxes * np.tile(_frames(truths, detections), 2) if scale else boxes
     return truths, replace(detections, boxes=_sound(boxes, box_format), box_format="xywh")
 
@@ -124,7 +124,7 @@ def _sound(boxes: Floats2D, box_format: BoxFormat) -> Floats2D:
 def _score_first(
     written: Written, truths: Truths, detections: Detections
 ) -> tuple[Truths, Detections]:
-    raw = written.boxes[detections.records(np.arange(len(detections)))]
+    raw = written.boxes[detections.every_record()]
     boxes = np.column_stack([raw[:, 1:], detections.score]) * np.tile(
         _frames(truths, detections), 2
     )

@@ -79,9 +79,6 @@ def evaluate(
         ids=None,
         locator=None,
         faults=[],
-    )
-    header = replace(
-        header,
         images=[],
         categories=[],
         complete=True,
@@ -176,15 +173,10 @@ def _graph(
         """One node for a value that many tasks use. Dask need not look inside it."""
         return dask.delayed(_Held(value), traverse=False).value
 
-    rows = np.arange(len(truths))
-    catalogs, shared = (
-        held(truths.take(rows[:0]) if len(truths) else truths),
-        (held(header), held(options)),
-    )
+    no_objects = truths.take(np.arange(0))
+    shared = held(header), held(no_objects), held(options)
     read = [
-        dask.delayed(stages.read_piece, nout=2)(
-            piece, number, source, shared[0], catalogs, shared[1]
-        )
+        dask.delayed(stages.read_piece, nout=2)(piece, number, source, *shared)
         for number, (source, piece) in enumerate(pieces)
     ]
     kinds = stages.OBJECT + stages.CROWD * truths.crowd + stages.DIFFICULT * truths.difficult
@@ -198,7 +190,7 @@ def _graph(
         [*chunks, *(frame for frame, _ in read)], meta=objects.iloc[:0], verify_meta=False
     )
 
-    formats = dask.delayed(_formats)(truths.box_format, [report for _, report in read])
+    formats = dask.delayed(_formats)(truths.box_format, reports)
     classes = held(truths.classes)
     by_image = table.shuffle("image", ignore_index=True).to_delayed(optimize_graph=False)
     matched = [
@@ -210,10 +202,9 @@ def _graph(
         "label", ignore_index=True
     )
 
-    none = np.empty(0, np.int32)
-    nothing = Detections(none, none, np.empty((0, 4)), "xywh", np.empty(0))
+    nothing = Detections.none()
     counts = find_matches(truths, nothing, rules).objects
-    blank = find_matches(replace(truths.take(rows[:0]), images=Images([], [])), nothing, rules)
+    blank = find_matches(replace(no_objects, images=Images([], [])), nothing, rules)
     common = held(blank), held(counts), dask.delayed(stages.grid_of)(reports), confidence
     tallies = [
         dask.delayed(stages.tally_partition)(part, *common)

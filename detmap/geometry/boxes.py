@@ -26,6 +26,15 @@ def sizes(boxes: Floats2D, box_format: BoxFormat) -> tuple[Floats, Floats]:
     return boxes[:, 2], boxes[:, 3]
 
 
+def areas(boxes: Floats2D, box_format: BoxFormat, stated: Floats | None) -> Floats:
+    """The stated areas, and each box's own where none is."""
+    if stated is not None and not np.isnan(stated).any():
+        return stated
+    with np.errstate(all="ignore"):  # only in rows that are left out
+        own: Floats = np.multiply(*sizes(boxes, box_format))
+    return own if stated is None else np.where(np.isnan(stated), own, stated)
+
+
 def as_xywh(boxes: Floats2D, box_format: BoxFormat) -> Floats2D:
     if box_format == "xywh":
         return boxes

@@ -10,7 +10,7 @@ import numpy as np
 from detmap.arrays import as_array, as_column, as_floats
 from detmap.data import Id
 from detmap.errors import InputError, show
-from detmap.geometry.boxes import BoxFormat, sizes
+from detmap.geometry.boxes import BoxFormat, areas
 from detmap.io import checks, values
 from detmap.io.columns import as_boxes
 from detmap.io.records import Keys, Records, Role
@@ -115,12 +115,9 @@ def read_side(
             f"{locate(rows[0])}: {problem(rows[0])}.\nFix or remove that row, and check box_format."
         )
     if role == "annotation":
-        own = np.multiply(*sizes(side.boxes, box_format))
-        numbers["area"] = (
-            np.where(np.isnan(numbers["area"]), own, numbers["area"]) if "area" in numbers else own
-        )
+        numbers["area"] = areas(side.boxes, box_format, numbers.get("area"))
         for flag in "iscrowd", "difficult":
-            numbers.setdefault(flag, np.zeros(len(own)))
+            numbers.setdefault(flag, np.zeros(len(side.boxes)))
     return side
 
 

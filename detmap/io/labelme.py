@@ -10,7 +10,6 @@ from typing import Any
 from detmap.errors import InputError
 from detmap.io import json_parse
 from detmap.io.folders import relative_names
-from detmap.io.lookup import stem, without_extension
 from detmap.io.records import Records
 from detmap.io.shapes import Shapes, around
 
@@ -27,11 +26,8 @@ def read(folder: Path, paths: Sequence[str], source: str) -> Records:
                 f"{path} has no list of shapes, so it is not a LabelMe file.\n"
                 "Move it out of the folder; or if it is the ground truth, give its own path."
             )
-        image = str(document.get("imagePath") or "")
-        suffix = Path(image).suffix if without_extension(image) != image else ""
-        stale = {"former_file_name": image} if image and stem(image) != stem(name) else {}
         size = document.get("imageWidth"), document.get("imageHeight")
-        shapes.add_image(without_extension(name) + suffix, *size, **stale)
+        shapes.add_image_of_file(name, str(document.get("imagePath") or ""), *size)
         for count, shape in enumerate(drawn, start=1):
             _add(shape, f"{path}, shape {count}", shapes)
     return shapes.records()

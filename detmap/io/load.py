@@ -10,7 +10,7 @@ import numpy as np
 
 from detmap.data import Classes, Detections, Images, Remarks, Truths, in_id_order
 from detmap.errors import counted, show, show_some
-from detmap.geometry.boxes import sizes
+from detmap.geometry.boxes import areas
 from detmap.io import catalogs, checks, frames, join_classes, subsets
 from detmap.io.join_classes import Labels
 from detmap.io.join_images import join_images
@@ -69,7 +69,7 @@ def join_detections(
 ) -> Loaded:
     remarks, normalized = remarks or Remarks(), found.normalized or options.normalized
     image, images = join_images(found, truths.images, truth)
-    labels = join_classes.labels_of(found, supplied_names(options))
+    labels = join_classes.labels_of(found, options.categories)
     class_map = options.class_map
     if class_map is None:
         class_map = join_classes.usual_map(found, truth, truths.classes)
@@ -113,16 +113,8 @@ def join_detections(
     return Loaded(*subsets.narrow(truths, detections, options, remarks), remarks, written)
 
 
-def supplied_names(options: InputOptions) -> list[dict[str, Any]] | None:
-    if options.names is None:
-        return None
-    from detmap.io.names import read_categories
-
-    return read_categories(options.names)
-
-
 def _read_truth(gt: Any, options: InputOptions) -> Records:
-    names = supplied_names(options)
+    names = options.categories
     truth = read(gt, options)
     if (
         names
@@ -164,10 +156,7 @@ def _truths(
     if truth.normalized or options.gt_normalized:
         sized = not may_lack_sizes or any("width" in details for details in images.details)
         boxes, area = frames.in_pixels(truth, image, images, sized=sized), None
-    if area is None or np.isnan(area).any():
-        with np.errstate(all="ignore"):  # only in rows that are left out
-            own = np.multiply(*sizes(boxes, box_format))
-        area = own if area is None else np.where(np.isnan(area), own, area)
+    area = areas(boxes, box_format, area)
     crowd, difficult = (
         truth.numbers[name] == 1 if name in truth.numbers else np.zeros(len(truth), bool)
         for name in ("iscrowd", "difficult")

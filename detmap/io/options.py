@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from detmap.arrays import check_choice
@@ -48,6 +49,15 @@ class InputOptions:
         for option in ("box_format", "gt_box_format"):
             if getattr(self, option) is not None:
                 check_choice(getattr(self, option), BOX_FORMATS, option)
+
+    @cached_property
+    def categories(self) -> list[dict[str, Any]] | None:
+        """`names` as COCO lists its classes."""
+        if self.names is None:
+            return None
+        from detmap.io.names import read_categories
+
+        return read_categories(self.names)
 
     def format_of(self, role: str) -> str | None:
         return self.gt_format if role == "annotation" else self.dt_format

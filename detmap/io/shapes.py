@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from detmap.errors import counted, show, show_some
 from detmap.io import values
 from detmap.io.folders import image_entries
+from detmap.io.lookup import stem, without_extension
 from detmap.io.records import Fault, Keys, Records
 
 
@@ -33,6 +35,12 @@ class Shapes:
             if 0 < side < math.inf
         }
         self.images.append({"file_name": file_name, **known, **details})
+
+    def add_image_of_file(self, name: str, stated: str, width: Any, height: Any) -> None:
+        """The annotation file's own name leads, since the one it states goes stale on renaming."""
+        suffix = Path(stated).suffix if without_extension(stated) != stated else ""
+        stale = {"former_file_name": stated} if stated and stem(stated) != stem(name) else {}
+        self.add_image(without_extension(name) + suffix, width, height, **stale)
 
     def add(
         self, place: str, label: Any, corners: Sequence[Any], *, image: int = -1, **flags: Any

@@ -13,7 +13,6 @@ from defusedxml import DefusedXmlException, ElementTree
 from detmap import parallel
 from detmap.errors import InputError, show
 from detmap.io.folders import relative_names
-from detmap.io.lookup import stem, without_extension
 from detmap.io.records import Records
 from detmap.io.shapes import Shapes, around
 from detmap.io.sources import check_size
@@ -76,16 +75,8 @@ def _text(element: Element, path: str) -> str | None:
 
 
 def _voc(root: Element, name: str, where: str, shapes: Shapes) -> None:
-    # The XML file's own name leads, since <filename> goes stale when files are renamed.
-    inner = _text(root, "filename") or ""
-    suffix = Path(inner).suffix if without_extension(inner) != inner else ""
-    stale = {"former_file_name": inner} if inner and stem(inner) != stem(name) else {}
-    shapes.add_image(
-        without_extension(name) + suffix,
-        _text(root, "size/width"),
-        _text(root, "size/height"),
-        **stale,
-    )
+    size = _text(root, "size/width"), _text(root, "size/height")
+    shapes.add_image_of_file(name, _text(root, "filename") or "", *size)
     for count, item in enumerate(root.findall("object"), start=1):
         corners = [_text(item, f"bndbox/{side}") for side in ("xmin", "ymin", "xmax", "ymax")]
         shapes.add(
