@@ -6,7 +6,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from conftest import run
+from conftest import ROOT, run
 from oracle import pycocotools, quietly
 from writers import Writer, corners
 
@@ -51,6 +51,12 @@ def test_convert_gives_files_that_pycocotools_scores_alike(gt, writer, expected,
     (truth, gt_options), (found, dt_options) = getattr(writer, f"gt_{gt}")(), writer.dt_text()
     paths = detmap.convert(truth, found, out=tmp_path / "out", **gt_options | dt_options)
     assert pycocotools(*(json.loads(path.read_text()) for path in paths)).stats.tolist() == expected
+
+
+def test_a_data_yaml_names_its_images_from_their_own_folder(tmp_path):
+    [path] = detmap.convert(ROOT / "fixtures/formats/set/data.yaml", out=tmp_path / "gt.json")
+    names = [image["file_name"] for image in json.loads(path.read_text())["images"]]
+    assert names == ["dock_1.jpg", "dock_2.jpg"]
 
 
 def test_convert_keeps_its_input(writer, tmp_path):

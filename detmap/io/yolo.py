@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from os.path import commonpath
 from pathlib import Path
 
 from detmap.errors import InputError, counted, show, show_some
@@ -87,7 +86,7 @@ def _records(
 ) -> Records:
     lines = read_lines([label for label, _ in pairs], source)
     records = text_folders.as_yolo(lines, source, "annotation", keypoints=keypoints)
-    root = os.path.dirname(commonpath(images))
+    root = os.path.commonpath(list(map(os.path.dirname, images)))
     entries = image_entries(relative_names(root, images))
     records.images = [
         entry | size for entry, size in zip(entries, image_files.sizes_of(images), strict=True)
