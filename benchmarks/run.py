@@ -12,23 +12,40 @@ import tempfile
 from importlib import metadata
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import harness
 
 TOLERANCE = 1e-12
 
 
-def whole_process(tool: str, folder: Path, limit: int, **settings: str) -> harness.Timed:
-    files = folder / "gt.json", folder / "dt.json"
-    if tool == "detmap":
-        return harness.timed(
-            "-m", "detmap", "eval", *files, "--json", "--max-detections", 1, 10, limit, **settings
-        )
-    return harness.timed("contestant.py", tool, *files, limit, 1)
+class Task(NamedTuple):
+    folder: Path
+    limit: int = 100
+    geometry: str = "bbox"
+
+    @classmethod
+    def of(cls, name: str, folder: Path) -> Task:
+        rules = {"dense": (300,), "masks": (100, "segm"), "keypoints": (20, "keypoints")}
+        return cls(folder, *rules.get(name, ()))
+
+    @property
+    def files(self) -> tuple[Path, Path]:
+        return self.folder / "gt.json", self.folder / "dt.json"
+
+    def run(self, tool: str, repeats: int) -> harness.Timed:
+        return harness.timed("contestant.py", tool, *self.files, self.limit, repeats, self.geometry)
 
 
-def race(tools: list[str], folder: Path, limit: int, rounds: int) -> dict[str, dict[str, Any]]:
+def whole_process(tool: str, task: Task, **settings: str) -> harness.Timed:
+    if tool != "detmap":
+        return task.run(tool, 1)
+    limits = [task.limit] if task.geometry == "keypoints" else [1, 10, task.limit]
+    options = "--json", "--geometry", task.geometry, "--max-detections", *limits
+    return harness.timed("-m", "detmap", "eval", *task.files, *options, **settings)
+
+
+def race(tools: list[str], task: Task, rounds: int) -> dict[str, dict[str, Any]]:
     whole: dict[str, list[harness.Timed]] = {tool: [] for tool in tools}
     warm: dict[str, list[float]] = {tool: [] for tool in tools}
     failures = {}
@@ -38,22 +55,22 @@ def race(tools: list[str], folder: Path, limit: int, rounds: int) -> dict[str, d
             if tool in failures or (slow and turn):
                 continue
             try:
-                whole[tool].append(whole_process(tool, folder, limit))
+                whole[tool].append(whole_process(tool, task))
             except ChildProcessError as error:
-                if tool == "detmap":
+                if tool.startswith("detmap"):
                     raise
                 failures[tool] = {"error": str(error)}
                 continue
             if slow:
                 warm[tool] += whole[tool][-1].report["seconds"]
             elif turn % 2 == 0:
-                files = folder / "gt.json", folder / "dt.json"
                 repeats = 5 if whole[tool][-1].seconds < 2.5 else 2  # the first is not counted
-                report = harness.timed("contestant.py", tool, *files, limit, repeats).report
-                warm[tool] += report["seconds"][1:]
+                warm[tool] += task.run(tool, repeats).report["seconds"][1:]
 
     ours = whole["detmap"][0].report["stats"]
-    first = 0 if limit == 100 else 1  # pycocotools and its copies take the headline AP only at 100
+    first = int(
+        task.limit not in (20, 100)
+    )  # pycocotools and its copies take the headline AP only at 100
     return {
         tool: failures.get(tool)
         or {
@@ -92,7 +109,9 @@ def table(results: dict[str, dict[str, dict[str, Any]]]) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--workloads", nargs="+", default=["coco", "coco-full-precision", "coco-untidy", "dense"]
+        "--workloads",
+        nargs="+",
+        default=["coco", "coco-full-precision", "coco-untidy", "dense", "masks", "keypoints"],
     )
     parser.add_argument(
         "--peers", nargs="*", choices=harness.PEERS, default=list(harness.PEERS)[:3]
@@ -109,26 +128,26 @@ def main() -> int:
     args = parser.parse_args()
     if not args.no_install:
         harness.rerun_in_environment(
-            "env", ["matplotlib", *(f"{p}=={harness.PEERS[p]}" for p in args.peers)]
+            "env", ["matplotlib", "pycocotools", *(f"{p}=={harness.PEERS[p]}" for p in args.peers)]
         )
 
-    tools = ["detmap", *args.peers]
-    folders = {name: harness.workload_folder(name, args.data.resolve()) for name in args.workloads}
+    tools = ["detmap", "detmap.compat", *args.peers]
+    tasks = {
+        name: Task.of(name, harness.workload_folder(name, args.data.resolve()))
+        for name in args.workloads
+    }
     report: dict[str, Any] = {
         "machine": harness.machine(),
-        "versions": {t: metadata.version(t) for t in tools},
+        "versions": {t: metadata.version(t) for t in tools if t != "detmap.compat"},
     }
-    first = folders[args.workloads[0]]
+    first = tasks[args.workloads[0]]
     if not args.no_first_run:
         with tempfile.TemporaryDirectory() as empty:
             report["first_run_seconds"] = whole_process(
-                "detmap", first, 100, DETMAP_CACHE_DIR=empty
+                "detmap", first, DETMAP_CACHE_DIR=empty
             ).seconds
     harness.timed("-m", "detmap", "warmup", "--json")
-    report["workloads"] = {
-        name: race(tools, folder, 300 if name == "dense" else 100, args.rounds)
-        for name, folder in folders.items()
-    }
+    report["workloads"] = {name: race(tools, task, args.rounds) for name, task in tasks.items()}
 
     print(report["machine"], table(report["workloads"]), sep="\n\n")
     if "first_run_seconds" in report:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 FRAME = np.array([640.0, 480.0])
+POSE = np.random.default_rng(0).uniform(0.1, 0.9, (17, 2))
 
 
 class Workload(NamedTuple):
@@ -25,6 +26,7 @@ class Workload(NamedTuple):
     polygons: bool = False
     full_precision: bool = False  # float32 values written in full, as tensor.tolist() gives them
     untidy: bool = False  # indented, with keys in any order, string ids and a file_name
+    geometry: str = "bbox"
 
     @property
     def limits(self) -> list[int]:
@@ -37,6 +39,8 @@ WORKLOADS = {
     "coco": _COCO,
     "coco-full-precision": _COCO._replace(full_precision=True),
     "coco-untidy": _COCO._replace(full_precision=True, untidy=True),
+    "masks": _COCO._replace(polygons=False, geometry="segm"),
+    "keypoints": Workload(5_000, 1, 2.2, 20, 110, geometry="keypoints"),
     "dense": Workload(3_000, 1, 147, 300, 28),
     "large": Workload(50_000, 365, 15, 100, 50),
 }
@@ -106,6 +110,34 @@ def rows_of(columns: dict[str, np.ndarray]) -> Iterator[dict[str, Any]]:
         yield from (dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True))
 
 
+def blob(box: list[float], rng: np.random.Generator) -> list[list[float]]:
+    """A lumpy outline that roughly fills a box, so that two in the same box mostly overlap."""
+    angle = np.sort(rng.uniform(0, 2 * np.pi, rng.integers(16, 44)))
+    reach = rng.uniform(0.46, 0.5, len(angle)) * (1 - 0.2 * np.sin(3 * angle) ** 2)
+    points = (0.5 + reach[:, None] * np.c_[np.cos(angle), np.sin(angle)]) * box[2:] + box[:2]
+    return [points.round(2).ravel().tolist()]
+
+
+def with_shape(row: dict[str, Any], geometry: str, rng: np.random.Generator) -> dict[str, Any]:
+    """As in COCO: objects have polygons, crowds and results have RLEs, and results keep their boxes."""
+    if geometry == "keypoints":
+        points = (POSE + rng.normal(0, 0.02, POSE.shape)) * row["bbox"][2:] + row["bbox"][:2]
+        if "score" in row:
+            return row | {"keypoints": np.c_[points, rng.random(17)].round(3).ravel().tolist()}
+        seen = rng.choice([0, 1, 2, 2], 17) * (rng.random() < 0.6)
+        labelled = (np.c_[points, seen] * (seen > 0)[:, None]).astype(int).ravel().tolist()
+        return row | {"keypoints": labelled, "num_keypoints": int(np.count_nonzero(seen))}
+    if geometry == "segm":
+        from pycocotools import mask
+
+        outline = blob(row["bbox"], rng)
+        if "score" not in row and not row["iscrowd"]:
+            return row | {"segmentation": outline}
+        [rle] = mask.frPyObjects(outline, *FRAME[::-1].astype(int))
+        return row | {"segmentation": rle | {"counts": rle["counts"].decode()}}
+    return row
+
+
 def write(load: Workload, folder: Path, seed: int = 0) -> None:
     truth, found = simulate(load, seed)
     rng = np.random.default_rng(seed + 1)
@@ -115,7 +147,7 @@ def write(load: Workload, folder: Path, seed: int = 0) -> None:
     shuffled = rng.permutation(len(truth["bbox"]))
     annotations = list(rows_of({name: column[shuffled] for name, column in truth.items()}))
     for number, annotation in enumerate(annotations, start=1):
-        annotation["id"] = number
+        annotation |= with_shape(annotation, load.geometry, rng) | {"id": number}
         if load.polygons:
             x, y, w, h = annotation["bbox"]
             outline = rng.uniform((x, y), (x + w, y + h), (rng.integers(8, 44), 2))
@@ -133,6 +165,7 @@ def write(load: Workload, folder: Path, seed: int = 0) -> None:
     (folder / "gt.json").write_text(encode(dataset))
     with open(folder / "dt.partial", "w") as file:
         for number, row in enumerate(rows_of(found)):
+            row = with_shape(row, load.geometry, rng)
             if load.untidy:
                 items = [*row.items(), ("file_name", f"{row['image_id']}.jpg")]
                 row = dict(items[at] for at in rng.permutation(len(items)))

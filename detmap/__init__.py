@@ -68,7 +68,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("curves", "plots", "dask", "torch"):
+    if name in ("curves", "plots", "compat", "dask", "torch"):
         return import_module(f"detmap.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'detmap' has no attribute {name!r}")

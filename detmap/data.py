@@ -4,15 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
+from itertools import compress
 from typing import Any, TypeVar
 
 import numpy as np
 
+from detmap import grouping
 from detmap.geometry.boxes import BoxFormat
-from detmap.kernels.arrays import Array, Bools, Floats, Floats2D, Indices
+from detmap.geometry.shapes import Shapes
+from detmap.kernels.arrays import Array, Bools, Bytes, Floats, Floats2D, Indices
 
 Id = int | str
 Columns = TypeVar("Columns", bound="Boxes")
+
+# A detection's excuse: it is ignored if it matches nothing; in any case; or as past a limit.
+IF_UNMATCHED, ALWAYS, PAST_LIMIT = 1, 2, 3
+# An image's lists of classes: checked and absent, checked and present, and not all boxed.
+ABSENT, PRESENT, PARTIAL = "neg_category_ids", "pos_category_ids", "not_exhaustive_category_ids"
 
 
 def in_id_order(ids: Iterable[Id]) -> list[Id]:
@@ -31,6 +39,10 @@ class Images:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def keeping(self, wanted: Bools) -> Images:
+        flags = wanted.tolist()
+        return Images(list(compress(self.ids, flags)), list(compress(self.details, flags)))
+
     @property
     def file_names(self) -> list[str | None]:
         names = (image.get("file_name") for image in self.details)
@@ -41,6 +53,7 @@ class Images:
 class Classes:
     ids: list[Id]
     names: list[str]
+    frequency: dict[Id, str] = field(default_factory=dict)  # LVIS's r, c or f, by id
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -54,6 +67,7 @@ class Boxes:
     box_format: BoxFormat
     # Each row's place in its source, once rows have been left out or reordered.
     origin: Indices | None = field(default=None, kw_only=True)
+    shapes: Shapes | None = field(default=None, kw_only=True)  # scored in place of the boxes
 
     def __len__(self) -> int:
         return len(self.image)
@@ -78,6 +92,7 @@ class Boxes:
             if isinstance(column, np.ndarray)
         }
         kept["origin"] = self.records(rows)
+        kept["shapes"] = self.shapes and self.shapes.take(rows)
         return replace(self, **kept)
 
 
@@ -89,6 +104,8 @@ class Truths(Boxes):
     images: Images
     classes: Classes
     sized: bool = True  # False when the boxes are fractions of images whose sizes are unknown
+    marked: Bools | None = None  # by an `ignore` field
+    unlabelled: Bools | None = None  # objects with no keypoints to find
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,6 +113,23 @@ class Detections(Boxes):
     """Its images and classes are positions in those of the `Truths` it was joined to."""
 
     score: Floats
+    area: Floats | None = None  # for the area ranges, where that is not the box's
+    excuse: Bytes | None = None  # 0, or one of the excuses above
+
+    def beyond(self, limit: int, images: int) -> Bools:
+        """Which are not among their image's best `limit`."""
+        order, starts = grouping.group(self.image, images)
+        beyond, counts = np.zeros(len(self), bool), np.diff(starts)
+        if counts.max(initial=0) > limit:
+            ranked, _ = grouping.rank_groups(order, starts, self.score)
+            beyond[ranked] = np.arange(len(self)) - starts[:-1].repeat(counts) >= limit
+        return beyond
+
+    def with_limit_noted(self, limit: int | None, images: int) -> Detections:
+        """Call this before leaving classes out, since they still take their places in the limit."""
+        if limit is None:
+            return self
+        return replace(self, excuse=self.beyond(limit, images) * np.uint8(PAST_LIMIT))
 
     @classmethod
     def none(cls) -> Detections:

@@ -62,6 +62,8 @@ def misreading(written: Written, protocol: Protocol) -> str | None:
     agnostic, fixes = protocol.replace(class_agnostic=True), []
     # Boxes are judged without their classes, so that one fault cannot hide the other.
     for rules, candidates in (agnostic, box_fixes), (protocol, _class_fixes):
+        if candidates is box_fixes and truths.shapes:
+            continue
         current = trial(truths, detections, rules)
         if current.ap >= SUSPICIOUS_AP50 or (
             candidates is _class_fixes and protocol.class_agnostic

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from detmap.cuts import Confidence
-from detmap.errors import DetmapWarning
+from detmap.errors import DetmapWarning, InputError
 from detmap.io.load import Loaded, load
 from detmap.io.options import InputOptions
 from detmap.matches import Matches
 from detmap.matching import find_matches
 from detmap.parallel import using_threads
 from detmap.protocols import Protocol, get_protocol
+from detmap.protocols.standard import for_geometry
 from detmap.result import Result
 from detmap.scoring import score
 from detmap.suspicions import suspicions
@@ -26,6 +27,8 @@ def evaluate(
     dt: Any,
     *,
     protocol: str | Protocol = "coco",
+    geometry: str | None = None,
+    sigmas: Sequence[float] | None = None,
     iou: float | Sequence[float] | None = None,
     max_detections: int | Sequence[int] | None = None,
     class_agnostic: bool | None = None,
@@ -36,6 +39,7 @@ def evaluate(
 ) -> Result:
     """Score detections against ground truth. Each is a path, parsed JSON, or columns.
 
+    `geometry` is bbox, segm, keypoints (with `sigmas`, unless they are COCO's 17) or obb.
     `iou`, `max_detections` and `class_agnostic` replace the protocol's own rules. `confidence`
     fixes the operating point: a number, or a choice from `threshold` or its file.
     docs/usage.md lists the options that describe or narrow the input.
@@ -44,10 +48,10 @@ def evaluate(
     >>> round(evaluate([box], [box | {"score": 0.9}]).metrics["AP"], 6)
     1.0
     """
-    rules = choose_protocol(protocol, iou, max_detections, class_agnostic)
+    rules = choose_protocol(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
     given = None if confidence is None else Confidence.of(confidence)
     with using_threads(threads):
-        loaded = load(gt, dt, InputOptions(**input_options))
+        loaded = load(gt, dt, InputOptions(protocol=rules, **input_options))
         matches = at_iou = find_matches(loaded.truths, loaded.detections, rules)
         if given and given.iou is not None and rules._position(given.iou) is None:
             at_iou = find_matches(
@@ -80,15 +84,20 @@ def choose_protocol(
     iou: Any = None,
     max_detections: Any = None,
     class_agnostic: bool | None = None,
+    geometry: str | None = None,
+    sigmas: Any = None,
 ) -> Protocol:
+    chosen = get_protocol(protocol)
+    chosen = for_geometry(chosen, chosen.geometry if geometry is None else geometry)
+    if sigmas is not None and chosen.geometry != "keypoints":
+        raise InputError("sigmas are for keypoints. Pass --geometry keypoints, or leave them out.")
     rules = {
         "iou_thresholds": iou,
         "max_detections": max_detections,
         "class_agnostic": class_agnostic,
+        "sigmas": sigmas,
     }
-    return get_protocol(protocol).replace(
-        **{rule: value for rule, value in rules.items() if value is not None}
-    )
+    return chosen.replace(**{rule: value for rule, value in rules.items() if value is not None})
 
 
 def announce(messages: Sequence[str]) -> None:

@@ -27,11 +27,19 @@ from detmap.protocols import Protocol
 from detmap.result import Result
 from detmap.scoring import score
 from detmap.shards import Shard
-from detmap.streaming import Batch, KnownTruth, match_batches, side_fingerprints
+from detmap.streaming import Batch, KnownTruth, match_batches, read_batch
 
 # Matching many small batches at once is several times faster. This many boxes are about 3 MB.
 _PENDING_BOXES = 1 << 16
-_GT_OPTIONS = {"gt_format", "gt_box_format", "gt_normalized", "images", "split"}
+_GT_OPTIONS = {
+    "gt_format",
+    "gt_box_format",
+    "gt_normalized",
+    "images",
+    "split",
+    "image_labels",
+    "hierarchy",
+}
 
 
 class Evaluator:
@@ -49,6 +57,8 @@ class Evaluator:
         protocol: str | Protocol = "coco",
         *,
         box_format: BoxFormat = "xyxy",
+        geometry: str | None = None,
+        sigmas: Sequence[float] | None = None,
         gt: Any = None,
         names: Any = None,
         iou: float | Sequence[float] | None = None,
@@ -60,9 +70,11 @@ class Evaluator:
         check_choice(box_format, BOX_FORMATS, "box_format")
         if unknown := gt_options.keys() - (_GT_OPTIONS if gt is not None else set()):
             raise TypeError(f"Evaluator() got an unexpected keyword argument {min(unknown)!r}")
-        self._protocol = choose_protocol(protocol, iou, max_detections, class_agnostic)
+        self._protocol = choose_protocol(
+            protocol, iou, max_detections, class_agnostic, geometry, sigmas
+        )
         self._box_format, self._threads, self._known = box_format, threads, None
-        options = InputOptions(names=names, **gt_options)
+        options = InputOptions(names=names, protocol=self._protocol, **gt_options)
         self._names = {entry["id"]: str(entry["name"]) for entry in options.categories or []}
         with using_threads(threads):
             if gt is not None:
@@ -81,6 +93,7 @@ class Evaluator:
     def update(self, preds: Any, targets: Any = None) -> None:
         """Add a batch: per image, `boxes`, `scores` and `labels`, and the true `boxes` and `labels`.
 
+        For other geometries, give `masks` or `keypoints`, or rotated `boxes`.
         A target may add `image_id`, `iscrowd`, `area` and `difficult`. With `gt`, give only the
         predictions, each with its `image_id`. A batch that is refused changes nothing.
         """
@@ -101,13 +114,8 @@ class Evaluator:
         if not found:
             return
         ids, places = self._ids_of(found, truth)
-        side = batches.read_side(found, "preds", "detection", self._box_format)
-        if self._known:
-            batch = Batch(ids, side, None, self._known.prints[places], side_fingerprints(side))
-        else:
-            objects = batches.read_side(truth, "targets", "annotation", self._box_format)
-            batch = Batch(ids, side, objects, side_fingerprints(objects), side_fingerprints(side))
-
+        batch = read_batch(ids, found, truth, places, self._known, self._box_format, self._protocol)
+        side = batch.found
         identified = bool(ids)
         # Images with no id get their numbers when shards are merged.
         batch = self._without_repeats(batch) if identified else batch._replace(ids=[0] * len(found))
@@ -207,20 +215,7 @@ class Evaluator:
         new: dict[Id, tuple[int, int]] = {}
         fresh = self._note(batch.ids, batch.truth_prints, batch.detection_prints, new)
         self._seen |= new
-        if all(fresh):
-            return batch
-        kept, ids = (
-            np.array(fresh),
-            [image for image, keep in zip(batch.ids, fresh, strict=True) if keep],
-        )
-        truth = batch.truth.keeping(kept) if batch.truth else None
-        return Batch(
-            ids,
-            batch.found.keeping(kept),
-            truth,
-            batch.truth_prints[kept],
-            batch.detection_prints[kept],
-        )
+        return batch if all(fresh) else batch.keeping(np.array(fresh))
 
     def _absorb(self, others: list[Shard]) -> None:
         others = [shard for shard in others if len(shard.matches.images)]

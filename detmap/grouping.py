@@ -38,7 +38,7 @@ class Texts(NamedTuple):
         codes, firsts = _number(partial(keys.number_texts, *self), len(self.spans))
         starts, lengths = np.divmod(self.spans[firsts], 1 << 32)
         places = np.cumsum(lengths) - lengths
-        text = self.text[np.repeat(starts - places, lengths) + np.arange(lengths.sum())]
+        text = self.text[ranges(starts, lengths)]
         return codes, Texts(text, places << 32 | lengths)
 
     @classmethod
@@ -99,6 +99,12 @@ def take(values: Array, rows: Indices, out: Array | None = None) -> Array:
     )
     parallel.by_rows(lambda part: gather(source, rows[part], target[part]), len(rows))
     return taken
+
+
+def ranges(starts: Array, counts: Array) -> Ints:
+    """The places from each start on, so many of each, end to end."""
+    offsets = np.repeat(starts - (np.cumsum(counts) - counts), counts)
+    return np.asarray(offsets + np.arange(counts.sum()))
 
 
 def allocate(*columns: tuple[int | tuple[int, int], type]) -> list[Array]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -88,6 +89,20 @@ class Matches:
         label, areas = self.object_label.astype(np.intp), range(self.layout.areas)
         counts = [np.bincount(label, self.counted(area), len(self.classes)) for area in areas]
         return np.array(counts, np.int64)
+
+    def of_images(self, wanted: Bools) -> Matches:
+        """Only some of the images, as if the others had never been given."""
+        places = np.cumsum(wanted, dtype=np.int32) - np.int32(1)
+        found, objects = (
+            np.flatnonzero(wanted[image]) for image in (self.image, self.object_image)
+        )
+        columns: dict[str, Any] = {
+            name: column.take(objects if name.startswith("object_") else found, axis=-1)
+            for name in (field.name for field in fields(self))
+            if isinstance(column := getattr(self, name), np.ndarray)
+        }
+        columns |= {name: places[columns[name]] for name in ("image", "object_image")}
+        return replace(self, images=self.images.keeping(wanted), **columns)
 
     @cached_property
     def ranking(self) -> Ranking:

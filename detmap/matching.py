@@ -2,28 +2,62 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from detmap import grouping, parallel
-from detmap.data import Classes, Columns, Detections, Truths
+from detmap import excuses, grouping, parallel
+from detmap.data import ALWAYS, PAST_LIMIT, Classes, Columns, Detections, Truths
 from detmap.errors import InputError
 from detmap.geometry import boxes
+from detmap.geometry.pairs import Pairs
 from detmap.kernels import assignment
-from detmap.kernels.arrays import Bools, Floats, Floats2D, Words
+from detmap.kernels.arrays import Array, Bools, Floats, Floats2D, Indices, Indices2D, Ints, Words
 from detmap.kernels.boxes import AREA
 from detmap.kernels.sorting import sort_groups
 from detmap.matches import FlagLayout, Matches, operating_threshold
 from detmap.protocols import Protocol
+from detmap.protocols.rules import NO_LIMIT
 
 ANY_CLASS = Classes([-1], ["any class"])
 _EVERY_BIT = ~np.uint64(0)
+_BELOW_EVERY_BAR = -0.5
 
 
 def find_matches(truths: Truths, detections: Detections, protocol: Protocol) -> Matches:
+    return _Job(*prepared(truths, detections, protocol)).run()
+
+
+def find_every_partner(
+    truths: Truths, detections: Detections, protocol: Protocol
+) -> tuple[Matches, Array]:
+    """Also give the record of the object matched, or -1, by flag word, detection and bit."""
+    job = _Job(*prepared(truths, detections, protocol))
+    shape = job.layout.words, len(detections), job.layout.areas * job.layout.width
+    job.every_partner = np.full(shape, -1, np.int32)
+    return job.run(), job.every_partner
+
+
+def find_overlaps(
+    truths: Truths, detections: Detections, protocol: Protocol
+) -> tuple[Indices, Indices, Floats]:
+    """The records and the overlap of each scored pair that reaches the lowest threshold."""
+    job = _Job(*prepared(truths, detections, protocol))
+    job.overlaps = [(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))]
+    job.run()
+    found, objects, overlaps = map(np.concatenate, zip(*job.overlaps, strict=True))
+    return found, objects, overlaps
+
+
+def prepared(
+    truths: Truths, detections: Detections, protocol: Protocol
+) -> tuple[Truths, Detections, Protocol]:
+    """Apply the rules that come before matching."""
+    by_probiou = protocol.geometry == "obb" and protocol.rotated_overlap == "probiou"
     if not truths.sized:
-        if protocol.iou_arithmetic == "pixels":
+        if by_probiou or (protocol.iou_arithmetic == "pixels" and protocol.geometry == "bbox"):
             raise InputError(
                 f"{protocol.name} counts pixels, but the boxes are fractions of images whose sizes "
                 "are not known.\n"
@@ -32,14 +66,24 @@ def find_matches(truths: Truths, detections: Detections, protocol: Protocol) -> 
         protocol = protocol.replace(area_ranges=protocol.area_ranges[:1])
     if "dropped" in (protocol.crowds, protocol.difficult):
         truths = truths.take(~_treated(truths, protocol, "dropped"))
+    if protocol.empty_shapes == "dropped":
+        truths = truths.take(~excuses.is_empty(truths))
+    detections = replace(detections, excuse=excuses.excuses(truths, detections, protocol))
+    if by_probiou:
+        truths, detections = _as_gaussians(truths), _as_gaussians(detections)
     if protocol.class_agnostic:
         classes = len(truths.classes)
         truths = replace(_as_one_class(truths, classes), classes=ANY_CLASS)
         detections = _as_one_class(detections, classes)
-    job = _Job(truths, detections, protocol)
-    work = job.starts + job.group_starts[job.image_groups]
-    parallel.run(job.match_images, parallel.spans(work), "matching")
-    return job.matches
+    return truths, detections, protocol
+
+
+def _as_gaussians(side: Columns) -> Columns:
+    from detmap.geometry.rotated import Gaussians, Quads
+
+    return (
+        replace(side, shapes=Gaussians.of(side.shapes)) if isinstance(side.shapes, Quads) else side
+    )
 
 
 def _treated(truths: Truths, protocol: Protocol, *treatments: str) -> Bools:
@@ -73,9 +117,15 @@ class _Job:
         self.bars = _bars(protocol, self.layout)
         self.ranges = np.array([bounds for _, *bounds in protocol.area_ranges])
         self.absorbs = _treated(truths, protocol, "region", "ignored")
-        self.regions = truths.crowd & (protocol.crowds == "region")
+        self.regions = truths.crowd & (protocol.crowds in ("region", "group"))
+        self.every_partner: Array | None = None
+        self.overlaps: list[tuple[Indices, Indices, Floats]] | None = None
         uncounted = self._out_of_range(truths.area)
         uncounted[self.absorbs] = _EVERY_BIT
+        # Unlike a crowd, each of these can be matched only once.
+        for spared in truths.unlabelled, truths.marked if protocol.ignore_field else None:
+            if spared is not None:
+                uncounted[spared] = _EVERY_BIT
 
         # A group is one image's objects of one class.
         images = len(truths.images)
@@ -112,6 +162,11 @@ class _Job:
             object_label=truths.label,
             object_uncounted=uncounted,
         )
+
+    def run(self) -> Matches:
+        work = self.starts + self.group_starts[self.image_groups]
+        parallel.run(self.match_images, parallel.spans(work), "matching")
+        return self.matches
 
     def _out_of_range(self, areas: Floats) -> Words:
         flags = np.zeros(len(areas), np.uint64)
@@ -152,32 +207,75 @@ class _Job:
             groups,
         )
 
-        arithmetic = protocol.iou_arithmetic
-        found = boxes.measure(detections.boxes, rows, detections.box_format, arithmetic)
-        objects = boxes.measure(truths.boxes, members, truths.box_format, arithmetic)
-        unmatched = self._out_of_range(found[:, AREA].copy())
+        found = boxes.measure(
+            detections.boxes, rows, detections.box_format, protocol.iou_arithmetic
+        )
+        area = found[:, AREA].copy() if detections.area is None else detections.area[rows]
+        unmatched = self._out_of_range(area)
+        if detections.excuse is not None:
+            excuse = detections.excuse[rows]
+            unmatched[excuse > 0], groups[excuse >= ALWAYS] = _EVERY_BIT, -1
+            matches.rank[part][excuse == PAST_LIMIT] = NO_LIMIT
         unmatched[matches.rank[part] >= protocol._limit] = _EVERY_BIT
-        matches.hits[:, part], matches.ignored[:, part] = 0, unmatched
+        matches.hits[:, part], matches.ignored[:, part], matches.partner[part] = 0, unmatched, -1
 
-        matches.partner[part] = -1
+        pairs = self._pairs(found, rows, groups, members, group_starts)
+        if self.overlaps is None:
+            self._assign(pairs, part, members)
+        else:
+            for near, targets, overlaps in map(Pairs.listed, pairs):
+                kept = overlaps >= self.bars[0, 0]
+                records = (
+                    detections.records(rows[near[kept]]),
+                    truths.records(members[targets[kept]]),
+                )
+                self.overlaps.append((*records, overlaps[kept]))
+        rows[:] = detections.records(rows)
+
+    def _pairs(
+        self, found: Floats2D, rows: Indices, groups: Indices, members: Indices, starts: Ints
+    ) -> Iterator[Pairs]:
+        truths, shapes, arithmetic = (
+            self.truths,
+            self.detections.shapes,
+            self.protocol.iou_arithmetic,
+        )
+        regions, lowest = self.regions[members], self.bars[0, 0]
+        if shapes and truths.shapes:
+            return shapes.overlapping_pairs(
+                rows, groups, truths.shapes, members, regions, starts, lowest
+            )
+        objects = boxes.measure(truths.boxes, members, truths.box_format, arithmetic)
+        return boxes.overlapping_pairs(
+            found, groups, objects, regions, starts, arithmetic=arithmetic, lowest=lowest
+        )
+
+    def _assign(self, batches: Iterator[Pairs], part: slice, members: Indices) -> None:
+        protocol, matches, areas = self.protocol, self.matches, self.layout.areas
         taken = np.zeros((self.layout.words, len(members)), np.uint64)
-        rules = self.layout.areas, protocol.matcher == "greedy", protocol.ties == "later"
-        states = matches.object_uncounted[members], self.absorbs[members], truths.records(members)
-        traced = self.layout.bit(operating_threshold(protocol))
-        for pairs in boxes.overlapping_pairs(
-            found,
-            groups,
-            objects,
-            self.regions[members],
-            group_starts,
-            arithmetic=arithmetic,
-            lowest=self.bars[0, 0],
-        ):
+        rules = areas, protocol.matcher == "greedy", protocol.ties == "later"
+        uncounted, records = matches.object_uncounted[members], self.truths.records(members)
+        states = uncounted, self.absorbs[members], records
+        groups = self.regions[members] if protocol.crowds == "group" else None
+        for pairs in batches:
+            single = pairs
+            if groups is not None:
+                _, targets, overlaps = pairs.listed()
+                single = pairs._replace(
+                    overlaps=np.where(groups[targets], _BELOW_EVERY_BAR, overlaps)
+                )
             for word, bars in enumerate(self.bars):
                 flags = taken[word], matches.hits[word, part], matches.ignored[word, part]
-                traced_bit = traced.first_bit if word == traced.word else -1
-                assignment.assign(
-                    *pairs, bars, *rules, *states, *flags, traced_bit, matches.partner[part]
-                )
+                outputs: tuple[Any, ...] = *flags, *self._traced(word, part)
+                assignment.assign(*single, bars, *rules, *states, *outputs)
+                if groups is not None:
+                    from detmap.kernels.groups import assign_to_groups
 
-        rows[:] = detections.records(rows)
+                    assign_to_groups(*pairs, bars, areas, groups, uncounted, records, *outputs)
+
+    def _traced(self, word: int, part: slice) -> tuple[int, Indices2D]:
+        """The first of a word's bits whose partners are noted, and a column for each."""
+        if self.every_partner is not None:
+            return 0, self.every_partner[word, part]
+        traced = self.layout.bit(operating_threshold(self.protocol))
+        return traced.first_bit, self.matches.partner[part, None][:, : int(word == traced.word)]

@@ -19,6 +19,7 @@ from detmap.targets import Targets
 from detmap.version import __version__
 
 FORMAT_VERSION = 1
+FREQUENCIES = {"r": "rare", "c": "common", "f": "frequent"}
 _CLASS_COLUMNS = ("id", "name", "objects", "AP", "AP50", "precision", "recall", "f1")
 
 
@@ -72,11 +73,13 @@ class Result(tables.Printed):
 
     def _blocks(self) -> list[tables.Block]:
         tallies, past = self._tallies, self._tallies.past_limit
+        per = "image" if tallies.protocol.max_per_image else "image and class"
+        geometry = "" if tallies.protocol.geometry == "bbox" else f", {tallies.protocol.geometry}"
         sizes = [
             counted(tallies.images, "image"),
             counted(int(tallies.objects[0].sum()), "countable object"),
             counted(tallies.detections, "detection"),
-            *([f"{past:,} of them past the limit per image and class"] if past else []),
+            *([f"{past:,} of them past the limit per {per}"] if past else []),
         ]
         summary = [
             [name, *self._scope(name), tables.decimal(value, 6)]
@@ -87,11 +90,12 @@ class Result(tables.Printed):
             for row in self.per_class
             if row.AP is not None
         ]
+        overlap = "OKS" if tallies.protocol.geometry == "keypoints" else "IoU"
         empty = len(self.per_class) - len(classes)
         return [
-            f"Protocol {self.protocol}: {', '.join(sizes)}",
+            f"Protocol {self.protocol}{geometry}: {', '.join(sizes)}",
             *(f"Differs from the standard: {deviation}" for deviation in self.deviations),
-            tables.Table(["Metric", "IoU", "Area", "Limit", "Value"], summary, text_columns=3),
+            tables.Table(["Metric", overlap, "Area", "Limit", "Value"], summary, text_columns=3),
             tables.Table(["Class", "Objects", "AP", "AP50", "Precision", "Recall", "F1"], classes),
             *([f"Classes with no objects, not listed or averaged: {empty:,}"] if empty else []),
             *_point_blocks(self.operating_point),
@@ -103,10 +107,14 @@ class Result(tables.Printed):
         thresholds, suffix = protocol.iou_thresholds, metric[2:]
         iou = f"{thresholds[0]:.2f}" + (f":{thresholds[-1]:.2f}" if len(thresholds) > 1 else "")
         area = protocol.area_ranges[0][0]
-        limit = str(protocol.max_detections[-1]) if protocol.max_detections else "none"
-        if not suffix.isdigit():
+        limit = str((protocol.max_detections or [protocol.max_per_image or "none"])[-1])
+        if suffix in FREQUENCIES:
+            return [iou, f"{area}, {FREQUENCIES[suffix]} classes", limit]
+        if not suffix.removeprefix("@").isdigit():
             return [iou, protocol._area_suffixes().get(suffix, area), limit]
-        return [f"0.{suffix}", area, limit] if metric.startswith("AP") else [iou, area, suffix]
+        if metric.startswith("AP") or (protocol._as_for_keypoints and suffix.isdigit()):
+            return [f"0.{suffix}", area, limit]
+        return [iou, area, suffix.removeprefix("@")]
 
     def __repr__(self) -> str:
         return f"<Result {self.protocol}: AP {tables.decimal(self.metrics['AP'], 4)}>"

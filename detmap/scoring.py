@@ -14,8 +14,10 @@ from detmap.matches import Matches
 from detmap.protocols import Protocol
 from detmap.protocols.standard import deviations
 from detmap.ranking import Envelopes
-from detmap.result import Result
+from detmap.result import FREQUENCIES, Result
 from detmap.tallies import Choices, Cut, Tallies
+
+_NAMED_IOUS = {"50": 0.5, "75": 0.75}
 
 
 class ClassRates(NamedTuple):
@@ -82,10 +84,14 @@ def _averaged(scored: Matches | Tallies, area: int) -> Bools:
 
 
 def mean_ap(
-    scored: Matches | Tallies, curves: Envelopes, area: int = 0, threshold: int | None = None
+    scored: Matches | Tallies,
+    curves: Envelopes,
+    area: int = 0,
+    threshold: int | None = None,
+    among: Bools | bool = True,
 ) -> float | None:
     """Average in the reference's own order, since a pairwise sum's last bits depend on it."""
-    classes = _averaged(scored, area)
+    classes = _averaged(scored, area) & among
     chosen = slice(None) if threshold is None else slice(threshold, threshold + 1)
     if scored.protocol.interpolation == "coco":
         return _mean(np.moveaxis(curves.samples[classes, chosen], 0, -1))
@@ -99,20 +105,39 @@ def _mean(values: Array) -> float | None:
 def _metrics(tallies: Tallies) -> dict[str, float | None]:
     protocol, by_area = tallies.protocol, tallies.by_area
     metrics = {"AP": mean_ap(tallies, by_area[0])}
-    for name, iou in ("AP50", 0.5), ("AP75", 0.75):
+    for name, iou in _NAMED_IOUS.items():
         at = protocol._position(iou)
         if at is not None or protocol.summary != "voc":
-            metrics[name] = None if at is None else mean_ap(tallies, by_area[0], 0, at)
+            metrics[f"AP{name}"] = None if at is None else mean_ap(tallies, by_area[0], 0, at)
     suffixes = list(enumerate(protocol._area_suffixes(), start=1))
     for area, suffix in suffixes:
         metrics[f"AP{suffix}"] = mean_ap(tallies, by_area[area], area)
-    if protocol.summary == "coco":
-        recalls = [*tallies.recalls, by_area[0].recall]
-        for limit, recall in zip(protocol.max_detections or [""], recalls, strict=True):
-            metrics[f"AR{limit}"] = _mean(recall[_averaged(tallies, 0)].T)
+    if protocol.summary == "lvis":
+        frequency = np.array(
+            [tallies.classes.frequency.get(key, "") for key in tallies.classes.ids], str
+        )
+        metrics |= {
+            f"AP{kind}": mean_ap(tallies, by_area[0], among=frequency == kind)
+            for kind in FREQUENCIES
+        }
+    if protocol.summary in ("coco", "lvis"):
+        recalls = [
+            recall[_averaged(tallies, 0)].T for recall in (*tallies.recalls, by_area[0].recall)
+        ]
+        metrics |= dict(zip(_recall_names(protocol), map(_mean, recalls), strict=True))
+        for name, iou in _NAMED_IOUS.items() if protocol._as_for_keypoints else ():
+            at = protocol._position(iou)
+            metrics[f"AR{name}"] = None if at is None else _mean(recalls[-1][at])
         for area, suffix in suffixes:
             metrics[f"AR{suffix}"] = _mean(by_area[area].recall[_averaged(tallies, area)].T)
     return metrics
+
+
+def _recall_names(protocol: Protocol) -> list[str]:
+    """One per limit. For keypoints, AR50 is taken: it means IoU 0.5."""
+    if protocol._as_for_keypoints:
+        return [*(f"AR@{limit}" for limit in protocol.max_detections[:-1]), "AR"]
+    return [f"AR{limit}" for limit in protocol.max_detections or [protocol.max_per_image or ""]]
 
 
 def _stats(
@@ -124,10 +149,14 @@ def _stats(
     elif protocol.summary == "ultralytics":
         values = [point.precision, point.recall, metrics["AP50"], metrics["AP"]]
     else:
+        *smaller, largest = _recall_names(protocol)
         # COCO's list has three places for limits. The largest always takes the last.
-        *smaller, largest = protocol.max_detections or [""]
-        recalls = [f"AR{limit}" for limit in (*[None, None, *smaller[:2]][-2:], largest)]
-        names = "AP", "AP50", "AP75", "APs", "APm", "APl", *recalls, "ARs", "ARm", "ARl"
+        middle = [*["", "", *smaller[:2]][-2:], largest]
+        if protocol.summary == "lvis":
+            middle = [*(f"AP{kind}" for kind in FREQUENCIES), largest]
+        names = ["AP", "AP50", "AP75", "APs", "APm", "APl", *middle, "ARs", "ARm", "ARl"]
+        if protocol._as_for_keypoints:
+            names = [kind + part for kind in ("AP", "AR") for part in ("", "50", "75", "m", "l")]
         values = [metrics.get(name) for name in names]
     return [-1.0 if value is None else value for value in values]
 

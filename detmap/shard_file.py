@@ -18,10 +18,11 @@ from detmap.io.sources import reading
 from detmap.kernels.arrays import Array
 from detmap.matches import FlagLayout, Matches, flag
 from detmap.protocols import Protocol
+from detmap.protocols.standard import ULTRALYTICS
 from detmap.shards import Shard
 from detmap.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 lacks the frequencies and the later rules, whose defaults it meant
 _PER_IMAGE = {"truth_prints": "<u8", "detection_prints": "<u8", "fed": "?"}
 _PER_DETECTION = {
     "record": "<i4",
@@ -53,6 +54,7 @@ class _Header(_Version):
     identified: bool
     images: list[tuple[int | str, str | None]]
     classes: list[tuple[int | str, str]]
+    frequencies: list[tuple[int | str, str]] = []
     warnings: list[str]
     deviations: list[str]
 
@@ -73,6 +75,7 @@ def write(shard: Shard, file: IO[bytes]) -> None:
         "identified": shard.identified,
         "images": list(zip(matches.images.ids, matches.images.file_names, strict=True)),
         "classes": list(zip(matches.classes.ids, matches.classes.names, strict=True)),
+        "frequencies": list(matches.classes.frequency.items()),
         **vars(shard.remarks),
     }
     arrays = {
@@ -130,11 +133,17 @@ def _array(archive: zipfile.ZipFile, name: str, kind: str) -> Array:
 def _checked(header: _Header, arrays: dict[str, Array]) -> Shard:
     """The kernels index by these columns unchecked, so check them all here."""
     protocol = Protocol(name=header.protocol).replace(**header.settings)
+    if "rotated_overlap" not in header.settings and protocol.summary == "ultralytics":
+        protocol = protocol.replace(rotated_overlap=ULTRALYTICS.rotated_overlap)
     images = Images(
         [key for key, _ in header.images],
         [{} if name is None else {"file_name": name} for _, name in header.images],
     )
-    classes = Classes([key for key, _ in header.classes], [name for _, name in header.classes])
+    classes = Classes(
+        [key for key, _ in header.classes],
+        [name for _, name in header.classes],
+        dict(header.frequencies),
+    )
     layout, rows, objects = (
         FlagLayout.of(protocol),
         arrays["score"].size,

@@ -177,7 +177,8 @@ def _all_classes(lists: list[Classes]) -> Classes:
                 "Number classes alike."
             )
     ids = in_id_order(names)
-    return Classes(ids, [names[label] for label in ids])
+    frequency = {key: kind for classes in lists for key, kind in classes.frequency.items()}
+    return Classes(ids, [names[label] for label in ids], frequency)
 
 
 def _by_image(columns: dict[str, Array], images: int) -> dict[str, Array]:

@@ -2,20 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from copy import copy
 from dataclasses import replace
-from typing import NamedTuple
+from functools import cached_property
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from detmap import grouping, shards
-from detmap.data import Classes, Detections, Id, Images, Remarks, Truths, in_id_order
+from detmap import excuses, grouping, shards
+from detmap.data import (
+    ABSENT,
+    PARTIAL,
+    PRESENT,
+    Classes,
+    Detections,
+    Id,
+    Images,
+    Remarks,
+    Truths,
+    in_id_order,
+)
 from detmap.errors import InputError, show
 from detmap.geometry.boxes import BoxFormat
-from detmap.io.batches import Side
+from detmap.io import geometries
+from detmap.io.batches import Reading, Side, read_side
+from detmap.io.frames import frames_of
 from detmap.io.join_classes import find_classes
 from detmap.io.lookup import NOT_FOUND, Lookup, canonical
 from detmap.io.records import Keys
-from detmap.kernels.arrays import Array, Ints, Words
+from detmap.io.values import plain
+from detmap.kernels.arrays import Array, Bools, Floats2D, Ints, Words
 from detmap.matches import Matches
 from detmap.matching import find_matches
 from detmap.protocols import Protocol
@@ -28,6 +46,19 @@ class Batch(NamedTuple):
     truth: Side | None  # None when the ground truth is a file
     truth_prints: Words
     detection_prints: Words
+    details: list[dict[str, Any]]  # per image, the lists of classes that its target gave
+    warnings: list[str]
+
+    def keeping(self, images: Bools) -> Batch:
+        return Batch(
+            list(compress(self.ids, images)),
+            self.found.keeping(images),
+            self.truth and self.truth.keeping(images),
+            self.truth_prints[images],
+            self.detection_prints[images],
+            list(compress(self.details, images)),
+            self.warnings,
+        )
 
 
 class KnownTruth:
@@ -55,13 +86,14 @@ class KnownTruth:
             )
         return place
 
+    @cached_property
+    def frames(self) -> Floats2D:
+        return geometries.known_frames(self.truths)
+
     def of_images(self, ids: list[Id]) -> Truths:
         places = np.array(self._by_id.each(ids), np.intp)
         counts = self.starts[places + 1] - self.starts[places]
-        rows = self.order[
-            np.repeat(self.starts[places] - (np.cumsum(counts) - counts), counts)
-            + np.arange(counts.sum())
-        ]
+        rows = self.order[grouping.ranges(self.starts[places], counts)]
         images = Images(ids, [self.truths.images.details[place] for place in places.tolist()])
         return replace(
             self.truths.take(rows),
@@ -70,13 +102,40 @@ class KnownTruth:
         )
 
 
-def side_fingerprints(side: Side) -> Words:
+def read_batch(
+    ids: list[Id],
+    preds: list[Mapping[str, Any]],
+    targets: list[Mapping[str, Any]],
+    places: list[int],
+    known: KnownTruth | None,
+    box_format: BoxFormat,
+    protocol: Protocol,
+) -> Batch:
+    """With `known` ground truth, `places` finds the images in it and `targets` is not read."""
+    frames = np.empty((0, 2))
+    details: list[dict[str, Any]] = [{}] * len(preds)
+    if protocol.geometry != "bbox":
+        frames = known.frames[places] if known else frames_of(Images([], list(map(dict, targets))))
+    if protocol.labels == "federated" or any(ABSENT in target for target in targets[:1]):
+        fields = ABSENT, PRESENT, PARTIAL
+        details = [{f: copy(plain(own[f])) for f in fields if f in own} for own in targets]
+    reading = Reading(box_format, protocol, frames, [])
+    if known:
+        truth, truth_prints = None, known.prints[places]
+    else:
+        truth = read_side(targets, "targets", "annotation", reading)
+        truth_prints = _fingerprints(truth)
+    found = read_side(preds, "preds", "detection", reading)
+    return Batch(ids, found, truth, truth_prints, _fingerprints(found), details, reading.warnings)
+
+
+def _fingerprints(side: Side) -> Words:
     labels: Ints = side.labels
     if labels.dtype == object:
         keys = Keys.of(labels)
         labels = shards.label_hashes(list(map(canonical, keys.values)))[keys.codes]
     values = side.numbers["score" if "score" in side.numbers else "area"]
-    if "area" in side.numbers:
+    if "iscrowd" in side.numbers:
         labels = shards.marked(labels, side.numbers["iscrowd"] == 1, side.numbers["difficult"] == 1)
     return shards.fingerprints(len(side.counts), side.image, labels, side.boxes, values)
 
@@ -94,15 +153,26 @@ def match_batches(
         Side.joined([batch.found for batch in batches]),
     )
     labels, remarks = Keys.of(found.labels), Remarks()
+    remarks.warnings += [warning for batch in batches for warning in batch.warnings]
+    box_format = "xywh" if found.shapes else box_format
     if known:
         truths = known.of_images(ids)
     else:
         truths = _truths(
-            Side.joined([batch.truth for batch in batches if batch.truth]), ids, labels, box_format
+            Side.joined([batch.truth for batch in batches if batch.truth]),
+            Images(ids, [own for batch in batches for own in batch.details]),
+            labels,
+            box_format,
         )
     places = find_classes(labels.values, truths.classes)
     detections = Detections(
-        found.image, labels.spread(places), found.boxes, box_format, found.numbers["score"]
+        found.image,
+        labels.spread(places),
+        found.boxes,
+        box_format,
+        found.numbers["score"],
+        found.numbers.get("area"),
+        shapes=found.shapes,
     )
     for label in (
         label for label, place in zip(labels.values, places, strict=True) if place == NOT_FOUND
@@ -111,7 +181,11 @@ def match_batches(
             f"the ground truth has no class {show(label)}, so its detections play no part in the "
             "score. If the model numbers its classes differently, map them before update()."
         )
-    matches = find_matches(truths, detections.take(detections.label != NOT_FOUND), protocol)
+    if NOT_FOUND in places:
+        detections = detections.with_limit_noted(protocol.max_per_image, len(ids))
+        detections = detections.take(detections.label != NOT_FOUND)
+    remarks.warnings += excuses.warnings(truths, detections, protocol)
+    matches = find_matches(truths, detections, protocol)
     matches = _counted_within_images(
         matches, found.counts, None if known else np.bincount(truths.image, minlength=len(ids))
     )
@@ -122,14 +196,23 @@ def match_batches(
     )
 
 
-def _truths(truth: Side, ids: list[Id], detected: Keys, box_format: BoxFormat) -> Truths:
+def _truths(truth: Side, images: Images, detected: Keys, box_format: BoxFormat) -> Truths:
     labels = Keys.of(truth.labels)
     class_ids = in_id_order({canonical(label) for label in labels.values + detected.values})
     classes = Classes(class_ids, list(map(str, class_ids)))
     marks = truth.numbers["area"], truth.numbers["iscrowd"] == 1, truth.numbers["difficult"] == 1
     label = labels.spread(find_classes(labels.values, classes))
+    unlabelled = truth.numbers["unlabelled"] == 1 if "unlabelled" in truth.numbers else None
     return Truths(
-        truth.image, label, truth.boxes, box_format, *marks, Images(ids, [{}] * len(ids)), classes
+        truth.image,
+        label,
+        truth.boxes,
+        box_format,
+        *marks,
+        images,
+        classes,
+        unlabelled=unlabelled,
+        shapes=truth.shapes,
     )
 
 

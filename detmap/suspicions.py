@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from detmap import excuses
 from detmap.data import Images, Truths
 from detmap.errors import counted
 from detmap.io.frames import frames_of
@@ -23,6 +24,7 @@ def suspicions(loaded: Loaded, matches: Matches, ap50: float | None) -> Iterator
     """`ap50` is the AP at the operating threshold, or None if there are no objects."""
     written, protocol = loaded.written, matches.protocol
     yield from _of_ground_truth(loaded.truths, matches)
+    yield from excuses.warnings(loaded.truths, loaded.detections, protocol)
     if ap50 is None or not len(written.detections):
         return
     has_objects, is_detected = matches.objects[0] > 0, np.diff(matches.ranking.starts) > 0
@@ -76,7 +78,7 @@ def _of_ground_truth(truths: Truths, matches: Matches) -> Iterator[str]:
     protocol = matches.protocol
     if not len(truths):
         return
-    if not truths.sized and protocol.summary == "coco":
+    if not truths.sized and protocol.summary in ("coco", "lvis"):
         yield (
             "the boxes are fractions of images whose sizes are not known, so AP by object size is "
             "left undefined. Pass --images with the folder of the images."
@@ -99,12 +101,14 @@ def _of_ground_truth(truths: Truths, matches: Matches) -> Iterator[str]:
     frames = frames_of(
         Images([], [truths.images.details[image] for image in truths.image[rows].tolist()])
     )
+    if protocol.geometry in ("segm", "keypoints"):
+        return
     if boxes.max() <= 1 and len(rows) >= 3 and (boxes != boxes.round()).any():
         yield (
             "the ground truth's boxes all lie within one pixel, so they seem to be fractions of "
             "the image. Pass --gt-normalized, and --normalized if the detections are too."
         )
-    elif truths.box_format == "xywh":
+    elif truths.box_format == "xywh" and not truths.shapes:
         start, end = boxes[:, :2], boxes[:, 2:]
         outside = (start + end > 1.05 * frames).any(axis=1)
         if (

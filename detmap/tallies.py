@@ -5,6 +5,7 @@ A class with no detections tallies to zeros, so tallies over different classes s
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -70,7 +71,7 @@ class Tallies:
             len(matches.score),
             int(np.count_nonzero(matches.rank >= protocol._limit)),
             envelopes(matches, recalls=recalls),
-            _recall_within(matches, protocol.max_detections[:-1]),
+            recall_within(matches, protocol.max_detections[:-1]),
             choices_at(cut) if cut else _choices_along(matches, grid),
         )
 
@@ -89,18 +90,24 @@ class Tallies:
 
 
 def envelopes(
-    matches: Matches, *, areas: int | None = None, recalls: Floats | None = None
+    matches: Matches,
+    *,
+    areas: int | None = None,
+    recalls: Floats | None = None,
+    limit: int | None = None,
 ) -> list[Envelopes]:
-    """The sampled curves of each area range, or of the first few, at the largest limit."""
+    """The sampled curves of each area range, or of the first few, by default at the largest limit."""
+    ranking = matches.ranking
+    if limit is not None and limit < matches.protocol._limit:
+        past = (grouping.take(matches.rank, ranking.rows) >= limit) * ~np.uint64(0)
+        ranking = replace(ranking, hits=ranking.hits & ~past, ignored=ranking.ignored | past)
     interpolation = matches.protocol.interpolation
     runs = [matches.layout.runs(area) for area in range(areas or matches.layout.areas)]
     epsilon = float(np.spacing(1)) if interpolation == "coco" else 0.0
-    return matches.ranking.envelopes(
-        runs, matches.objects, interpolation, recalls=recalls, epsilon=epsilon
-    )
+    return ranking.envelopes(runs, matches.objects, interpolation, recalls=recalls, epsilon=epsilon)
 
 
-def _recall_within(matches: Matches, limits: tuple[int, ...]) -> Floats3D:
+def recall_within(matches: Matches, limits: tuple[int, ...]) -> Floats3D:
     """Recall by limit, class and threshold, from each image's best few detections of a class."""
 
     def count(run: Run, part: slice) -> Array:
@@ -157,12 +164,30 @@ def choices_at(cut: Cut) -> Choices:
 
 def coco_arrays(matches: Matches, recalls: Floats | None = None) -> tuple[Array, Array]:
     """pycocotools' `eval["precision"]` and `eval["recall"]`, which cover every limit."""
-    by_limit = []
-    for limit in matches.protocol.max_detections:
-        past = np.where(matches.rank >= limit, ~np.uint64(0), np.uint64(0))
-        within = replace(matches, hits=matches.hits & ~past, ignored=matches.ignored | past)
-        by_limit.append(envelopes(within, recalls=recalls))
+    limits = matches.protocol.max_detections
+    by_limit = [envelopes(matches, recalls=recalls, limit=limit) for limit in limits]
     precision = np.array([[area.samples for area in by_area] for by_area in by_limit])
     recall = np.array([[area.recall for area in by_area] for by_area in by_limit])
     precision[:, matches.objects == 0] = recall[:, matches.objects == 0] = -1
     return precision.transpose(3, 4, 2, 1, 0), recall.transpose(3, 2, 1, 0)
+
+
+def coco_scores(matches: Matches, recalls: Floats, limits: Sequence[int]) -> Array:
+    """pycocotools' `eval["scores"]`: the score at which each recall is first reached."""
+    ranking, layout = matches.ranking, matches.layout
+    shape = len(matches.classes), layout.areas, len(limits), layout.thresholds, len(recalls)
+    scores = np.full(shape, -1.0)
+    notable = np.flatnonzero(ranking.hits.any(axis=0))
+    starts, rank = np.searchsorted(notable, ranking.starts), matches.rank[ranking.rows[notable]]
+    for area, label in np.argwhere(matches.objects).tolist():
+        (first, end), part = ranking.starts[label : label + 2], slice(*starts[label : label + 2])
+        rows, objects = notable[part], matches.objects[area, label]
+        needed = np.searchsorted(np.arange(objects + 1) / objects, recalls)
+        best = ranking.score[first] if first < end else 0.0  # recall 0 needs no hit
+        hits, levels = ranking.hits[:, rows], ranking.score[rows]
+        for threshold in range(layout.thresholds):
+            hit = flag(hits, layout.bit(threshold, area))
+            for place, limit in enumerate(limits):
+                reached = np.concatenate([[best], levels[hit & (rank[part] < limit)], [0.0]])
+                scores[label, area, place, threshold] = reached.take(needed, mode="clip")
+    return scores.transpose(3, 4, 0, 1, 2)

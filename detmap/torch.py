@@ -14,8 +14,6 @@ from detmap.data import Remarks
 from detmap.errors import InputError, import_extra, show
 from detmap.evaluator import Evaluator
 from detmap.geometry.boxes import BoxFormat
-from detmap.kernels.arrays import Array, Floats
-from detmap.matches import Matches, flag
 from detmap.scoring import summarise
 
 if TYPE_CHECKING:
@@ -57,7 +55,7 @@ def gather(evaluator: Evaluator, group: Any = None) -> Evaluator:
 
 
 class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
-    """Takes the arguments of torchmetrics' class and returns its keys, for boxes.
+    """Takes the arguments of torchmetrics' class and returns its keys, for boxes or masks.
 
     docs/training.md lists the differences.
     """
@@ -81,9 +79,10 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if iou_type not in ("bbox", ("bbox",), ["bbox"]):
+        kinds = [iou_type] if isinstance(iou_type, str) else list(iou_type)
+        if kinds not in (["bbox"], ["segm"]):
             raise InputError(
-                f"iou_type is {show(iou_type)}, but detmap scores only boxes. Give 'bbox'."
+                f"iou_type is {show(iou_type)}. Give 'bbox' or 'segm'; for both, make two metrics."
             )
         check_choice(average, ("macro", "micro"), "average")
         self.max_detection_thresholds = sorted(set(max_detection_thresholds or [1, 10, 100]))
@@ -99,6 +98,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
         self.class_metrics, self.extended_summary = class_metrics, extended_summary
         rules: dict[str, Any] = {
             "box_format": box_format,
+            "geometry": kinds[0],
             "iou": iou_thresholds,
             "max_detections": self.max_detection_thresholds,
         }
@@ -163,7 +163,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
         if self.extended_summary:
             arrays = (
                 *tallies.coco_arrays(matches[-1], self._recalls),
-                _scores_at(copy.copy(matches[-1]), self._recalls),
+                tallies.coco_scores(copy.copy(matches[-1]), self._recalls, limits),
             )
             tensors |= {
                 key: torch.tensor(array)
@@ -183,23 +183,3 @@ def _feed(evaluators: list[Evaluator], preds: Any, targets: Any) -> None:
 
     for evaluator in evaluators:
         evaluator.update(preds, list(map(usable, targets)))
-
-
-def _scores_at(matches: Matches, recalls: Floats) -> Array:
-    """pycocotools' `eval["scores"]`: the score at which each recall is first reached."""
-    ranking, layout, limits = matches.ranking, matches.layout, matches.protocol.max_detections
-    scores = np.full(
-        (layout.thresholds, len(recalls), len(matches.classes), layout.areas, len(limits)), -1.0
-    )
-    for area, label in np.argwhere(matches.objects).tolist():
-        rows = slice(*ranking.starts[label : label + 2])
-        for place, limit in enumerate(limits):
-            kept = matches.rank[ranking.rows[rows]] < limit
-            hits, levels = ranking.hits[:, rows][:, kept], np.append(ranking.score[rows][kept], 0)
-            for threshold in range(layout.thresholds):
-                reached = (
-                    np.cumsum(flag(hits, layout.bit(threshold, area)))
-                    / matches.objects[area, label]
-                )
-                scores[threshold, :, label, area, place] = levels[np.searchsorted(reached, recalls)]
-    return scores

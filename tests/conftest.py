@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from detmap.cli import cli
 
@@ -18,6 +18,10 @@ settings.register_profile(
     max_examples=int(os.environ.get("DETMAP_TEST_EXAMPLES", 15 if INTERPRETED else 120)),
     derandomize=True,
     database=None,
+    # Shrinking a scene takes minutes, so it is done only in a longer run.
+    phases=list(Phase)
+    if "DETMAP_TEST_EXAMPLES" in os.environ
+    else [Phase.explicit, Phase.generate],
     deadline=None,
     suppress_health_check=list(HealthCheck),
 )

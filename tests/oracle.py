@@ -19,12 +19,12 @@ def quietly(function, *args, **kwargs):
         return function(*args, **kwargs)
 
 
-def pycocotools(truth, results, **params):
+def pycocotools(truth, results, geometry="bbox", **params):
     with contextlib.redirect_stdout(io.StringIO()):
         dataset = COCO()
         dataset.dataset = copy.deepcopy(truth)
         dataset.createIndex()
-        evaluation = COCOeval(dataset, dataset.loadRes(copy.deepcopy(results)), "bbox")
+        evaluation = COCOeval(dataset, dataset.loadRes(copy.deepcopy(results)), geometry)
         vars(evaluation.params).update(params)
         evaluation.evaluate()
         evaluation.accumulate()

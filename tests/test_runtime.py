@@ -109,7 +109,16 @@ def test_progress_shows_only_on_a_long_run(monkeypatch, capsys):
 def test_kernels_in_the_checking_modes(mode):
     files = [
         f"tests/test_{name}.py"
-        for name in ("kernels", "json_scan", "text_scan", "coco_parity", "ap")
+        for name in (
+            "kernels",
+            "json_scan",
+            "text_scan",
+            "coco_parity",
+            "masks",
+            "geometries",
+            "federated",
+            "ap",
+        )
     ]
     command = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *files]
     done = subprocess.run(

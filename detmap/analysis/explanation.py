@@ -9,7 +9,7 @@ import numpy as np
 
 from detmap import scoring, tables, tallies
 from detmap.errors import InputError
-from detmap.evaluation import announce, checked_result
+from detmap.evaluation import announce, checked_result, choose_protocol
 from detmap.figures import Figures
 from detmap.io.load import load
 from detmap.io.options import InputOptions
@@ -17,7 +17,7 @@ from detmap.kernels.arrays import Floats
 from detmap.matches import Matches
 from detmap.matching import find_matches
 from detmap.parallel import using_threads
-from detmap.protocols import Protocol, get_protocol
+from detmap.protocols import Protocol
 from detmap.protocols.wording import describe
 from detmap.result import FORMAT_VERSION
 
@@ -25,14 +25,17 @@ from detmap.result import FORMAT_VERSION
 _STEPS = {
     "crowds": ["crowds"],
     "difficult": ["difficult"],
-    "limits": ["max_detections"],
+    "labels": ["labels", "ignore_field", "empty_shapes"],
+    "limits": ["max_detections", "max_per_image"],
     "areas": ["area_ranges"],
     "iou_arithmetic": ["iou_arithmetic"],
+    "rotated_overlap": ["rotated_overlap"],
     "matcher": ["matcher", "ties"],
     "iou_thresholds": ["iou_thresholds"],
     "interpolation": ["interpolation"],
     "classes_averaged": ["classes_averaged", "class_agnostic"],
 }
+_LISTED_IF_CHANGED = "labels", "rotated_overlap"
 _CLASSES_SHOWN = 3
 NOTE = (
     "The steps add up to the whole difference, but how it splits among them depends on their "
@@ -98,13 +101,24 @@ def explain(
     *,
     from_protocol: str | Protocol = "coco",
     to_protocol: str | Protocol = "ultralytics",
+    geometry: str | None = None,
+    sigmas: Any = None,
     threads: int | None = None,
     **input_options: Any,
 ) -> Explanation:
     """Walk from one protocol's AP to another's, changing a rule and scoring again each time."""
-    first, last = get_protocol(from_protocol), get_protocol(to_protocol)
+    first = choose_protocol(from_protocol, geometry=geometry, sigmas=sigmas)
+    last = choose_protocol(to_protocol, geometry=first.geometry, sigmas=first.sigmas)
+    if first.geometry != "obb":
+        last = last.replace(rotated_overlap=first.rotated_overlap)
+    # Read what either protocol needs.
+    reading = first.replace(
+        ignore_field=first.ignore_field or last.ignore_field,
+        labels="federated" if last.labels == "federated" else first.labels,
+        max_per_image=first.max_per_image or last.max_per_image,
+    )
     with using_threads(threads):
-        loaded = load(gt, dt, InputOptions(**input_options))
+        loaded = load(gt, dt, InputOptions(protocol=reading, **input_options))
         truths, detections = loaded.truths, loaded.detections
         matches = find_matches(truths, detections, first)
         warnings = checked_result(loaded, matches).warnings
@@ -113,6 +127,8 @@ def explain(
         for rule, fields in _STEPS.items():
             before, ap_before, classes_before = matches.protocol, ap, by_class
             after = before.replace(**{field: getattr(last, field) for field in fields})
+            if after == before and rule in _LISTED_IF_CHANGED:
+                continue
             if after != before:
                 only_scoring = rule == "interpolation"
                 matches = (

@@ -26,7 +26,18 @@ TOLERANCE = 1e-12
 def compare(gt: str, dt: str, protocol: Protocol, threads: int | None) -> dict[str, Any]:
     """Return the document that `detmap compare --json` prints."""
     reference = import_extra("pycocotools.cocoeval", "compare")
-    if len(protocol.max_detections) != 3:
+    if reference.COCOeval.__module__.startswith("detmap"):
+        raise InputError(
+            "pycocotools is detmap itself here. Compare in a process without install()."
+        )
+    if protocol.geometry == "obb":
+        raise InputError("pycocotools has no rotated boxes. Compare bbox, segm or keypoints.")
+    if protocol.geometry == "keypoints":
+        if protocol.max_detections != (20,):
+            raise InputError(
+                "pycocotools summarises keypoints only at its own limit, 20. Leave it so."
+            )
+    elif len(protocol.max_detections) != 3:
         raise InputError(
             "pycocotools summarises exactly three limits. Give --max-detections three."
         )
@@ -85,7 +96,9 @@ def compare(gt: str, dt: str, protocol: Protocol, threads: int | None) -> dict[s
 def _run(reference: Any, gt: str, dt: str, protocol: Protocol) -> Any:
     with contextlib.redirect_stdout(io.StringIO()):
         truth = import_extra("pycocotools.coco", "compare").COCO(gt)
-        evaluation = reference.COCOeval(truth, truth.loadRes(dt), "bbox")
+        evaluation = reference.COCOeval(truth, truth.loadRes(dt), protocol.geometry)
+        if protocol.sigmas:
+            evaluation.params.kpt_oks_sigmas = np.array(protocol.sigmas)
         evaluation.params.iouThrs = np.array(protocol.iou_thresholds)
         evaluation.params.maxDets = list(protocol.max_detections)
         evaluation.params.useCats = int(not protocol.class_agnostic)
@@ -97,7 +110,7 @@ def _run(reference: Any, gt: str, dt: str, protocol: Protocol) -> Any:
 
 def _faults(gt: str, dt: str, protocol: Protocol) -> Iterator[str]:
     """The faults listed in docs/pycocotools.md that these files would set off."""
-    if protocol.max_detections[-1] != 100:
+    if protocol.max_detections[-1] != 100 and protocol.geometry != "keypoints":
         yield (
             "it takes the headline AP at a limit of 100, or gives -1; detmap takes it at the "
             "largest limit"
@@ -119,6 +132,7 @@ def _faults(gt: str, dt: str, protocol: Protocol) -> Iterator[str]:
         yield "it needs the results as one list of objects"
     else:
         yield from _faults_in(truth, results)
+        yield from _faults_of_shapes(truth["annotations"], results, protocol)
 
 
 def _faults_in(truth: dict[str, Any], results: list[dict[str, Any]]) -> Iterator[str]:
@@ -141,7 +155,7 @@ def _faults_in(truth: dict[str, Any], results: list[dict[str, Any]]) -> Iterator
     if any(
         isinstance(value, str)
         for row in records
-        for value in (*row["bbox"], row.get("score"), row.get("area"))
+        for value in (*(row.get("bbox") or ()), row.get("score"), row.get("area"))
     ):
         yield "it cannot use quoted numbers"
     for key, section in ("image_id", "images"), ("category_id", "categories"):
@@ -150,3 +164,23 @@ def _faults_in(truth: dict[str, Any], results: list[dict[str, Any]]) -> Iterator
             yield "ids from 2**63 up go wrong in it"
         if any(row[key] not in declared for row in records):
             yield f"it drops or refuses any {key} that is not spelled as in the list of {section}"
+
+
+def _faults_of_shapes(
+    annotations: list[dict[str, Any]], results: list[dict[str, Any]], protocol: Protocol
+) -> Iterator[str]:
+    if protocol.geometry == "segm":
+        polygons = [
+            s for row in annotations + results if isinstance(s := row.get("segmentation"), list)
+        ]
+        if any(not (s and isinstance(s[0], list) and len(s[0]) > 4) for s in polygons):
+            yield "it crashes unless a mask's first polygon is a list of three points or more"
+        if results and not results[0].get("bbox"):
+            masks = [row.get("segmentation") for row in results]
+            if not all(isinstance(s, dict) and isinstance(s.get("counts"), str) for s in masks):
+                yield "in results with no bbox, it reads only compressed RLE"
+    if protocol.geometry == "keypoints":
+        if any("num_keypoints" not in row for row in annotations):
+            yield "it crashes on an annotation with no num_keypoints"
+        if protocol.class_agnostic:
+            yield "with useCats=0 it finds no keypoints to match"

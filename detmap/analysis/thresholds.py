@@ -155,6 +155,8 @@ def threshold(
     per_class: bool = False,
     iou: float = 0.5,
     protocol: str | Protocol = "coco",
+    geometry: str | None = None,
+    sigmas: Any = None,
     max_detections: Any = None,
     class_agnostic: bool | None = None,
     threads: int | None = None,
@@ -166,11 +168,11 @@ def threshold(
     hold for a bound on what new data will give. Check `.met`: a miss raises nothing.
     """
     goal = _Goal(Targets(min_precision, min_recall, max_fp_per_image), beta, assurance)
-    rules = choose_protocol(protocol, None, max_detections, class_agnostic)
+    rules = choose_protocol(protocol, None, max_detections, class_agnostic, geometry, sigmas)
     if np.ndim(iou):
         raise InputError(f"iou is {show(iou)}. A threshold is chosen at one IoU.")
     with using_threads(threads):
-        loaded = load(gt, dt, InputOptions(**input_options))
+        loaded = load(gt, dt, InputOptions(protocol=rules, **input_options))
         at_iou = rules.replace(iou_thresholds=iou, area_ranges=rules.area_ranges[:1])
         result = checked_result(loaded, find_matches(loaded.truths, loaded.detections, at_iou))
         _warn_of_high_cut(loaded.detections.score, result.warnings)

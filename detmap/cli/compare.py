@@ -13,6 +13,7 @@ from detmap.cli.base import CHECK_FAILED, Command, emit
 
 @click.command("compare", cls=Command)
 @options.files
+@options.geometry
 @options.rules
 @options.as_json
 @options.threads

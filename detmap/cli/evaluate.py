@@ -14,13 +14,6 @@ from detmap.cli.base import Command
 @options.files
 @options.protocol
 @options.rules
-@click.option(
-    "--geometry",
-    type=click.Choice(["bbox"]),
-    default="bbox",
-    expose_value=False,
-    help="What is scored.",
-)
 @results.options
 @options.inputs
 @options.threads

@@ -14,6 +14,7 @@ from detmap.cli.base import Command, emit
 @options.files
 @click.option("--from", "from_protocol", default="coco", metavar="PROTOCOL", show_default=True)
 @click.option("--to", "to_protocol", default="ultralytics", metavar="PROTOCOL", show_default=True)
+@options.geometry
 @options.as_json
 @options.inputs
 @options.threads

@@ -47,12 +47,20 @@ threads = click.option(
     metavar="N",
     help="Default: every core this process may use.",
 )
+geometry = together(
+    click.option(
+        "--geometry",
+        type=click.Choice(["bbox", "segm", "keypoints", "obb"], case_sensitive=False),
+        help="What is scored: boxes (default), masks, keypoints or rotated boxes.",
+    ),
+    many("--sigmas", float, "S", "For keypoints, one per point. Default: COCO's 17."),
+)
 protocol = together(
     click.option(
         "--protocol",
         default="coco",
         metavar="NAME",
-        help="coco (default), ultralytics, ultralytics@VERSION, voc or voc07.",
+        help="coco (default), ultralytics, ultralytics@VERSION, voc, voc07, lvis or openimages.",
     ),
     click.option(
         "--rule",
@@ -60,6 +68,7 @@ protocol = together(
         metavar="RULE=VALUE",
         help="Change one of the protocol's rules, as in crowds=dropped.",
     ),
+    geometry,
 )
 limits = together(
     many("--max-detections", int, "N", "Replace the protocol's limits per image and class."),
@@ -80,7 +89,9 @@ inputs = together(
     click.option("--normalized", is_flag=True, help="The detections are fractions of the image."),
     click.option("--gt-normalized", is_flag=True, help="The same, for the ground truth."),
     click.option(
-        "--dt-format", metavar="NAME", help="coco, yolo, voc, text or table. Default: by content."
+        "--dt-format",
+        metavar="NAME",
+        help="coco, yolo, voc, dota, text or table. Default: by content.",
     ),
     click.option("--gt-format", metavar="NAME", help="The same, or cvat or labelme."),
     click.option(
@@ -97,12 +108,14 @@ inputs = together(
     click.option(
         "--split", metavar="NAME", help="The split of a data set. Default for a data.yaml: val."
     ),
+    click.option("--image-labels", metavar="FILE", help="Open Images' verified labels per image."),
+    click.option("--hierarchy", metavar="FILE", help="Open Images' hierarchy of classes, as JSON."),
 )
 
 
 def with_rules(settings: dict[str, Any]) -> dict[str, Any]:
     """Fold each --rule into the protocol. A value is JSON, or else text."""
-    from detmap.protocols import get_protocol
+    from detmap.protocols.standard import for_geometry, get_protocol
 
     rules = {}
     for text in settings.pop("rule"):
@@ -111,4 +124,5 @@ def with_rules(settings: dict[str, Any]) -> dict[str, Any]:
             rules[rule.replace("-", "_")] = json.loads(value)
         except (ValueError, RecursionError):
             rules[rule.replace("-", "_")] = value
-    return settings | {"protocol": get_protocol(settings["protocol"]).replace(**rules)}
+    chosen = for_geometry(get_protocol(settings["protocol"]), settings.get("geometry") or "bbox")
+    return settings | {"protocol": chosen.replace(**rules)}

@@ -43,6 +43,8 @@ def evaluate(
     *,
     scheduler: str | distributed.Client | None = None,
     protocol: str | Protocol = "coco",
+    geometry: str | None = None,
+    sigmas: Any = None,
     iou: float | Sequence[float] | None = None,
     max_detections: int | Sequence[int] | None = None,
     class_agnostic: bool | None = None,
@@ -55,10 +57,18 @@ def evaluate(
     `scheduler` is an address or a Client. Without one, a local cluster of `threads` processes is
     started and closed. The result equals that of `detmap.evaluate`.
     """
-    rules, options = (
-        choose_protocol(protocol, iou, max_detections, class_agnostic),
-        InputOptions(**input_options),
-    )
+    rules = choose_protocol(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
+    options = InputOptions(protocol=rules, **input_options)
+    if (
+        rules.geometry != "bbox"
+        or rules.labels != "complete"
+        or rules.ignore_field
+        or rules.max_per_image
+    ):
+        raise InputError(
+            "a cluster scores only boxes, and not by the rules of lvis or openimages. Score in "
+            "one process, or in shards with --save-matches."
+        )
     given = None if confidence is None else Confidence.of(confidence)
     if refused := [name for name in _NEED_EVERY_DETECTION if getattr(options, name)] + [
         "a saved threshold"

@@ -9,14 +9,19 @@ import numpy as np
 
 from detmap.geometry.pairs import Pairs
 from detmap.kernels import boxes as kernels
-from detmap.kernels.arrays import Bools, Floats, Floats2D, Indices, Ints
+from detmap.kernels.arrays import Bools, Floats, Floats2D, Floats3D, Indices, Ints
 from detmap.kernels.sorting import sort_groups
 
 BoxFormat = Literal["xywh", "xyxy", "cxcywh"]
-Arithmetic = Literal["float64", "float32", "pixels"]
+Arithmetic = Literal["float64", "float32", "pixels", "corners"]
 
 BOX_FORMATS = {"xywh": kernels.XYWH, "xyxy": kernels.XYXY, "cxcywh": kernels.CXCYWH}
-_ARITHMETICS = {"float64": kernels.FLOAT64, "float32": kernels.FLOAT32, "pixels": kernels.PIXELS}
+_ARITHMETICS = {
+    "float64": kernels.FLOAT64,
+    "float32": kernels.FLOAT32,
+    "pixels": kernels.PIXELS,
+    "corners": kernels.CORNERS,
+}
 _PAIRS_PER_BATCH = 1 << 16
 
 
@@ -40,6 +45,17 @@ def as_xywh(boxes: Floats2D, box_format: BoxFormat) -> Floats2D:
         return boxes
     corner = boxes[:, :2] - boxes[:, 2:] / 2 if box_format == "cxcywh" else boxes[:, :2]
     return np.column_stack([corner, *sizes(boxes, box_format)])
+
+
+def around(points: Floats3D) -> Floats2D:
+    """The xywh box around each row's points."""
+    low = points.min(axis=1)
+    return np.hstack([low, points.max(axis=1) - low])
+
+
+def outlines(boxes: Floats2D) -> Floats2D:
+    """Each xywh box as a polygon."""
+    return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])[:, [0, 1, 0, 3, 2, 3, 2, 1]]
 
 
 def measure(

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
 from detmap.kernels.arrays import Floats, Indices
 
 
@@ -19,3 +21,9 @@ class Pairs(NamedTuple):
     ends: Indices
     targets: Indices
     overlaps: Floats
+
+    def listed(self) -> tuple[Indices, Indices, Floats]:
+        """Each pair's detection, with views of its target and its overlap."""
+        counts = np.diff(self.ends[self.first : self.end], prepend=0)
+        found = np.arange(self.first, self.end, dtype=np.int32).repeat(counts)
+        return found, self.targets[: len(found)], self.overlaps[: len(found)]

@@ -3,22 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from detmap.arrays import as_array, as_column, as_floats
 from detmap.data import Id
 from detmap.errors import InputError, show
-from detmap.geometry.boxes import BoxFormat, areas
-from detmap.io import checks, values
+from detmap.geometry.boxes import BoxFormat, areas, as_xywh
+from detmap.geometry.shapes import Geometry, Shapes
+from detmap.io import checks, geometries, values
 from detmap.io.columns import as_boxes
 from detmap.io.records import Keys, Records, Role
 from detmap.kernels.arrays import Array, Floats, Floats2D, Indices
+from detmap.protocols import Protocol
+
+if TYPE_CHECKING:
+    from detmap.io.outlines import Outlines
 
 _NUMBERS = {
     "detection": {"scores": "score"},
     "annotation": {name: name for name in ("area", "iscrowd", "difficult")},
+}
+_SHAPE_KEYS = {
+    "segm": ("masks", "segmentation"),
+    "keypoints": ("keypoints",),
+    "obb": ("xyxyxyxy", "boxes"),  # supervision has both, and its boxes are upright
 }
 
 
@@ -29,6 +39,7 @@ class Side(NamedTuple):
     boxes: Floats2D
     labels: Array  # int64, or objects if any is text
     numbers: dict[str, Floats]
+    shapes: Shapes | None = None  # with these, `boxes` are xywh
 
     @property
     def image(self) -> Indices:
@@ -41,6 +52,7 @@ class Side(NamedTuple):
             self.boxes[rows],
             self.labels[rows],
             {n: c[rows] for n, c in self.numbers.items()},
+            self.shapes and self.shapes.take(rows),
         )
 
     @classmethod
@@ -52,7 +64,10 @@ class Side(NamedTuple):
         counts, boxes, labels = (
             np.concatenate([side[field] for side in sides]) for field in range(3)
         )
-        return cls(counts, boxes, labels, numbers)
+        shapes = [side.shapes for side in sides if side.shapes]
+        return cls(
+            counts, boxes, labels, numbers, shapes[0].followed_by(shapes[1:]) if shapes else None
+        )
 
 
 def as_entries(given: Any, name: str, box_format: BoxFormat) -> list[Mapping[str, Any]]:
@@ -69,6 +84,7 @@ def as_entries(given: Any, name: str, box_format: BoxFormat) -> list[Mapping[str
                 f"{name}[{place}] is supervision's, so its boxes are xyxy.\nSet box_format to that."
             )
         fields = {"boxes": entry.xyxy, "labels": entry.class_id, "scores": entry.confidence}
+        fields["masks"] = getattr(entry, "mask", None)
         entries[place] = {**getattr(entry, "metadata", {}), **entry.data, **fields}
     return entries
 
@@ -86,11 +102,23 @@ def image_id(entry: Mapping[str, Any], name: str, place: int) -> Id | None:
     return key
 
 
-def read_side(
-    entries: list[Mapping[str, Any]], name: str, role: Role, box_format: BoxFormat
-) -> Side:
-    boxes = _column(entries, name, "boxes", None)
-    counts = [len(part) for part in boxes]
+class Reading(NamedTuple):
+    """How a batch is read."""
+
+    box_format: BoxFormat
+    protocol: Protocol
+    frames: Floats2D  # each image's width and height, for masks; filled in where it is NaN
+    warnings: list[str]
+
+
+def read_side(entries: list[Mapping[str, Any]], name: str, role: Role, reading: Reading) -> Side:
+    geometry, box_format = reading.protocol.geometry, reading.box_format
+    outlines = None
+    if geometry == "bbox":
+        parts = _column(entries, name, "boxes", None)
+    else:
+        outlines, parts = _outlines(entries, name, geometry, boxed=role == "annotation")
+    counts = [len(part) for part in parts]
     labels = _labels(_column(entries, name, "labels", counts), name)
     numbers = {}
     for key, field in _NUMBERS[role].items():
@@ -99,7 +127,7 @@ def read_side(
                 np.concatenate(_column(entries, name, key, counts)), f"{name}: {key}"
             )
     side = Side(
-        np.array(counts), as_floats(np.concatenate(boxes), f"{name}: boxes"), labels, numbers
+        np.array(counts), as_floats(np.concatenate(parts), f"{name}: boxes"), labels, numbers
     )
 
     def locate(row: int) -> str:
@@ -107,18 +135,62 @@ def read_side(
         return f"{name}[{image}], row {row - sum(counts[:image])}"
 
     unused = Keys(np.empty(0, np.int32), [])
-    records = Records(name, role, unused, unused, side.boxes, numbers)
-    checks.check_boxes(records, box_format)
+    records = Records(
+        name, role, unused, unused, side.boxes, numbers, outlines=outlines, locator=locate
+    )
+    checks.check_boxes(records, box_format, optional=bool(outlines))
     (checks.check_scores if role == "detection" else checks.check_annotations)(records)
     for rows, problem, _ in records.faults:
         raise InputError(
             f"{locate(rows[0])}: {problem(rows[0])}.\nFix or remove that row, and check box_format."
         )
+    if outlines:
+        side = _with_shapes(side, records, reading)
     if role == "annotation":
         numbers["area"] = areas(side.boxes, box_format, numbers.get("area"))
         for flag in "iscrowd", "difficult":
             numbers.setdefault(flag, np.zeros(len(side.boxes)))
     return side
+
+
+def _outlines(
+    entries: list[Mapping[str, Any]], name: str, geometry: Geometry, *, boxed: bool
+) -> tuple[Outlines, list[Array]]:
+    """All the shapes, and each image's boxes. Only an object with keypoints needs its box."""
+    from detmap.io.outlines import Outlines
+
+    geometries.reader(geometry)
+    parts, boxes = [], []
+    for place, entry in enumerate(entries):
+        given = [entry[key] for key in _SHAPE_KEYS[geometry] if entry.get(key) is not None]
+        if not given and len(values.plain(entry.get("labels", [0]))):
+            raise InputError(
+                f"{name}[{place}] has no {' or '.join(_SHAPE_KEYS[geometry])}; it has "
+                f"{show(list(entry))}.\nAdd that key."
+            )
+        parts.append(Outlines.parsed(given[0] if given else [], masks=geometry == "segm"))
+        boxes.append(np.full((len(parts[-1].kind), 4), np.nan))
+        if boxed and geometry == "keypoints" and entry.get("boxes") is not None:
+            stated = as_boxes(entry["boxes"], f"{name}[{place}]: boxes")
+            if len(stated) != len(boxes[-1]):
+                raise InputError(
+                    f"{name}[{place}]: boxes and keypoints differ in length.\nGive one of each per row."
+                )
+            boxes[-1] = stated
+    return Outlines.joined(parts), boxes
+
+
+def _with_shapes(side: Side, records: Records, reading: Reading) -> Side:
+    boxes, protocol = as_xywh(side.boxes, reading.box_format), reading.protocol
+    setting = geometries.Setting(side.image, reading.frames, None, boxes, protocol.sigmas)
+    shapes, area, unlabelled = geometries.read_shapes(records, protocol.geometry, setting)
+    for rows, problem, remedy in records.faults:
+        raise InputError(f"{records.locate(rows[0])}: {problem(rows[0])}.\n{remedy}.")
+    reading.warnings.extend(records.warnings)
+    side.numbers["area"] = area
+    if unlabelled is not None:
+        side.numbers["unlabelled"] = unlabelled.astype(np.float64)
+    return side._replace(boxes=shapes.boxes, shapes=shapes)
 
 
 def _column(

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
-from detmap.data import Classes, Id, Images, in_id_order
+import numpy as np
+
+from detmap.data import Classes, Id, Images, Truths, in_id_order
 from detmap.errors import InputError, show, show_some
-from detmap.io.lookup import canonical, folded
+from detmap.io.lookup import Lookup, canonical, folded
 from detmap.io.records import Keys, Records
 from detmap.io.values import as_id
 
@@ -25,8 +28,21 @@ def classes_of(records: Records) -> Classes:
     )
     names = (entries[label].get("name") for label in ids)
     return Classes(
-        ids, [str(label if name is None else name) for label, name in zip(ids, names, strict=True)]
+        ids,
+        [str(label if name is None else name) for label, name in zip(ids, names, strict=True)],
+        {key: str(entry["frequency"]) for key, entry in entries.items() if "frequency" in entry},
     )
+
+
+def renumbered(truths: Truths, images: Images, classes: Classes) -> Truths:
+    """Renumber the objects for lists that have grown."""
+    if images is not truths.images:
+        places = np.array(Lookup(images.ids).each(truths.images.ids), np.int32)
+        truths = replace(truths, image=places[truths.image], images=images)
+    if classes is not truths.classes:
+        places = np.array(Lookup(classes.ids).each(truths.classes.ids), np.int32)
+        truths = replace(truths, label=places[truths.label], classes=classes)
+    return truths
 
 
 def _one_per_name(labels: Iterable[Id], records: Records) -> list[Id]:

@@ -21,12 +21,14 @@ def shown_box(boxes: Floats2D, row: int) -> str:
     return "[" + ", ".join(f"{side:.10g}" for side in boxes[row]) + "]"
 
 
-def check_boxes(records: Records, box_format: BoxFormat) -> None:
+def check_boxes(records: Records, box_format: BoxFormat, *, optional: bool = False) -> None:
     boxes = records.boxes
     if len(boxes) > MAX_RECORDS:
         raise InputError(
             f"{records.source} has over {MAX_RECORDS:,} boxes, the limit.\nScore it in parts."
         )
+    if optional:
+        boxes = np.where(np.isnan(boxes[:, :1]), 0, boxes)
     corners = box_format == "xyxy"
     if not any(
         parallel.by_rows(
@@ -84,8 +86,8 @@ def check_annotations(records: Records) -> None:
             check(name, (column != 0) & (column != 1) & ~np.isnan(column), "Write 0 or 1")
 
 
-def warn_of_annotations(records: Records) -> None:
-    if "ignore" in records.numbers:
+def warn_of_annotations(records: Records, *, ignore_field: bool) -> None:
+    if "ignore" in records.numbers and not ignore_field:
         marked = records.numbers["ignore"] == 1
         for name in ("iscrowd", "difficult"):
             marked &= records.numbers.get(name, np.zeros(1)) != 1

@@ -9,27 +9,29 @@ from typing import Any
 import numpy as np
 
 from detmap.errors import InputError, show, show_some
-from detmap.io import json_parse, json_scan, values
+from detmap.geometry.shapes import Geometry
+from detmap.io import geometries, json_parse, json_scan, values
 from detmap.io.json_pieces import Unrecognised
 from detmap.io.records import Fault, Keys, Records, Role
+from detmap.kernels.arrays import Bytes
 
 
-def read(path: Path, source: str, role: Role) -> Records:
+def read(file: Path | Bytes, source: str, role: Role, geometry: Geometry = "bbox") -> Records:
     try:
-        return json_scan.scan(path, source, role)
+        return json_scan.scan(file, source, role, geometry)
     except Unrecognised:
         pass  # outside the handler, the scanner's columns are freed first
-    return from_parsed(json_parse.parse(path, source), source, role)
+    return from_parsed(json_parse.parse(file, source), source, role, geometry)
 
 
-def from_parsed(document: Any, source: str, role: Role) -> Records:
+def from_parsed(document: Any, source: str, role: Role, geometry: Geometry = "bbox") -> Records:
     if isinstance(document, list | tuple):
-        return _from_list(document, source, role)
+        return _from_list(document, source, role, geometry)
     if isinstance(document, Mapping):
         if "image_id" in document and ("bbox" in document or "annotations" not in document):
-            return _from_list([document], source, role)  # JSON Lines of one line
+            return _from_list([document], source, role, geometry)  # JSON Lines of one line
         if isinstance(document.get("annotations"), list | tuple):
-            records = _from_list(document["annotations"], source, role)
+            records = _from_list(document["annotations"], source, role, geometry)
             records.images, records.categories = document.get("images"), document.get("categories")
             return records
         found = f"has no list of annotations; its keys are {show_some(list(document)) or 'none'}"
@@ -42,7 +44,7 @@ def from_parsed(document: Any, source: str, role: Role) -> Records:
     )
 
 
-def _from_list(rows: Any, source: str, role: Role) -> Records:
+def _from_list(rows: Any, source: str, role: Role, geometry: Geometry) -> Records:
     faults: list[Fault] = []
     if set(map(type, rows)) - {dict}:
         given = rows
@@ -55,20 +57,30 @@ def _from_list(rows: Any, source: str, role: Role) -> Records:
         return [row.get(name) for row in rows]
 
     present = set().union(*rows)
-    numbers = ("score",) if role == "detection" else ("score", "area", *values.FLAGS)
+    fields = [name for name in geometries.FIELDS[geometry] if name in present]
+    boxes = [None] * len(rows) if geometry == "obb" else column("bbox")
+    if geometry == "bbox" and "bbox" not in present:
+        geometries.suggest(present, source)
     records = Records(
         source,
         role,
         values.key_column(column("image_id"), "image_id", faults),
         values.key_column(column("category_id"), "category_id", faults),
-        values.box_column(column("bbox"), faults),
+        values.box_column(boxes, faults, optional=geometry != "bbox"),
         {
             name: values.number_column(column(name), name, faults)
-            for name in numbers
+            for name in values.numbers_of(role, geometry)
             if name in present
         },
         faults=faults,
     )
+    if fields:
+        from detmap.io.outlines import Outlines
+
+        shapes = column(fields[0])
+        for name in fields[1:]:
+            shapes = [row.get(name, shape) for row, shape in zip(rows, shapes, strict=True)]
+        records.outlines = Outlines.parsed(shapes, masks=geometry == "segm")
     optional = "id" if role == "annotation" else "file_name"
     if optional in present and None not in (ids := list(map(values.as_id, column(optional)))):
         if role == "annotation":

@@ -9,7 +9,8 @@ import numpy as np
 
 from detmap.arrays import as_array, as_column, as_floats
 from detmap.errors import InputError, show, show_some
-from detmap.io import values
+from detmap.geometry.shapes import Geometry
+from detmap.io import geometries, values
 from detmap.io.records import Fault, Keys, Records, Role
 from detmap.kernels.arrays import Array, Floats2D
 
@@ -31,14 +32,28 @@ def from_array(table: Array, source: str, role: Role) -> Records:
     return from_columns(columns, source, role)
 
 
-def from_columns(columns: Mapping[str, Any], source: str, role: Role) -> Records:
+def from_columns(
+    columns: Mapping[str, Any], source: str, role: Role, geometry: Geometry = "bbox"
+) -> Records:
     """Read a dict with COCO's field names, a column each."""
-    if missing := [name for name in ("image_id", "category_id", "bbox") if name not in columns]:
+    fields = geometries.FIELDS[geometry] or ("bbox",)
+    shape = next((name for name in reversed(fields) if name in columns), fields[-1])
+    if missing := [name for name in ("image_id", "category_id", shape) if name not in columns]:
         raise InputError(
             f"{source} has no {missing[0]} column; it has {show_some(list(columns))}.\n"
-            "Give image_id, category_id and bbox, and score for detections."
+            f"Give image_id, category_id and {shape}, and score for detections."
         )
-    boxes = as_boxes(columns["bbox"], f"{source}: bbox")
+    outlines = None
+    if geometry != "bbox":
+        from detmap.io.outlines import Outlines
+
+        outlines = Outlines.parsed(columns[shape], masks=geometry == "segm")
+    if outlines and (geometry == "obb" or "bbox" not in columns):
+        boxes = np.full((len(outlines.kind), 4), np.nan)
+    else:
+        boxes = as_boxes(columns["bbox"], f"{source}: bbox")
+    if outlines and len(outlines.kind) != len(boxes):
+        raise InputError(f"{source}: bbox and {shape} differ in length.\nGive one of each per row.")
     faults: list[Fault] = []
 
     def column(name: str) -> Array:
@@ -48,8 +63,8 @@ def from_columns(columns: Mapping[str, Any], source: str, role: Role) -> Records
         return as_column(kept, f"{source}: {name}", len(boxes))
 
     image, label = (keys_of(column(name), name, faults) for name in ("image_id", "category_id"))
-    records = Records(source, role, image, label, boxes, faults=faults)
-    for name in ("score",) if role == "detection" else ("score", "area", *values.FLAGS):
+    records = Records(source, role, image, label, boxes, outlines=outlines, faults=faults)
+    for name in values.numbers_of(role, geometry):
         if name in columns:
             given = column(name)
             if given.dtype.kind in "fiub":

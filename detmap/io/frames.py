@@ -9,7 +9,7 @@ from detmap.errors import InputError, show
 from detmap.io.lookup import NOT_FOUND
 from detmap.io.records import Records
 from detmap.io.values import number_column
-from detmap.kernels.arrays import Floats2D, Indices
+from detmap.kernels.arrays import Floats2D, Indices, Ints2D
 
 # Stands in when both sides are fractions and no size is known. IoU does not depend on it, and as
 # a power of two it changes no bit.
@@ -23,9 +23,23 @@ def frames_of(images: Images) -> Floats2D:
     return np.where((sides > 0) & (sides < np.inf), sides, np.nan).reshape(-1, 2)
 
 
+def learn_frames(frames: Floats2D, image: Indices, sizes: Ints2D) -> None:
+    """Where an image states no size, take the height and width of its first mask."""
+    if (unknown := np.isnan(frames.sum(axis=1))).any():
+        rows = np.flatnonzero(unknown[image] & (image != NOT_FOUND))[::-1]
+        frames[image[rows]] = sizes[rows, ::-1]
+
+
 def in_pixels(records: Records, image: Indices, images: Images, *, sized: bool) -> Floats2D:
+    scale = scale_of(records, image, images, sized=sized)
+    scale *= records.boxes
+    return scale
+
+
+def scale_of(records: Records, image: Indices, images: Images, *, sized: bool) -> Floats2D:
+    """Per record, what to multiply the four numbers of its box by."""
     if not sized:
-        return records.boxes * NOMINAL_SIDE
+        return np.full((len(records), 4), NOMINAL_SIDE)
     frames = np.tile(np.vstack([frames_of(images), [1, 1]]), 2)  # the last row is for NOT_FOUND
     scale = frames.take(image, axis=0)
     if (
@@ -38,5 +52,4 @@ def in_pixels(records: Records, image: Indices, images: Images, *, sized: bool) 
             f"{show(images.ids[image[row]])}, whose size is not known.\n"
             "Pass --images with a folder that holds that image."
         )
-    scale *= records.boxes
     return scale

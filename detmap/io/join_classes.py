@@ -105,7 +105,7 @@ def extended(classes: Classes, labels: list[Any]) -> Classes:
         return classes
     names = dict(zip(classes.ids, classes.names, strict=True))
     ids = in_id_order(added | names.keys())
-    return Classes(ids, [names.get(label, str(label)) for label in ids])
+    return Classes(ids, [names.get(label, str(label)) for label in ids], classes.frequency)
 
 
 def labels_of(found: Records, supplied: list[dict[str, Any]] | None) -> Labels:

@@ -11,15 +11,18 @@ import numpy as np
 
 from detmap.errors import InputError, show
 from detmap.io.sources import MAX_PARSED_BYTES, check_size
+from detmap.kernels.arrays import Bytes
 from detmap.kernels.json_text import MAX_NESTING, first_too_deep
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 
 
-def parse(path: Path, source: str) -> Any:
+def parse(file: Path | Bytes, source: str) -> Any:
     """Parse one JSON value, or the list of those that follow one another as in JSON Lines."""
-    check_size(source, path.stat().st_size, MAX_PARSED_BYTES)
-    data = path.read_bytes()
+    check_size(
+        source, file.stat().st_size if isinstance(file, Path) else len(file), MAX_PARSED_BYTES
+    )
+    data = file.read_bytes() if isinstance(file, Path) else file.tobytes()
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -11,9 +12,12 @@ from detmap import parallel
 from detmap.grouping import Texts
 from detmap.io.records import Keys, Records, Role
 from detmap.kernels import json_records as kernels
-from detmap.kernels.arrays import Array
+from detmap.kernels.arrays import Array, Bytes, Floats
 from detmap.kernels.decimals import PADDING
 from detmap.kernels.json_records import FIELDS, ID_FIELDS, NUMBER_FIELDS
+
+if TYPE_CHECKING:
+    from detmap.io.outlines import Growing, Outlines
 
 
 class Unrecognised(Exception):  # noqa: N818
@@ -26,9 +30,14 @@ class Workspace:
     def __init__(self, size: int, block_bytes: int) -> None:
         rows = min(size, block_bytes) // kernels.SHORTEST_RECORD + 1
         self.text = np.empty(size + PADDING, np.uint8)
-        self.ids = np.empty((len(ID_FIELDS), rows), np.int64)
+        self.ids = np.empty((kernels.SHAPE_PLACES + 1, rows), np.int64)
         self.numbers = np.empty((len(NUMBER_FIELDS), rows))
         self.boxes = np.empty((rows, 4))
+
+    @cached_property
+    def for_outlines(self) -> tuple[Bytes, Floats]:
+        """A number, or a break between lists, takes at least two bytes of text."""
+        return np.empty_like(self.text), np.empty(len(self.text) // 2)
 
 
 class Piece(NamedTuple):
@@ -38,12 +47,14 @@ class Piece(NamedTuple):
     columns: dict[str, Array]
     texts: dict[str, Texts]  # for quoted ids, whose column then holds codes
     workspace: Workspace
+    outlines: Outlines | None = None
 
 
 class Columns:
     """The pieces taken so far, end to end."""
 
-    def __init__(self) -> None:
+    def __init__(self, outlines: Growing | None) -> None:
+        self.outlines = outlines
         self.rows = self.room = 0
         self.columns: dict[str, Array] = {}
         self.texts: dict[str, list[Texts]] = {}
@@ -75,6 +86,8 @@ class Columns:
                 )
             if name in self.columns:
                 self.columns[name][first : first + count] = np.nan if new is None else new
+        if self.outlines and piece.outlines:
+            self.outlines.add(piece.outlines, bytes_left / (piece.stop - piece.start))
         self.rows += count
 
     def _grown(self, old: Array) -> Array:
@@ -100,6 +113,7 @@ class Columns:
         ahead = None if self.rows > parallel.ROWS_PER_TASK else 1
         image, label = parallel.stream(self.keys, ID_FIELDS[:2], "numbering", ahead=ahead)
         records = Records(source, role, image, label, found["bbox"], numbers)
+        records.outlines = self.outlines.outlines() if self.outlines else None
         if "file_name" in found:
             records.file_name = self.keys("file_name")
         if "id" in found and "id" in self.texts:

@@ -18,7 +18,9 @@ from typing import Any
 import numpy as np
 
 from detmap import parallel
+from detmap.geometry.shapes import Geometry
 from detmap.grouping import Texts
+from detmap.io import geometries
 from detmap.io.json_pieces import Columns, Piece, Unrecognised, Workspace
 from detmap.io.records import Records, Role
 from detmap.kernels import json_records as kernels
@@ -45,20 +47,26 @@ _WANTED = {
 }
 
 
-def scan(path: Path, source: str, role: Role) -> Records:
+def scan(file: Path | Bytes, source: str, role: Role, geometry: Geometry = "bbox") -> Records:
+    """Scan a file, or its bytes."""
     if sys.byteorder != "little":
         raise Unrecognised
     try:
-        return _Scanner(path, role).document(source)
+        return _Scanner(file, role, geometry).document(source)
     except UnicodeDecodeError as error:
         raise Unrecognised from error
 
 
 class _Scanner:
-    def __init__(self, path: Path, role: Role) -> None:
-        self.path, self.role = path, role
-        self.size = path.stat().st_size
-        self.found = Columns()
+    def __init__(self, file: Path | Bytes, role: Role, geometry: Geometry) -> None:
+        self.file, self.role = file, role
+        self.size = file.stat().st_size if isinstance(file, Path) else len(file)
+        self.shapes = sum(1 << FIELDS.index(name) for name in geometries.FIELDS[geometry])
+        self.found = Columns(None)
+        if self.shapes:
+            from detmap.io.outlines import Growing
+
+            self.found = Columns(Growing())
         self.spare: deque[Workspace] = deque()
 
     def document(self, source: str) -> Records:
@@ -174,11 +182,10 @@ class _Scanner:
         at = guess.start() if guess else 0
         report = np.zeros(kernels.REPORT_SLOTS, np.int64)
         leads = np.zeros((kernels.REMEMBERED_LEADS, 8), np.uint64)
-        outputs = leads, space.ids, space.numbers, space.boxes, report
-        depth_left = MAX_NESTING - depth - 1
-        kernels.scan_records(
-            text, self.size - start, at, until - start, depth == 0, depth_left, *outputs
-        )
+        outputs: tuple[Any, ...] = leads, space.ids, space.numbers, space.boxes, report
+        rules = at, until - start, depth == 0, MAX_NESTING - depth - 1, self.shapes
+        kernels.scan_records(text, self.size - start, *rules, *outputs)
+        refused = Piece(start + at, start + at, False, {}, {}, space)
         rows, stop, finished, in_any, in_all, as_text, as_number = report.tolist()
         if text[at:stop].max(initial=0) > 127:
             str(text[at:stop].data, "utf-8")  # raises unless it is UTF-8
@@ -193,10 +200,19 @@ class _Scanner:
             elif name in ID_FIELDS and in_all >> bit & 1:
                 columns[name] = space.ids[bit, :rows]
                 if as_text >> bit & as_number >> bit & 1:
-                    return Piece(start + at, start + at, False, {}, {}, space)
+                    return refused
                 if as_text >> bit & 1:
                     columns[name], texts[name] = Texts(text, columns[name]).distinct()
-        return Piece(start + at, start + stop, bool(finished), columns, texts, space)
+        outlines = None
+        if self.shapes:
+            from detmap.io.outlines import Outlines
+
+            places = space.ids[kernels.SHAPE_PLACES, :rows]
+            if (outlines := Outlines.scanned(text, places, *space.for_outlines)) is None:
+                if opening is None:  # no guess, so more room would not help
+                    raise Unrecognised
+                return refused
+        return Piece(start + at, start + stop, bool(finished), columns, texts, space, outlines)
 
     def workspace(self, size: int) -> Workspace:
         with suppress(IndexError):
@@ -205,16 +221,19 @@ class _Scanner:
         return Workspace(size, BLOCK_BYTES)
 
     def read(self, start: int, text: Bytes) -> int:
-        with open(self.path, "rb") as file:
-            file.seek(start)
-            length = file.readinto(text[:-PADDING].data)
+        if isinstance(self.file, Path):
+            with open(self.file, "rb") as file:
+                file.seek(start)
+                length = file.readinto(text[:-PADDING].data)
+        else:
+            length = len(part := self.file[start : start + len(text) - PADDING])
+            text[:length] = part
         text[length:] = 0
         return length
 
     def peek(self, at: int, count: int = 1) -> bytes:
-        with open(self.path, "rb") as file:
-            file.seek(at)
-            return file.read(count)
+        text = np.empty(count + PADDING, np.uint8)
+        return text[: self.read(at, text)].tobytes()
 
     def match(self, pattern: re.Pattern[bytes], at: int) -> tuple[int, tuple[bytes, ...]]:
         found = pattern.match(self.peek(at, SLACK_BYTES))

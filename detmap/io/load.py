@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from detmap.data import Classes, Detections, Images, Remarks, Truths, in_id_order
+from detmap.data import Boxes, Detections, Remarks, Truths, in_id_order
 from detmap.errors import counted, show, show_some
-from detmap.geometry.boxes import areas
-from detmap.io import catalogs, checks, frames, join_classes, subsets
+from detmap.geometry.boxes import areas, as_xywh
+from detmap.io import catalogs, checks, frames, geometries, join_classes, subsets
 from detmap.io.join_classes import Labels
 from detmap.io.join_images import join_images
 from detmap.io.lookup import NOT_FOUND, Lookup
@@ -51,13 +51,13 @@ def load(gt: Any, dt: Any, options: InputOptions) -> Loaded:
     checks.check_roles(truth, found)
     remarks = Remarks()
     fractions = found.normalized or options.normalized or not len(found)
-    truths = _truths(truth, options, remarks, may_lack_sizes=fractions)
+    truths = truths_of(truth, options, remarks, may_lack_sizes=fractions)
     return join_detections(truth, truths, found, options, remarks)
 
 
 def load_truth(gt: Any, options: InputOptions, remarks: Remarks) -> tuple[Records, Truths]:
     truth = _read_truth(gt, options)
-    return truth, _truths(truth, options, remarks, may_lack_sizes=False)
+    return truth, truths_of(truth, options, remarks, may_lack_sizes=False)
 
 
 def join_detections(
@@ -80,18 +80,29 @@ def join_detections(
     classes = (
         truths.classes if truth.lists_every_class else join_classes.extended(truths.classes, meant)
     )
-    truths = _with_catalogs(truths, images, classes)
+    truths = catalogs.renumbered(truths, images, classes)
     places = join_classes.places_of(meant, classes)
 
     box_format = checks.box_format_of(found, options.box_format)
-    checks.check_boxes(found, box_format)
+    shaped = options.protocol.geometry != "bbox"
+    checks.check_boxes(found, box_format, optional=shaped)
     checks.check_scores(found)
     boxes = (
         frames.in_pixels(found, image, images, sized=truths.sized) if normalized else found.boxes
     )
     detections = Detections(
-        image, found.label.spread(places), boxes, box_format, found.numbers["score"]
+        image,
+        found.label.spread(places),
+        boxes,
+        box_format,
+        found.numbers["score"],
+        found.numbers.get("area"),
     )
+    if shaped:
+        shapes, area, _ = _shaped(found, detections, truths, options, normalized=normalized)
+        detections = replace(
+            detections, boxes=shapes.boxes, box_format="xywh", shapes=shapes, area=area
+        )
     if (sound := checks.settle(found, options.skip_invalid, remarks)) is not None:
         detections = detections.take(sound)
     written = Written(
@@ -106,6 +117,8 @@ def join_detections(
         options,
     )
 
+    if NOT_FOUND in places or options.classes:
+        detections = detections.with_limit_noted(options.protocol.max_per_image, len(images))
     if NOT_FOUND in places and (unknown := detections.label == NOT_FOUND).any():
         codes = np.unique(found.label.codes[detections.records(np.flatnonzero(unknown))]).tolist()
         _warn_of_strays(found, [meant[code] for code in codes], int(unknown.sum()), remarks)
@@ -130,7 +143,7 @@ def _read_truth(gt: Any, options: InputOptions) -> Records:
     return truth
 
 
-def _truths(
+def truths_of(
     truth: Records, options: InputOptions, remarks: Remarks, *, may_lack_sizes: bool
 ) -> Truths:
     images, classes = catalogs.images_of(truth), catalogs.classes_of(truth)
@@ -147,33 +160,56 @@ def _truths(
         "Add the class to that list",
     )
     box_format = checks.box_format_of(truth, options.gt_box_format)
-    checks.check_boxes(truth, box_format)
+    protocol, normalized = options.protocol, truth.normalized or options.gt_normalized
+    checks.check_boxes(truth, box_format, optional=protocol.geometry != "bbox")
     checks.check_annotations(truth)
-    checks.warn_of_annotations(truth)
-    sound = checks.settle(truth, options.skip_invalid, remarks)
+    checks.warn_of_annotations(truth, ignore_field=protocol.ignore_field)
 
-    boxes, area, sized = truth.boxes, truth.numbers.get("area"), True
-    if truth.normalized or options.gt_normalized:
+    boxes, sized = truth.boxes, True
+    if normalized:
         sized = not may_lack_sizes or any("width" in details for details in images.details)
-        boxes, area = frames.in_pixels(truth, image, images, sized=sized), None
-    area = areas(boxes, box_format, area)
-    crowd, difficult = (
+        boxes = frames.in_pixels(truth, image, images, sized=sized)
+        truth.numbers.pop("area", None)
+    crowd, difficult, marked = (
         truth.numbers[name] == 1 if name in truth.numbers else np.zeros(len(truth), bool)
-        for name in ("iscrowd", "difficult")
+        for name in ("iscrowd", "difficult", "ignore")
     )
-    truths = Truths(image, label, boxes, box_format, area, crowd, difficult, images, classes, sized)
-    return truths if sound is None else truths.take(sound)
+    area = areas(boxes, box_format, truth.numbers.get("area"))
+    truths = Truths(
+        image, label, boxes, box_format, area, crowd, difficult, images, classes, sized, marked
+    )
+    if protocol.geometry != "bbox":
+        shapes, area, unlabelled = _shaped(truth, truths, truths, options, normalized=normalized)
+        truths = replace(
+            truths,
+            boxes=shapes.boxes,
+            box_format="xywh",
+            shapes=shapes,
+            area=area,
+            unlabelled=unlabelled,
+        )
+    if (sound := checks.settle(truth, options.skip_invalid, remarks)) is not None:
+        truths = truths.take(sound)
+    if options.image_labels is not None or options.hierarchy is not None:
+        from detmap.io import open_images
 
-
-def _with_catalogs(truths: Truths, images: Images, classes: Classes) -> Truths:
-    """Renumber the objects for lists that have grown."""
-    if images is not truths.images:
-        places = np.array(Lookup(images.ids).each(truths.images.ids), np.int32)
-        truths = replace(truths, image=places[truths.image], images=images)
-    if classes is not truths.classes:
-        places = np.array(Lookup(classes.ids).each(truths.classes.ids), np.int32)
-        truths = replace(truths, label=places[truths.label], classes=classes)
+        truths = open_images.completed(truths, truth, options, remarks)
     return truths
+
+
+def _shaped(
+    records: Records, placed: Boxes, truths: Truths, options: InputOptions, *, normalized: bool
+) -> geometries.Shaped:
+    """Read the shapes of some records, whose images and stated boxes are those of `placed`."""
+    geometry, known = options.protocol.geometry, geometries.known_frames(truths)
+    boxes, scale = placed.boxes, None
+    if normalized:
+        scale = frames.scale_of(records, placed.image, truths.images, sized=truths.sized)
+        boxes, scale = records.boxes * scale, scale[:, :2]
+    setting = geometries.Setting(
+        placed.image, known, scale, as_xywh(boxes, placed.box_format), options.protocol.sigmas
+    )
+    return geometries.read_shapes(records, geometry, setting)
 
 
 def _warn_of_strays(found: Records, labels: list[Any], count: int, remarks: Remarks) -> None:

@@ -10,10 +10,12 @@ from typing import Any, TypeAlias
 
 from detmap.arrays import check_choice
 from detmap.geometry.boxes import BOX_FORMATS, BoxFormat
+from detmap.protocols import Protocol
+from detmap.protocols.standard import COCO
 
 PathLike: TypeAlias = "str | os.PathLike[str]"
 
-DT_FORMATS = "coco", "yolo", "voc", "text", "table"
+DT_FORMATS = "coco", "yolo", "voc", "text", "table", "dota"
 GT_FORMATS = (*DT_FORMATS, "cvat", "labelme")
 _ALIASES = {"json": "coco", "jsonl": "coco", "txt": "text"} | dict.fromkeys(
     ["csv", "tsv", "parquet"], "table"
@@ -38,6 +40,9 @@ class InputOptions:
     only_detected_images: bool = False
     classes: Sequence[int | str] | None = None
     image_ids: Sequence[int | str] | None = None
+    image_labels: Any = None
+    hierarchy: PathLike | Mapping[str, Any] | None = None
+    protocol: Protocol = COCO  # its geometry and a few of its rules decide what is read
 
     def __post_init__(self) -> None:
         for option, formats in ("gt_format", GT_FORMATS), ("dt_format", DT_FORMATS):

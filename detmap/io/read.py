@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from detmap.errors import InputError, import_extra
-from detmap.io import coco, columns
+from detmap.io import coco, columns, geometries
 from detmap.io.options import InputOptions
 from detmap.io.records import Records, Role
 from detmap.io.sources import plain_file, reading
@@ -28,6 +28,8 @@ def read(
 ) -> Records:
     """Read the ground truth; or, once that is given, the detections."""
     role: Role = "annotation" if truth is None else "detection"
+    if options.protocol.geometry != "bbox":
+        geometries.reader(options.protocol.geometry)
     if isinstance(given, str | os.PathLike):
         path = Path(given)
         with reading(path):
@@ -51,8 +53,8 @@ def read(
         and "annotations" not in given
         and given.keys() & {"bbox", "image_id"}
     ):
-        return columns.from_columns(given, source, role)
-    return coco.from_parsed(given, source, role)
+        return columns.from_columns(given, source, role, options.protocol.geometry)
+    return coco.from_parsed(given, source, role, options.protocol.geometry)
 
 
 def read_file(path: Path, role: Role, options: InputOptions, source: str = "") -> Records:
@@ -62,7 +64,7 @@ def read_file(path: Path, role: Role, options: InputOptions, source: str = "") -
             head = file.read(_HEAD_BYTES)
         kind = chosen or _recognise(head, plain, role)
         if kind == "coco":
-            return coco.read(plain, source, role)
+            return coco.read(plain, source, role, options.protocol.geometry)
         if kind == "table":
             import_extra("pyarrow", "tables")
             from detmap.io import table_files, table_records
@@ -73,7 +75,7 @@ def read_file(path: Path, role: Role, options: InputOptions, source: str = "") -
                 )
             return table_records.read(*table_files.from_delimited(plain, source), source, role)
         if role == "detection":
-            if kind != "voc" or _text_of(head).startswith("<"):
+            if kind not in ("voc", "dota") or _text_of(head).startswith("<"):
                 raise InputError(
                     f"{source} is not a file of detections; it looks like ground truth.\n"
                     "Give the ground truth first and the detections second. For a text file per "
@@ -81,7 +83,7 @@ def read_file(path: Path, role: Role, options: InputOptions, source: str = "") -
                 )
             from detmap.io.text_folders import read_devkit
 
-            return read_devkit([source], source)
+            return read_devkit([source], source, options.protocol.geometry)
         if kind == "yolo":
             from detmap.io.yolo import read_dataset
 
@@ -90,7 +92,7 @@ def read_file(path: Path, role: Role, options: InputOptions, source: str = "") -
             from detmap.io import labelme
 
             return labelme.read(plain.parent, [os.path.join(plain.parent, plain.name)], source)
-        if kind == "text":
+        if kind in ("text", "dota"):
             raise InputError(
                 f"{source} is one file.\nFor a text file per image, give their folder."
             )
@@ -118,7 +120,9 @@ def _recognise(head: bytes, path: Path, role: Role) -> str:
         return "labelme" if _LABELME_KEY.search(text) and not _COCO_KEY.search(text) else "coco"
     if _YAML_KEY.search(text):
         return "yolo"
-    if role == "detection" and re.match(r"(comp\d.*_)?det_[a-z]+\d*_.+\.txt$", path.name):
+    if role == "detection" and re.match(
+        r"((comp\d.*_)?det_[a-z]+\d*|Task[12])_.+\.txt$", path.name
+    ):
         return "voc"
     spoilt_json = suffix in (".json", ".jsonl") and "," not in text.partition("\n")[0]
     return "coco" if spoilt_json or not text else "table"

@@ -21,6 +21,7 @@ _SUFFIXES = {
     "table": (".parquet", ".csv", ".tsv"),
     "yolo": (".txt",),
     "text": (".txt",),
+    "dota": (".txt",),
 }
 
 
@@ -34,7 +35,7 @@ def read_folder(
     root, folder = folder, _inner_folder(folder, options.split)
     files = files_under(folder)
     groups = {name: ending_in(files, *suffixes) for name, suffixes in _SUFFIXES.items()}
-    groups["yolo"] = groups["text"] = names.label_files(files)
+    groups["yolo"] = groups["text"] = groups["dota"] = names.label_files(files)
     if truth is not None:
         groups["voc"] = groups["text"]
     # The kind with the most files: a README or a list of splits may lie among them.
@@ -80,7 +81,12 @@ def read_folder(
 def _inner_folder(folder: Path, split: str | None) -> Path:
     """Step into a data set's or a run's folder of labels, and into its split."""
     inner = next(
-        (folder / name for name in ("Annotations", "labels") if (folder / name).is_dir()), folder
+        (
+            folder / name
+            for name in ("Annotations", "labelTxt", "labels")
+            if (folder / name).is_dir()
+        ),
+        folder,
     )
     if split and (inner / split).is_dir():
         return inner / split
@@ -109,16 +115,21 @@ def _in_split(root: Path, paths: list[str], split: str | None) -> list[str]:
 def _read_texts(
     folder: Path, paths: list[str], files: list[str], options: InputOptions, truth: Records | None
 ) -> Records:
+    geometry = options.protocol.geometry
     if truth is not None:
         kind = options.dt_format
-        if kind == "voc" or (kind is None and _is_file_per_class(paths, truth)):
-            return text_folders.read_devkit(paths, str(folder))
+        if kind == "voc" or (kind in (None, "dota") and _is_file_per_class(paths, truth)):
+            return text_folders.read_devkit(paths, str(folder), geometry)
         described = options.box_format is not None or options.normalized
         like_yolo = truth.format == "yolo" and options.box_format in (None, "cxcywh")
         likely = "yolo" if like_yolo else "text" if described else None
-        records = text_folders.read(folder, paths, "detection", kind, likely=likely)
+        records = text_folders.read(
+            folder, paths, "detection", kind, likely=likely, geometry=geometry
+        )
     else:
-        records = text_folders.read(folder, paths, "annotation", options.gt_format, likely=None)
+        records = text_folders.read(
+            folder, paths, "annotation", options.gt_format, likely=None, geometry=geometry
+        )
         if records.format == "yolo" and options.images is None:
             from detmap.io import image_files, yolo
 

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
 from detmap import grouping
 from detmap.geometry.boxes import BoxFormat
 from detmap.kernels.arrays import Array, Floats, Floats2D, Indices
+
+if TYPE_CHECKING:
+    from detmap.io.outlines import Outlines
 
 Role = Literal["annotation", "detection"]
 
@@ -53,11 +56,12 @@ class Records:
     role: Role
     image: Keys
     label: Keys
-    boxes: Floats2D
-    # Any of score, area, iscrowd, ignore and difficult, with NaN where a record has none.
+    boxes: Floats2D  # NaN where a record has an outline and no box
+    # Any of score, area, num_keypoints, iscrowd, ignore and difficult. NaN where one is missing.
     numbers: dict[str, Floats] = field(default_factory=dict)
     ids: Array | None = None
     file_name: Keys | None = None
+    outlines: Outlines | None = None  # read only for a geometry other than bbox
     # The source's own lists, as COCO writes them, if it has them.
     images: list[dict[str, Any]] | None = None
     categories: list[dict[str, Any]] | None = None

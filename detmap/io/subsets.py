@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from detmap.data import Classes, Columns, Detections, Images, Remarks, Truths
+from detmap.data import Columns, Detections, Remarks, Truths
 from detmap.errors import InputError, show
 from detmap.io.lookup import NOT_FOUND, Lookup
 from detmap.io.options import InputOptions
@@ -41,17 +41,18 @@ def narrow(
         if not wanted.all():
             remarks.deviations.append(f"scored {wanted.sum():,} of {len(classes):,} classes")
             kept = np.flatnonzero(wanted).tolist()
-            classes = Classes([classes.ids[at] for at in kept], [classes.names[at] for at in kept])
+            classes = replace(
+                classes,
+                ids=[classes.ids[at] for at in kept],
+                names=[classes.names[at] for at in kept],
+            )
             truths = replace(_keep(truths, "label", wanted), classes=classes)
             detections = _keep(detections, "label", wanted)
     return truths, detections
 
 
 def keep_images(truths: Truths, detections: Detections, wanted: Bools) -> tuple[Truths, Detections]:
-    kept = np.flatnonzero(wanted).tolist()
-    images = Images(
-        [truths.images.ids[at] for at in kept], [truths.images.details[at] for at in kept]
-    )
+    images = truths.images.keeping(wanted)
     return replace(_keep(truths, "image", wanted), images=images), _keep(
         detections, "image", wanted
     )

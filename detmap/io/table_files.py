@@ -55,11 +55,12 @@ def from_parquet(paths: list[str], source: str) -> Opened:
         ) from error
 
 
-def from_delimited(path: Path, source: str) -> Opened:
+def from_delimited(path: Path, source: str, *, boxes: bool = True) -> Opened:
     """Read every column as text, so that ids keep their digits and each bad value can be named."""
     try:
-        skipped, separator, header = _find_header(path, source)
-        layout_of(header, source)
+        skipped, separator, header = _find_header(path, source, boxes=boxes)
+        if boxes:
+            layout_of(header, source)
         numbered = list(map(str, range(len(header))))
         ragged: list[Any] = []
 
@@ -103,7 +104,7 @@ def from_delimited(path: Path, source: str) -> Opened:
     return table.slice(1).rename_columns(header), locate
 
 
-def _find_header(path: Path, source: str) -> tuple[int, str, list[str]]:
+def _find_header(path: Path, source: str, *, boxes: bool) -> tuple[int, str, list[str]]:
     """The header is the line, and the way to split it, that gives the most known names."""
     with open(path, encoding="utf-8-sig") as file:
         lines = list(islice(iter(lambda: file.readline(_LONGEST_HEADER), ""), _HEADER_SEARCH_LINES))
@@ -114,9 +115,17 @@ def _find_header(path: Path, source: str) -> tuple[int, str, list[str]]:
         for number, line in enumerate(lines)
         for separator in _SEPARATORS
     ]
-    best = max(splits, key=lambda split: header_likeness(split[2]), default=None)
-    if best is None or header_likeness(best[2]) < 2:
+    best = max(
+        splits,
+        key=lambda split: (header_likeness(split[2]), not boxes and len(split[2]) > 1),
+        default=None,
+    )
+    if best is None or header_likeness(best[2]) < 1 + boxes:
         start = f"starts with {show(lines[0].strip())}" if lines else "is empty"
+        if not boxes:
+            raise InputError(
+                f"{source} {start}.\nGive it a header row, with image_id or file_name."
+            )
         raise InputError(
             f"{source} {start}, which is no format that detmap knows.\n"
             "Give a table a header row, such as image_id,class,xmin,ymin,xmax,ymax,score. For a "

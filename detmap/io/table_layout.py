@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from detmap.errors import InputError, show, show_some
@@ -54,20 +55,26 @@ def _folded(name: str) -> str:
     return re.sub(r"[\W_]+", "", re.sub(r"\(.*\)", "", name)).lower()
 
 
-def layout_of(header: Sequence[str], source: str) -> Layout:
+def _place(names: list[str], source: str, name: str) -> int:
+    if names.count(name) > 1:
+        raise InputError(f"{source} has two columns named {show(name)}.\nRemove or rename one.")
+    return names.index(name)
+
+
+def fields_of(header: Sequence[str], source: str) -> dict[str, int]:
     names = list(map(_folded, header))
-
-    def place(name: str) -> int:
-        if names.count(name) > 1:
-            raise InputError(f"{source} has two columns named {show(name)}.\nRemove or rename one.")
-        return names.index(name)
-
     fields: dict[str, int] = {}
     for field, choices in _NAMES.items():
         if found := [
             n for n in choices.split() if n in names and names.index(n) not in fields.values()
         ]:
-            fields[field] = place(found[0])
+            fields[field] = _place(names, source, found[0])
+    return fields
+
+
+def layout_of(header: Sequence[str], source: str) -> Layout:
+    names, fields = list(map(_folded, header)), fields_of(header, source)
+    place = partial(_place, names, source)
     boxes = [
         (sides, box_format)
         for prefix in ("bbox", "box", "")

@@ -15,7 +15,7 @@ from detmap.io.columns import keys_of
 from detmap.io.lookup import canonical
 from detmap.io.records import Fault, Keys, Records, Role
 from detmap.io.table_layout import layout_of
-from detmap.kernels.arrays import Bools, Floats, Floats2D
+from detmap.kernels.arrays import Array, Bools, Floats, Floats2D
 
 _MISSING = ["", "NA", "N/A", "NaN", "nan", "null", "NULL", "None"]
 _DECIMAL_COMMA = r"^[+-]?\d*,\d+([eE][+-]?\d+)?$"
@@ -111,6 +111,22 @@ def read(table: Any, locate: Callable[[int], str], source: str, role: Role) -> R
                 if label.values[a] is not None
             ]
     return records
+
+
+def as_keys(table: Any, key_at: int, source: str) -> tuple[Array, list[Keys]]:
+    """The rows that are not empty, and their columns as distinct values. One must be ids."""
+    header = table.column_names
+    columns = [_tidy(table.column(at), name, source) for at, name in enumerate(header)]
+    filled = ~np.logical_and.reduce([_is_missing(column, blank_only=True) for column in columns])
+    found = []
+    for at, column in enumerate(column.filter(filled) for column in columns):
+        if at == key_at or hasattr(column.type, "value_field"):
+            found.append(_keys(column, header[at], []))
+        else:
+            encoded = column.dictionary_encode(null_encoding="encode")
+            cells = [None if cell == "" else cell for cell in encoded.dictionary.to_pylist()]
+            found.append(Keys(np.array(encoded.indices, np.int32), cells))
+    return np.flatnonzero(filled), found
 
 
 def _describe_images(records: Records, listed: Keys, columns: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Folders of text files: YOLO's labels, `class [score] a b c d`, and the VOC devkit's results."""
+"""Folders of text files: YOLO's labels, `class [score] a b c d`, DOTA's, and devkits' results."""
 
 from __future__ import annotations
 
@@ -10,25 +10,42 @@ from pathlib import Path
 import numpy as np
 
 from detmap.errors import InputError
+from detmap.geometry.shapes import Geometry
+from detmap.io import dota
 from detmap.io.folders import image_entries, relative_names
 from detmap.io.lookup import stem
 from detmap.io.records import Keys, Records, Role
 from detmap.io.text_lines import Lines, read_lines
 from detmap.kernels.arrays import Array, Bools, Floats2D
 
-DEVKIT_NAME = re.compile(r"(?:comp\d.*?_)?det_[a-z]+\d*_(.+)")
+DEVKIT_NAME = re.compile(r"(?:(?:comp\d.*?_)?det_[a-z]+\d*|Task[12])_(.+)")
 _OVERHANG = 1.5  # a fraction passes 1 where a box leaves the frame, but seldom by this much
 _SURELY_PIXELS = 10
 _SAMPLE = 5000
+_CORNERS = "x1 y1 x2 y2 x3 y3 x4 y4"
 
 
 def read(
-    folder: Path, paths: Sequence[str], role: Role, kind: str | None, *, likely: str | None
+    folder: Path,
+    paths: Sequence[str],
+    role: Role,
+    kind: str | None,
+    *,
+    likely: str | None,
+    geometry: Geometry,
 ) -> Records:
     """Read a file per image. `likely` settles the kind only if the numbers cannot."""
-    lines, source = read_lines(paths, str(folder)), str(folder)
+    source, kind = str(folder), kind or ("dota" if dota.recognises(paths) else None)
+    lines = read_lines(paths, source, dota.with_class_first if kind == "dota" else bytes)
     kind = kind or _kind(lines, role, likely, source)
-    records = as_yolo(lines, source, role) if kind == "yolo" else _as_text(lines, source, role)
+    if kind == "yolo":
+        records = as_yolo(lines, source, role, geometry, keypoints=geometry == "keypoints")
+    else:
+        records = (
+            _as_dota(lines, source, role, geometry)
+            if kind == "dota"
+            else _as_text(lines, source, role)
+        )
     names = relative_names(folder, paths)
     if role == "annotation":
         records.images = image_entries(names)
@@ -42,25 +59,66 @@ def read(
     return records
 
 
-def read_devkit(paths: Sequence[str], source: str) -> Records:
-    """A file per class, with lines of `image score left top right bottom`."""
+def read_devkit(paths: Sequence[str], source: str, geometry: Geometry) -> Records:
+    """A file per class, with lines of `image score`, then four edges or DOTA's four corners."""
     lines = read_lines(paths, source)
     names = [
         named[1] if (named := DEVKIT_NAME.fullmatch(stem(path))) else stem(path) for path in paths
     ]
-    records = _records(lines, source, "detection", lines.columns(1, 4), "voc")
+    if cornered := geometry == "obb" or (lines.count == 9).sum() > len(lines) / 2:
+        records = _of_corners(lines, source, "detection", geometry, 1, lines.count == 9)
+    else:
+        records = _records(lines, source, "detection", lines.columns(1, 4), "voc")
     records.image, records.label, records.file_name = (
         lines.label,
         Keys(lines.file, names),
         lines.label,
     )
     records.box_format, records.numbers["score"] = "xyxy", lines.columns(0, 1)[:, 0]
-    _refuse_lines(records, lines, lines.count != 5, "image score left top right bottom")
+    layout = "image score " + (_CORNERS if cornered else "left top right bottom")
+    _refuse_lines(records, lines, lines.count != (9 if cornered else 5), layout)
     return records
 
 
-def as_yolo(lines: Lines, source: str, role: Role, *, keypoints: bool = False) -> Records:
-    """`class cx cy w h`, or a polygon's points, and for detections the confidence last."""
+def _as_dota(lines: Lines, source: str, role: Role, geometry: Geometry) -> Records:
+    sound = (lines.count == 9) | ((lines.count == 8) & (role == "annotation"))
+    records, last = _of_corners(lines, source, role, geometry, 0, sound), lines.columns(8, 1)[:, 0]
+    if role == "detection":
+        records.numbers["score"] = last
+    else:  # tools that cut images into tiles write 2 for an object that is cut off
+        records.numbers["difficult"] = np.where(
+            (lines.count == 9) & (last != 0), np.where(last == 2, 1, last), 0
+        )
+    layout = f"{_CORNERS} class " + ("score" if role == "detection" else "difficult")
+    _refuse_lines(records, lines, ~sound, layout)
+    return records
+
+
+def _of_corners(
+    lines: Lines, source: str, role: Role, geometry: Geometry, skip: int, sound: Bools
+) -> Records:
+    corners = lines.columns(skip, 8).reshape(-1, 4, 2)
+    edges = np.hstack([corners.min(axis=1), corners.max(axis=1)])
+    records = _records(lines, source, role, edges, "dota")
+    records.box_format = "xyxy"
+    _note_outlines(records, geometry, lines, skip, 8 * sound)
+    return records
+
+
+def _note_outlines(
+    records: Records, geometry: Geometry, lines: Lines, skip: int, count: Array
+) -> None:
+    if geometry != "bbox":
+        from detmap.io.outlines import Outlines
+
+        first = np.where(count > 0, lines.first + skip, 0)
+        records.outlines = Outlines.of_lists(lines.numbers, first, count)
+
+
+def as_yolo(
+    lines: Lines, source: str, role: Role, geometry: Geometry, *, keypoints: bool
+) -> Records:
+    """`class cx cy w h` and any keypoints, or a polygon's points; then a detection's confidence."""
     scored = role == "detection"
     sides = lines.count - np.int32(scored)
     boxes = lines.columns(0, 4)
@@ -72,6 +130,10 @@ def as_yolo(lines: Lines, source: str, role: Role, *, keypoints: bool = False) -
     if scored:
         records.numbers["score"] = lines.columns(4 if (sides == 4).all() else sides, 1)[:, 0]
     sound = (sides == 4) | polygon | ((sides > 4) & keypoints)
+    if geometry == "keypoints":
+        _note_outlines(records, geometry, lines, 4, (sides - 4) * keypoints)
+    else:
+        _note_outlines(records, geometry, lines, 0, sides * polygon)
     _refuse_lines(records, lines, ~sound, "class cx cy w h" + " conf" * scored)
     if (boxes > _SURELY_PIXELS).any():
         records.refuse(

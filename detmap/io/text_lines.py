@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,6 +39,7 @@ class Lines:
     difficult: Bools
     text: Bytes
     offset: Ints  # of the line in `text`
+    rewrite: Callable[[bytes], bytes]  # what was done to each file, line for line
 
     def __len__(self) -> int:
         return len(self.count)
@@ -56,20 +57,22 @@ class Lines:
         return np.column_stack([self.numbers.take(starts + k, mode="clip") for k in range(width)])
 
     def locate(self, row: int) -> str:
-        path, start = (
-            self.paths[self.file[row]],
-            self.offset[np.searchsorted(self.file, self.file[row])],
-        )
-        written = contents(path).removeprefix(codecs.BOM_UTF8).splitlines()
-        # The file's first kept line anchors the count, since those before it were empty or comments.
-        anchor = next(
-            n for n, line in enumerate(written) if line.strip() == self._line(start).strip()
-        )
-        between = self.text[start : self.offset[row]].tobytes()
-        return f"{path}, line {anchor + len(between.splitlines()) + 1}"
+        return f"{self.paths[self.file[row]]}, line {self._as_written(row)[0] + 1}"
 
     def shown(self, row: int) -> str:
-        return show(self._line(self.offset[row]).decode(errors="replace").strip())
+        return show(self._as_written(row)[1].decode(errors="replace").strip())
+
+    def _as_written(self, row: int) -> tuple[int, bytes]:
+        """A line's place in its file, and its text there."""
+        start = self.offset[np.searchsorted(self.file, self.file[row])]
+        written = contents(self.paths[self.file[row]]).removeprefix(codecs.BOM_UTF8).splitlines()
+        # The file's first kept line anchors the count, since those before it were empty or comments.
+        first = self._line(start).strip()
+        anchor = next(n for n, line in enumerate(written) if self.rewrite(line).strip() == first)
+        place = (
+            anchor + len((self.text[start : self.offset[row]].tobytes() + b"|").splitlines()) - 1
+        )
+        return place, written[place]
 
     def _line(self, offset: int) -> bytes:
         return line[0] if (line := _TEXT_OF_LINE.match(self.text.data, offset)) else b""
@@ -92,10 +95,12 @@ def split_line(line: str) -> tuple[str, list[float], bool] | None:
     return " ".join(words[:end]), [float(word.replace(",", ".")) for word in words[end:]], difficult
 
 
-def read_lines(paths: Sequence[str], source: str) -> Lines:
+def read_lines(
+    paths: Sequence[str], source: str, rewrite: Callable[[bytes], bytes] = bytes
+) -> Lines:
     data, ends = bytearray(), []
     for block in parallel.stream(contents, paths, "reading", ahead=1):
-        data += block.removeprefix(codecs.BOM_UTF8)
+        data += rewrite(block.removeprefix(codecs.BOM_UTF8))
         data += b"\n"
         check_size(source, len(data), MAX_PARSED_BYTES - 1)
         ends.append(len(data))
@@ -155,6 +160,7 @@ def read_lines(paths: Sequence[str], source: str) -> Lines:
         difficult[rows],
         text,
         spans[rows] >> 32,
+        rewrite,
     )
 
 

@@ -20,6 +20,12 @@ _WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _PLAIN_NUMBERS = {int, float, np.float32, np.float64, np.int32, np.int64}
 
 
+def numbers_of(role: str, geometry: str) -> tuple[str, ...]:
+    """The fields that are read as one number each."""
+    points = ("num_keypoints",) if geometry == "keypoints" else ()
+    return ("score",) if role == "detection" else ("score", "area", *points, *FLAGS)
+
+
 def plain(value: Any) -> Any:
     """Unwrap a NumPy or torch value."""
     return value.tolist() if hasattr(value, "tolist") else value
@@ -48,13 +54,16 @@ def number_column(values: list[Any], name: str, faults: list[Fault]) -> Floats:
     return column
 
 
-def box_column(values: list[Any], faults: list[Fault]) -> Floats2D:
+def box_column(values: list[Any], faults: list[Fault], *, optional: bool = False) -> Floats2D:
+    if optional and set(map(type, values)) <= {type(None)}:
+        return np.full((len(values), 4), np.nan)
     if set(map(type, values)) <= {list, tuple} and set(map(len, values)) <= {4}:
         column = _plain_numbers(list(chain.from_iterable(values)))
         if column is not None:
             return column.reshape(-1, 4)
     boxes = np.array([_box(value) for value in values], np.float64)
     wrong = np.flatnonzero(np.isnan(boxes).any(axis=1)).tolist()
+    wrong = [row for row in wrong if not optional or plain(values[row]) not in (None, [])]
     _note(
         faults,
         wrong,

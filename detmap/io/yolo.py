@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from detmap.errors import InputError, counted, show, show_some
+from detmap.geometry.shapes import Geometry
 from detmap.io import image_files, names, text_folders
 from detmap.io.folders import ending_in, files_under, image_entries, relative_names
 from detmap.io.lookup import IMAGE_SUFFIXES
@@ -59,7 +60,12 @@ def read_dataset(path: Path, options: InputOptions) -> Records:
         if label in present or os.path.isfile(label)
     ]
     records = _records(
-        str(path), images, pairs, sorted(present - set(labels)), keypoints="kpt_shape" in settings
+        str(path),
+        images,
+        pairs,
+        sorted(present - set(labels)),
+        options.protocol.geometry,
+        keypoints="kpt_shape" in settings,
     )
     if settings.get("names"):
         records.categories = names.as_categories(settings["names"], str(path))
@@ -81,11 +87,12 @@ def _records(
     images: list[str],
     pairs: list[tuple[str, int]],
     orphans: list[str],
+    geometry: Geometry,
     *,
     keypoints: bool,
 ) -> Records:
     lines = read_lines([label for label, _ in pairs], source)
-    records = text_folders.as_yolo(lines, source, "annotation", keypoints=keypoints)
+    records = text_folders.as_yolo(lines, source, "annotation", geometry, keypoints=keypoints)
     root = os.path.commonpath(list(map(os.path.dirname, images)))
     entries = image_entries(relative_names(root, images))
     records.images = [

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap.kernels.arrays import Bools, Floats, Floats2D, Indices, Ints, Word, Words
+from detmap.kernels.arrays import Bools, Floats, Floats2D, Indices, Indices2D, Ints, Word, Words
 from detmap.kernels.bits import ONE, ZERO, low_bits
 from detmap.kernels.jit import kernel
 
@@ -67,6 +67,21 @@ def bars_reached(overlap: float, bars: Floats) -> Word:
     return low_bits(count) if count else ZERO
 
 
+def first_bits(areas: int, width: int) -> Word:
+    """Times this, a set of thresholds is repeated in every area range."""
+    bits = ZERO
+    for area in range(areas):
+        bits |= ONE << np.uint64(area * width)
+    return bits
+
+
+def trace(partners: Indices2D, detection: int, bits: Word, first_bit: int, record: int) -> None:
+    """Note an object as the match for those of `bits` that have a column, from `first_bit` on."""
+    for column in range(partners.shape[1]):
+        if bits >> np.uint64(first_bit + column) & ONE:
+            partners[detection, column] = record
+
+
 @kernel
 def assign(
     first: int,
@@ -84,8 +99,8 @@ def assign(
     taken: Words,
     hits: Words,
     ignored: Words,
-    traced_bit: int,
-    partners: Indices,
+    first_traced: int,
+    partners: Indices2D,
 ) -> None:
     """Match detections, which come in score order, to the objects listed for them.
 
@@ -93,11 +108,7 @@ def assign(
     `second_choice` it sees only its best object, free or not. `bars` rise. `ignored` holds what
     applies to an unmatched detection, and a match replaces that with the object's own flag.
     """
-    every_area = ZERO
-    for area in range(areas):
-        every_area |= ONE << np.uint64(area * len(bars))
-    traced = ONE << np.uint64(traced_bit) if traced_bit >= 0 else ZERO
-    start = 0
+    every_area, start = first_bits(areas, len(bars)), 0
     for detection in range(first, end):
         stop = ends[detection]
         wanting = ~ZERO
@@ -123,8 +134,7 @@ def assign(
                 ignored[detection] = ignored[detection] & ~best_bits | best_bits & uncounted[best]
                 if not absorbs[best]:
                     taken[best] |= best_bits
-                if best_bits & traced:
-                    partners[detection] = records[best]
+                trace(partners, detection, best_bits, first_traced, records[best])
                 wanting &= ~best_bits
             if offers <= 1 or not second_choice:
                 if not others & wanting:

@@ -9,7 +9,7 @@ from detmap.kernels.bits import touching_lanes, trailing_zeros
 from detmap.kernels.jit import kernel
 
 XYWH, XYXY, CXCYWH = range(3)
-FLOAT64, FLOAT32, PIXELS = range(3)
+FLOAT64, FLOAT32, PIXELS, CORNERS = range(4)
 LEFT, TOP, RIGHT, BOTTOM, AREA = range(5)
 
 FAN_OUT = 16  # one node's boxes are tested in a few SIMD instructions
@@ -36,6 +36,8 @@ def measure_boxes(
 
         if arithmetic == FLOAT64:
             right, bottom, area = left + width, top + height, width * height
+        elif arithmetic == CORNERS:
+            area = (right - left) * (bottom - top)
         elif arithmetic == PIXELS:
             area = (right - left + 1) * (bottom - top + 1)
         else:

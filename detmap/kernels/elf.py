@@ -77,7 +77,7 @@ def link(code: bytes, name: str) -> int | None:
         symbol = texts[start : texts.index(0, start)].decode()
         if home in places:
             addresses.append(base + places[home] + value)
-        elif symbol in ("memcpy", "memmove", "memset"):
+        elif symbol in ("memcpy", "memmove", "memset", "exp"):
             addresses.append(ctypes.cast(libc[symbol], ctypes.c_void_p).value)
         else:
             addresses.append(None)

@@ -32,11 +32,13 @@ from detmap.kernels.json_text import (
 )
 
 ID_FIELDS = ("image_id", "category_id", "id", "file_name")
-NUMBER_FIELDS = ("score", "area", "iscrowd", "ignore", "difficult")
-FIELDS = (*ID_FIELDS, *NUMBER_FIELDS, "bbox")
+NUMBER_FIELDS = ("score", "area", "num_keypoints", "iscrowd", "ignore", "difficult")
+SHAPE_FIELDS = ("segmentation", "rbox", "poly", "keypoints")  # of two, the later one counts
+FIELDS = (*ID_FIELDS, *NUMBER_FIELDS, "bbox", *SHAPE_FIELDS)
 FIRST_NUMBER, FIRST_FLAG, BOX = map(FIELDS.index, ("score", "iscrowd", "bbox"))
 FILE_NAME, OTHER = FIELDS.index("file_name"), len(FIELDS)
-REQUIRED = sum(1 << FIELDS.index(name) for name in ("image_id", "category_id", "bbox"))
+SHAPE_PLACES = len(ID_FIELDS)  # the row of `ids` after the ids
+BOTH_IDS = sum(1 << FIELDS.index(name) for name in ("image_id", "category_id"))
 SHORTEST_RECORD = len('{"image_id":1,"category_id":1,"bbox":[1,1,1,1]}')
 
 # Slots of the report. The last four are sets of fields, a bit each.
@@ -132,6 +134,7 @@ def scan_records(
     until: int,
     lines: bool,
     depth_left: int,
+    shapes: int,
     leads: Words2D,
     ids: Ints2D,
     numbers: Floats2D,
@@ -141,9 +144,11 @@ def scan_records(
     """Scan the records that start from `at` to before `until`, in a list or in JSON Lines.
 
     A quoted id is stored as its place and length, `start << 32 | length`, quotes included.
-    A missing number is NaN. The report's STOP is the first record not taken, or the position
+    A missing number is NaN. Of the fields in `shapes`, only the place is stored; if there are
+    none, a record needs a box. The report's STOP is the first record not taken, or the position
     after the list once FINISHED. `size` is where the file ends, if that is within `text`.
     """
+    required = BOTH_IDS if shapes else BOTH_IDS | 1 << BOX
     rows = finished = in_any = as_text = as_number = 0
     in_all = -1
     stop = at
@@ -153,6 +158,10 @@ def scan_records(
         row = np.uint64(rows)
         for number in range(len(NUMBER_FIELDS)):
             numbers[number, row] = np.nan
+        if shapes:
+            ids[SHAPE_PLACES, row] = 0
+            for side in range(4):
+                boxes[row, side] = np.nan
         at, seen, closed, member = stop, 0, False, 0
         while not closed:
             at, field = read_lead(text, at, leads, member % REMEMBERED_LEADS)
@@ -172,7 +181,9 @@ def scan_records(
                 else:
                     at, ids[np.uint64(field), row] = read_id(text, at)
                     as_number |= 1 << field
-            elif field == OTHER:
+            elif field > BOX:
+                if shapes >> field & 1 and (seen & shapes) >> field == 1:
+                    ids[SHAPE_PLACES, row] = at
                 at = skip_value(text, at, depth_left)
             elif FIRST_FLAG <= field < BOX and word_at(text, at) & FOUR_BYTES == TRUE:
                 numbers[field - FIRST_NUMBER, row] = 1.0
@@ -202,7 +213,7 @@ def scan_records(
             closed = byte_at(text, at) == CLOSE_OBJECT
             if not closed and byte_at(text, at) != COMMA:
                 break
-        if not closed or seen & REQUIRED != REQUIRED:
+        if not closed or seen & required != required:
             break
 
         # A record counts only once what follows it is known too.

@@ -51,18 +51,22 @@ def skip_space(text: Bytes, at: int) -> int:
     return at
 
 
+def plain_bytes(word: Word) -> int:
+    """Count the bytes before a word's first quote, backslash or control byte."""
+    # A subtraction borrows first at the lowest of those.
+    borrows = ((word ^ _QUOTES) - _ONES) | ((word ^ _BACKSLASHES) - _ONES) | (word - _SPACES)
+    return trailing_zeros(borrows & ~word & _HIGH_BITS) >> 3
+
+
 def skip_string(text: Bytes, at: int) -> int:
     """Skip from an opening quote. The caller checks the UTF-8."""
     at += 1
     while True:
-        word = word_at(text, at)
-        # A subtraction borrows first at the lowest quote, backslash or control byte.
-        borrows = ((word ^ _QUOTES) - _ONES) | ((word ^ _BACKSLASHES) - _ONES) | (word - _SPACES)
-        special = borrows & ~word & _HIGH_BITS
-        if special == ZERO:
+        plain = plain_bytes(word_at(text, at))
+        if plain == 8:
             at += 8
             continue
-        at += trailing_zeros(special) >> 3
+        at += plain
         byte = byte_at(text, at)
         if byte == QUOTE:
             return at + 1

@@ -13,18 +13,25 @@ import numpy as np
 from detmap.arrays import check_choice
 from detmap.errors import InputError, show
 from detmap.geometry.boxes import Arithmetic
+from detmap.geometry.shapes import Geometry
 from detmap.ranking import Interpolation
 
 Treatment = Literal["ignored", "dropped", "counted"]
-Crowds = Literal["region", Treatment]
+Crowds = Literal["region", "group", Treatment]
+Labels = Literal["complete", "federated"]
+Empty = Literal["counted", "dropped", "detections-dropped"]
+RotatedOverlap = Literal["polygon", "probiou"]
 Matcher = Literal["greedy", "best-first"]
 Ties = Literal["later", "earlier"]
 Averaged = Literal["with-objects", "all"]
-Summary = Literal["coco", "ultralytics", "voc"]
+Summary = Literal["coco", "ultralytics", "voc", "lvis"]
 
 MAX_THRESHOLDS = 1000
 MAX_AREA_RANGES = 64  # each needs a bit of one flag word
 NO_LIMIT = 2**31 - 1
+# For the 17 points of a person. Divided as pycocotools divides them, for the same last bits.
+_THOUSANDTHS = 26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89
+COCO_SIGMAS = tuple(sigma / 100 / 10 for sigma in _THOUSANDTHS)
 
 _CHOICES = {
     "crowds": Crowds,
@@ -35,6 +42,10 @@ _CHOICES = {
     "interpolation": Interpolation,
     "classes_averaged": Averaged,
     "summary": Summary,
+    "labels": Labels,
+    "empty_shapes": Empty,
+    "geometry": Geometry,
+    "rotated_overlap": RotatedOverlap,
 }
 
 
@@ -60,13 +71,27 @@ class Protocol:
     interpolation: Interpolation = "coco"
     classes_averaged: Averaged = "with-objects"
     summary: Summary = "coco"
+    max_per_image: int | None = None
+    labels: Labels = "complete"
+    ignore_field: bool = False
+    empty_shapes: Empty = "counted"
+    geometry: Geometry = "bbox"
+    sigmas: tuple[float, ...] | None = None
+    rotated_overlap: RotatedOverlap = "polygon"
 
     # Checked by hand: importing pydantic would slow every run.
     def __post_init__(self) -> None:
         for rule, choices in _CHOICES.items():
             check_choice(getattr(self, rule), get_args(choices), rule)
-        if not isinstance(self.name, str) or not isinstance(self.class_agnostic, bool):
-            raise InputError("a protocol's name must be text, and class_agnostic True or False.")
+        if not isinstance(self.name, str):
+            raise InputError("a protocol's name must be text.")
+        for rule in "class_agnostic", "ignore_field":
+            if not isinstance(getattr(self, rule), bool):
+                raise InputError(f"{rule} is {show(getattr(self, rule))}. Give True or False.")
+        if self.max_per_image is not None:
+            object.__setattr__(self, "max_per_image", *_limits([self.max_per_image]))
+        if self.sigmas is not None:
+            object.__setattr__(self, "sigmas", _sigmas(self.sigmas))
         object.__setattr__(self, "iou_thresholds", _thresholds(self.iou_thresholds))
         object.__setattr__(self, "max_detections", _limits(self.max_detections))
         object.__setattr__(self, "area_ranges", _ranges(self.area_ranges))
@@ -80,6 +105,11 @@ class Protocol:
     @property
     def _limit(self) -> int:
         return self.max_detections[-1] if self.max_detections else NO_LIMIT
+
+    @property
+    def _as_for_keypoints(self) -> bool:
+        """Whether the summary is COCO's ten figures for keypoints."""
+        return (self.summary, self.geometry) == ("coco", "keypoints")
 
     def _position(self, iou: float) -> int | None:
         """Find a threshold as typed: linspace holds 0.8999999999999999 for 0.9."""
@@ -98,6 +128,7 @@ class Protocol:
         return settings | {
             "iou_thresholds": list(self.iou_thresholds),
             "max_detections": list(self.max_detections),
+            "sigmas": self.sigmas and list(self.sigmas),
             "area_ranges": [
                 [name, low, high if math.isfinite(high) else None]
                 for name, low, high in self.area_ranges
@@ -137,6 +168,13 @@ def _limits(given: Any) -> tuple[int, ...]:
                 f"{NO_LIMIT}."
             )
     return tuple(sorted(set(map(int, values))))
+
+
+def _sigmas(given: Any) -> tuple[float, ...]:
+    values = _listed(given)
+    if not values or not all(_is_number(value) and 1e-100 < value < 1e100 for value in values):
+        raise InputError(f"sigmas is {show(values)}. Give a number above 0 for each keypoint.")
+    return tuple(map(float, values))
 
 
 def _ranges(given: Any) -> tuple[tuple[str, float, float], ...]:

@@ -21,6 +21,7 @@ ULTRALYTICS = Protocol(
     ties="earlier",
     interpolation="trapezoid-cut",
     summary="ultralytics",
+    rotated_overlap="probiou",
 )
 VOC = Protocol(
     name="voc",
@@ -36,8 +37,31 @@ VOC = Protocol(
     summary="voc",
 )
 VOC07 = VOC.replace(name="voc07", interpolation="11-point")
+LVIS = Protocol(
+    name="lvis",
+    max_detections=(),
+    crowds="counted",
+    summary="lvis",
+    max_per_image=300,
+    labels="federated",
+    ignore_field=True,
+    empty_shapes="dropped",
+)
+OPEN_IMAGES = VOC.replace(
+    name="openimages",
+    max_detections=(10_000,),
+    crowds="group",
+    difficult="counted",
+    iou_arithmetic="corners",
+    labels="federated",
+    empty_shapes="detections-dropped",
+)
 
-_BY_NAME = {protocol.name: protocol for protocol in (COCO, ULTRALYTICS, VOC, VOC07)}
+_BY_NAME = {rules.name: rules for rules in (COCO, ULTRALYTICS, VOC, VOC07, LVIS, OPEN_IMAGES)}
+_FOR_KEYPOINTS = {
+    "max_detections": (20,),
+    "area_ranges": tuple(bounds for bounds in COCO.area_ranges if bounds[0] != "small"),
+}
 # The first release of each era, latest first, and how it differs from plain `ultralytics`.
 _ULTRALYTICS_ERAS: list[tuple[tuple[int, int, int], dict[str, Any]]] = [
     ((8, 4, 176), {}),
@@ -47,7 +71,7 @@ _ULTRALYTICS_ERAS: list[tuple[tuple[int, int, int], dict[str, Any]]] = [
 
 
 def get_protocol(name: str | Protocol) -> Protocol:
-    """Look up `coco`, `ultralytics`, `ultralytics@VERSION`, `voc` or `voc07`.
+    """Look up `coco`, `ultralytics`, `ultralytics@VERSION`, `voc`, `voc07`, `lvis` or `openimages`.
 
     >>> get_protocol("ultralytics@8.3.100").interpolation
     'trapezoid'
@@ -71,17 +95,38 @@ def get_protocol(name: str | Protocol) -> Protocol:
     )
 
 
+def for_geometry(protocol: Protocol, geometry: str) -> Protocol:
+    """COCO has its own limit and area ranges for keypoints. Rules that were changed stay so."""
+    old, new = {rule: getattr(COCO, rule) for rule in _FOR_KEYPOINTS}, _FOR_KEYPOINTS
+    if geometry != "keypoints":
+        old, new = new, old
+    switches = protocol.summary == "coco" and (geometry == "keypoints") != (
+        protocol.geometry == "keypoints"
+    )
+    rules = {rule: new[rule] for rule in new if switches and getattr(protocol, rule) == old[rule]}
+    return protocol.replace(geometry=geometry, **rules)
+
+
 def deviations(protocol: Protocol) -> list[str]:
     """Say how a protocol differs from the standard one whose name it bears."""
     try:
-        standard = get_protocol(protocol.name)._settings()
+        standard = for_geometry(get_protocol(protocol.name), protocol.geometry)._settings()
     except InputError:
         return [f"{protocol.name} is a custom protocol: see the settings for its rules"]
-    return [
+    found = [
         f"{rule} is {_plain(value)}, where {protocol.name} has {_plain(standard[rule])}"
         for rule, value in protocol._settings().items()
-        if value != standard[rule]
+        if value != standard[rule] and rule != "sigmas"
     ]
+    if protocol.sigmas and protocol.geometry == "keypoints":
+        found.append(
+            f"OKS uses the {len(protocol.sigmas)} sigmas given, not those of COCO's person"
+        )
+    if protocol.summary == "ultralytics" and protocol.geometry in ("segm", "keypoints"):
+        found.append(
+            "overlaps are COCO's; ultralytics shrinks masks, and takes OKS by 0.53 of the box"
+        )
+    return found
 
 
 def _plain(value: object) -> str:

@@ -7,6 +7,7 @@ from detmap.protocols.rules import Protocol
 _MEANINGS: dict[str, dict[object, str]] = {
     "crowds": {
         "region": "a detection that lies mostly inside a crowd is ignored",
+        "group": "a crowd is one object, found by the first detection that lies mostly inside it",
         "ignored": "a detection that matches a crowd's box is ignored",
         "dropped": "crowds are left out, so a detection on one is a false positive",
         "counted": "a crowd is an ordinary object",
@@ -19,6 +20,7 @@ _MEANINGS: dict[str, dict[object, str]] = {
     "iou_arithmetic": {
         "float64": "IoU in double precision",
         "float32": "IoU in single precision, with 1e-7 added to the union",
+        "corners": "IoU in double precision, from corners",
         "pixels": "IoU over inclusive pixels, so each side is one longer",
     },
     "matcher": {
@@ -41,6 +43,20 @@ _MEANINGS: dict[str, dict[object, str]] = {
         "with-objects": "the mean is over the classes that have objects",
         "all": "the mean is over every class, with 0 for those that have no objects",
     },
+    "labels": {
+        "complete": "every class is labelled in every image",
+        "federated": "a detection counts only in images where its class was checked",
+    },
+    "ignore_field": {True: "objects marked ignore need not be found", False: ""},
+    "empty_shapes": {
+        "counted": "shapes with no area count",
+        "dropped": "objects and detections with no area are left out",
+        "detections-dropped": "detections with no area are left out",
+    },
+    "rotated_overlap": {
+        "polygon": "rotated boxes overlap by the exact IoU of their polygons",
+        "probiou": "rotated boxes overlap by ProbIoU",
+    },
     "class_agnostic": {True: "all classes are scored as one", False: ""},
 }
 
@@ -50,9 +66,12 @@ def describe(protocol: Protocol, rules: list[str]) -> str:
 
 
 def _meaning(protocol: Protocol, rule: str) -> str:
+    if rule == "max_per_image":
+        limit = protocol.max_per_image
+        return f"only the best {limit} detections per image are scored" if limit else ""
     if rule == "max_detections":
         if not protocol.max_detections:
-            return "every detection is scored"
+            return "" if protocol.max_per_image else "every detection is scored"
         return f"only the best {protocol._limit} detections per image and class are scored"
     if rule == "area_ranges":
         _, low, high = protocol.area_ranges[0]

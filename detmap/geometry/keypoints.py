@@ -1,0 +1,30 @@
+"""Keypoints, compared by OKS."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from detmap.geometry.shapes import Shapes
+from detmap.kernels.arrays import Bools, Floats, Floats3D, Indices
+from detmap.kernels.keypoints import similarities
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Keypoints(Shapes):
+    """An object's box and area are those that it states, since OKS is measured by them."""
+
+    SHARED = ("sigmas",)
+    OVERLAP_APART = 1.0
+
+    points: Floats3D  # x, y and visibility
+    sigmas: Floats
+
+    def overlaps(
+        self, rows: Indices, objects: Keypoints, members: Indices, regions: Bools, lowest: float
+    ) -> Floats:
+        overlaps, variances = np.empty(len(rows)), (objects.sigmas * 2) ** 2
+        theirs = objects.points, objects.boxes, objects.area
+        similarities(rows, members, self.points, *theirs, variances, overlaps)
+        return overlaps

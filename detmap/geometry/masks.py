@@ -1,0 +1,69 @@
+"""Masks, held packed as COCO packs them. Only a pair that may match is ever unpacked."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from detmap import parallel
+from detmap.geometry.shapes import Shapes
+from detmap.kernels import rle
+from detmap.kernels.arrays import Array, Bools, Bytes, Floats, Indices, Ints, Ints2D
+from detmap.kernels.rle import END, HEIGHT, START
+
+_MASKS_PER_TASK = 1 << 12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Masks(Shapes):
+    SHARED = ("text",)
+
+    text: Bytes
+    places: Ints2D  # where each starts and ends in `text`, then its height and width
+
+    @classmethod
+    def of(cls, text: Bytes, places: Ints2D) -> Masks:
+        """Measure packed masks. One that is malformed gets a negative area."""
+        masks = cls(np.empty((len(places), 4)), np.empty(len(places)), text, places)
+
+        def measure(first: int) -> None:
+            part = slice(first, first + _MASKS_PER_TASK)
+            rle.measure_masks(text, places[part], masks.boxes[part], masks.area[part])
+
+        parallel.run(measure, range(0, len(places), _MASKS_PER_TASK), "measuring masks")
+        return masks
+
+    @property
+    def sizes(self) -> Ints2D:
+        return self.places[:, HEIGHT:]
+
+    def followed_by(self, others: Sequence[Masks]) -> Masks:
+        parts, whole = [self, *others], super().followed_by(others)
+        offsets = np.cumsum([0, *(len(part.text) for part in parts[:-1])])
+        whole.places[:, :HEIGHT] += offsets.repeat([len(part.area) for part in parts])[:, None]
+        return replace(whole, text=np.concatenate([part.text for part in parts]))
+
+    def packed(self, row: int) -> bytes:
+        return self.text[self.places[row, START] : self.places[row, END]].tobytes()
+
+    def lengths(self, row: int) -> Ints:
+        """A mask's gaps and runs, by turns."""
+        start, end = self.places[row, :HEIGHT].tolist()
+        lengths = np.empty(end - start + 1, np.int64)
+        return lengths[: rle.unpack_lengths(self.text, start, end, lengths)]
+
+    def dense(self, row: int) -> Array:
+        lengths = self.lengths(row)
+        pixels = (np.arange(len(lengths), dtype=np.uint8) & 1).repeat(lengths)
+        return pixels.reshape(self.sizes[row], order="F")
+
+    def overlaps(
+        self, rows: Indices, objects: Masks, members: Indices, regions: Bools, lowest: float
+    ) -> Floats:
+        overlaps = np.empty(len(rows))
+        ours = self.text, self.places, self.boxes, self.area
+        theirs = objects.text, objects.places, objects.boxes, objects.area
+        rle.mask_overlaps(rows, members, regions, *ours, *theirs, lowest, overlaps)
+        return overlaps
