@@ -114,7 +114,7 @@ def read_batch(
     """With `known` ground truth, `places` finds the images in it and `targets` is not read."""
     frames = np.empty((0, 2))
     details: list[dict[str, Any]] = [{}] * len(preds)
-    if protocol.geometry != "bbox":
+    if protocol.geometry == "segm":
         frames = known.frames[places] if known else frames_of(Images([], list(map(dict, targets))))
     if protocol.labels == "federated" or any(ABSENT in target for target in targets[:1]):
         fields = ABSENT, PRESENT, PARTIAL

@@ -201,7 +201,8 @@ def _shaped(
     records: Records, placed: Boxes, truths: Truths, options: InputOptions, *, normalized: bool
 ) -> geometries.Shaped:
     """Read the shapes of some records, whose images and stated boxes are those of `placed`."""
-    geometry, known = options.protocol.geometry, geometries.known_frames(truths)
+    geometry = options.protocol.geometry
+    known = geometries.known_frames(truths) if geometry == "segm" else np.empty((0, 2))
     boxes, scale = placed.boxes, None
     if normalized:
         scale = frames.scale_of(records, placed.image, truths.images, sized=truths.sized)

@@ -43,7 +43,7 @@ def read(records: Records, outlines: Outlines, setting: Setting) -> Shaped:
 
 
 def packed(records: Records, outlines: Outlines, sizes: Array) -> Masks:
-    """Pack and measure each mask, at its height and width. One that is refused is left empty."""
+    """Pack and measure each mask, a polygon at the height and width given. A refused one is empty."""
     kind, table, text = outlines.kind, outlines.table, outlines.text
     records.refuse(
         (kind == ABSENT) | (kind == UNREADABLE),
@@ -61,9 +61,9 @@ def packed(records: Records, outlines: Outlines, sizes: Array) -> Masks:
     sound = np.ones(len(records), bool)
     for fault in records.faults:
         sound[fault.rows] = False
-    places = np.empty((len(table), 4), np.int64)
-    places[:, :HEIGHT], places[:, HEIGHT:] = table[:, :HEIGHT], np.where(sound[:, None], sizes, 0)
+    places = table[:, :KIND].copy()
     places[~sound] = 0
+    places[is_polygon & sound, HEIGHT:] = sizes[is_polygon & sound]
     for rows, pack in (is_polygon, rasters.from_polygons), (kind == LENGTHS, rasters.from_lengths):
         if (rows := rows & sound).any():
             new = pack(outlines.numbers, places[rows])
