@@ -9,6 +9,8 @@ from detmap.version import __version__
 
 if TYPE_CHECKING:
     from detmap import curves, plots
+    from detmap.analysis.difference import Difference, diff
+    from detmap.analysis.error_analysis import ErrorAnalysis, find_errors
     from detmap.analysis.explanation import Explanation, explain
     from detmap.analysis.threshold_choice import ThresholdChoice
     from detmap.analysis.thresholds import threshold
@@ -20,11 +22,14 @@ if TYPE_CHECKING:
     from detmap.merging import merge
     from detmap.one_image import match
     from detmap.protocols import Protocol, get_protocol
+    from detmap.reporting import report
     from detmap.result import Result
 
 _HOMES = {
     "DetmapError": "errors",
     "DetmapWarning": "errors",
+    "Difference": "analysis.difference",
+    "ErrorAnalysis": "analysis.error_analysis",
     "Evaluator": "evaluator",
     "Explanation": "analysis.explanation",
     "InputError": "errors",
@@ -34,17 +39,22 @@ _HOMES = {
     "ap_per_class": "ap",
     "compute_ap": "ap",
     "convert": "conversion",
+    "diff": "analysis.difference",
     "evaluate": "evaluation",
     "explain": "analysis.explanation",
+    "find_errors": "analysis.error_analysis",
     "get_protocol": "protocols",
     "match": "one_image",
     "merge": "merging",
+    "report": "reporting",
     "smooth": "ap",
     "threshold": "analysis.thresholds",
 }
 __all__ = [
     "DetmapError",
     "DetmapWarning",
+    "Difference",
+    "ErrorAnalysis",
     "Evaluator",
     "Explanation",
     "InputError",
@@ -56,12 +66,15 @@ __all__ = [
     "compute_ap",
     "convert",
     "curves",
+    "diff",
     "evaluate",
     "explain",
+    "find_errors",
     "get_protocol",
     "match",
     "merge",
     "plots",
+    "report",
     "smooth",
     "threshold",
 ]

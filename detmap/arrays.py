@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,11 @@ def finite_column(values: Any, name: str, length: int | None = None) -> Floats:
 def check_choice(value: object, choices: Any, name: str) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} is {show(value)}. Choose from {', '.join(choices)}.")
+
+
+def check_count(value: object, name: str) -> None:
+    if not (isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 0):
+        raise InputError(f"{name} is {show(value)}. Give a whole number from 0 up.")
 
 
 def check_share(value: object, name: str) -> None:

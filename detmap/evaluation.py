@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from detmap.cuts import Confidence
 from detmap.errors import DetmapWarning, InputError
-from detmap.io.load import Loaded, load
+from detmap.extras import Extras
+from detmap.io.load import Loaded, load_each
 from detmap.io.options import InputOptions
+from detmap.kernels.arrays import Floats
 from detmap.matches import Matches
 from detmap.matching import find_matches
 from detmap.parallel import using_threads
@@ -33,6 +35,10 @@ def evaluate(
     max_detections: int | Sequence[int] | None = None,
     class_agnostic: bool | None = None,
     confidence: Any = None,
+    bootstrap: int | None = None,
+    seed: int = 0,
+    slice_by: str | Sequence[str] | None = None,
+    attributes: Any = None,
     save_matches: str | os.PathLike[str] | None = None,
     threads: int | None = None,
     **input_options: Any,
@@ -42,6 +48,7 @@ def evaluate(
     `geometry` is bbox, segm, keypoints (with `sigmas`, unless they are COCO's 17) or obb.
     `iou`, `max_detections` and `class_agnostic` replace the protocol's own rules. `confidence`
     fixes the operating point: a number, or a choice from `threshold` or its file.
+    `bootstrap` adds intervals, from that many resamples. `slice_by` adds AP by image attribute.
     docs/usage.md lists the options that describe or narrow the input.
 
     >>> box = {"image_id": 1, "category_id": 1, "bbox": [10, 10, 50, 50]}
@@ -50,23 +57,46 @@ def evaluate(
     """
     rules = choose_protocol(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
     given = None if confidence is None else Confidence.of(confidence)
+    extras = Extras.of(bootstrap, seed, slice_by, attributes)
     with using_threads(threads):
-        loaded = load(gt, dt, InputOptions(protocol=rules, **input_options))
-        matches = at_iou = find_matches(loaded.truths, loaded.detections, rules)
-        if given and given.iou is not None and rules._position(given.iou) is None:
-            at_iou = find_matches(
-                loaded.truths, loaded.detections, rules.replace(iou_thresholds=given.iou)
-            )
-        result = checked_result(
-            loaded, matches, given.cut(at_iou, loaded.remarks) if given else None
-        )
+        [run] = Run.of_each(gt, [dt], InputOptions(protocol=rules, **input_options), given)
+        result, loaded = extras.added_to(run.result, run.lowest), run.loaded
         if save_matches is not None:
             from detmap import shard_file, shards
 
-            shard = shards.Shard.of(loaded.truths, loaded.detections, matches, loaded.remarks)
+            shard = shards.Shard.of(
+                loaded.truths, loaded.detections, result._matches, loaded.remarks
+            )
             shard_file.save(shard, save_matches)
     announce(result.warnings)
     return result
+
+
+class Run(NamedTuple):
+    """One model's result, with the input behind it."""
+
+    loaded: Loaded
+    result: Result
+    lowest: float | Floats  # the operating confidence, for all classes or for each
+
+    @classmethod
+    def of_each(
+        cls, gt: Any, models: Sequence[Any], options: InputOptions, given: Confidence | None
+    ) -> list[Run]:
+        runs, rules = [], options.protocol
+        for loaded in load_each(gt, models, options):
+            sides = loaded.truths, loaded.detections
+            matches = at_iou = find_matches(*sides, rules)
+            if given and given.iou is not None and rules._position(given.iou) is None:
+                at_iou = find_matches(*sides, rules.replace(iou_thresholds=given.iou))
+            cut = given.cut(at_iou, loaded.remarks) if given else None
+            result = checked_result(loaded, matches, cut)
+            runs.append(cls(loaded, result, lowest_kept(result, cut)))
+        return runs
+
+
+def lowest_kept(result: Result, cut: Cut | None) -> float | Floats:
+    return cut.confidence if cut else result.operating_point["confidence"]
 
 
 def checked_result(loaded: Loaded, matches: Matches, cut: Cut | None = None) -> Result:

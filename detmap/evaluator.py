@@ -15,7 +15,8 @@ from detmap.arrays import check_choice
 from detmap.cuts import Confidence
 from detmap.data import Classes, Detections, Id, Images, Remarks, Truths
 from detmap.errors import InputError, counted, show
-from detmap.evaluation import announce, choose_protocol
+from detmap.evaluation import announce, choose_protocol, lowest_kept
+from detmap.extras import Extras
 from detmap.geometry.boxes import BOX_FORMATS, BoxFormat
 from detmap.io import batches
 from detmap.io.load import load_truth
@@ -143,12 +144,22 @@ class Evaluator:
         other._match_pending()
         self._absorb(list(other._shards))
 
-    def compute(self, *, confidence: Any = None) -> Result:
+    def compute(
+        self,
+        *,
+        confidence: Any = None,
+        bootstrap: int | None = None,
+        seed: int = 0,
+        slice_by: Any = None,
+        attributes: Any = None,
+    ) -> Result:
         """Score all that has been seen so far. More batches may follow."""
         given = None if confidence is None else Confidence.of(confidence)
         with using_threads(self._threads):
             whole = self._whole()
-            result = score_shard(whole, given, warn_of_unfed=True)
+            result = score_shard(
+                whole, given, Extras.of(bootstrap, seed, slice_by, attributes), warn_of_unfed=True
+            )
         announce(result.warnings)
         return result
 
@@ -275,7 +286,9 @@ class Evaluator:
         )
 
 
-def score_shard(shard: Shard, given: Confidence | None, *, warn_of_unfed: bool) -> Result:
+def score_shard(
+    shard: Shard, given: Confidence | None, extras: Extras, *, warn_of_unfed: bool
+) -> Result:
     remarks, matches = (
         copy.deepcopy(shard.remarks),
         replace(shard.matches),
@@ -286,4 +299,6 @@ def score_shard(shard: Shard, given: Confidence | None, *, warn_of_unfed: bool) 
             "objects count as missed. Feed every image, also those with no detections, and merge "
             "every process."
         )
-    return score(matches, remarks, given.cut(matches, remarks) if given else None)
+    cut = given.cut(matches, remarks) if given else None
+    result = score(matches, remarks, cut)
+    return extras.added_to(result, lowest_kept(result, cut))

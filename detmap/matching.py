@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -25,33 +25,36 @@ ANY_CLASS = Classes([-1], ["any class"])
 _EVERY_BIT = ~np.uint64(0)
 _BELOW_EVERY_BAR = -0.5
 
+Visit = Callable[[Indices, Indices, Floats], object]
+
 
 def find_matches(truths: Truths, detections: Detections, protocol: Protocol) -> Matches:
-    return _Job(*prepared(truths, detections, protocol)).run()
+    return _Job(*_prepared(truths, detections, protocol)).run()
 
 
 def find_every_partner(
     truths: Truths, detections: Detections, protocol: Protocol
 ) -> tuple[Matches, Array]:
     """Also give the record of the object matched, or -1, by flag word, detection and bit."""
-    job = _Job(*prepared(truths, detections, protocol))
+    job = _Job(*_prepared(truths, detections, protocol))
     shape = job.layout.words, len(detections), job.layout.areas * job.layout.width
     job.every_partner = np.full(shape, -1, np.int32)
     return job.run(), job.every_partner
 
 
-def find_overlaps(
-    truths: Truths, detections: Detections, protocol: Protocol
-) -> tuple[Indices, Indices, Floats]:
-    """The records and the overlap of each scored pair that reaches the lowest threshold."""
-    job = _Job(*prepared(truths, detections, protocol))
-    job.overlaps = [(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))]
+def visit_overlaps(
+    truths: Truths, detections: Detections, protocol: Protocol, visit: Visit
+) -> None:
+    """Show `visit` the records and overlaps of the scored pairs that reach the lowest threshold.
+
+    It is called from several threads, but with all the pairs of a detection at once.
+    """
+    job = _Job(*_prepared(truths, detections, protocol))
+    job.visit = visit
     job.run()
-    found, objects, overlaps = map(np.concatenate, zip(*job.overlaps, strict=True))
-    return found, objects, overlaps
 
 
-def prepared(
+def _prepared(
     truths: Truths, detections: Detections, protocol: Protocol
 ) -> tuple[Truths, Detections, Protocol]:
     """Apply the rules that come before matching."""
@@ -119,7 +122,7 @@ class _Job:
         self.absorbs = _treated(truths, protocol, "region", "ignored")
         self.regions = truths.crowd & (protocol.crowds in ("region", "group"))
         self.every_partner: Array | None = None
-        self.overlaps: list[tuple[Indices, Indices, Floats]] | None = None
+        self.visit: Visit | None = None
         uncounted = self._out_of_range(truths.area)
         uncounted[self.absorbs] = _EVERY_BIT
         # Unlike a crowd, each of these can be matched only once.
@@ -220,7 +223,7 @@ class _Job:
         matches.hits[:, part], matches.ignored[:, part], matches.partner[part] = 0, unmatched, -1
 
         pairs = self._pairs(found, rows, groups, members, group_starts)
-        if self.overlaps is None:
+        if self.visit is None:
             self._assign(pairs, part, members)
         else:
             for near, targets, overlaps in map(Pairs.listed, pairs):
@@ -229,7 +232,7 @@ class _Job:
                     detections.records(rows[near[kept]]),
                     truths.records(members[targets[kept]]),
                 )
-                self.overlaps.append((*records, overlaps[kept]))
+                self.visit(*records, overlaps[kept])
         rows[:] = detections.records(rows)
 
     def _pairs(

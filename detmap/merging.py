@@ -11,6 +11,7 @@ from detmap.cuts import Confidence
 from detmap.errors import InputError
 from detmap.evaluation import announce
 from detmap.evaluator import score_shard
+from detmap.extras import Extras
 from detmap.parallel import using_threads
 from detmap.result import Result
 from detmap.suspicions import detected_part
@@ -20,6 +21,10 @@ def merge(
     paths: Iterable[str | os.PathLike[str]],
     *,
     confidence: Any = None,
+    bootstrap: int | None = None,
+    seed: int = 0,
+    slice_by: Any = None,
+    attributes: Any = None,
     save_matches: str | os.PathLike[str] | None = None,
     threads: int | None = None,
 ) -> Result:
@@ -35,7 +40,9 @@ def merge(
                 f"{os.fspath(path)}: {note}" for note in part.remarks.deviations
             ]
         whole = shards.merged(parts)
-        result = score_shard(whole, given, warn_of_unfed=False)
+        result = score_shard(
+            whole, given, Extras.of(bootstrap, seed, slice_by, attributes), warn_of_unfed=False
+        )
         if save_matches is not None:
             shard_file.save(whole, save_matches)
     if not whole.fed.all() and (detected := detected_part(result._matches)) is not None:

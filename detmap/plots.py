@@ -23,7 +23,19 @@ from detmap.tables import printable
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["ap_by_iou", "by_confidence", "froc", "precision_recall", "roc", "save_all"]
+    from detmap.analysis.error_analysis import ErrorAnalysis
+
+__all__ = [
+    "ap_by_iou",
+    "by_confidence",
+    "confusion",
+    "error_costs",
+    "froc",
+    "precision_recall",
+    "reliability",
+    "roc",
+    "save_all",
+]
 
 Model = TypeVar("Model")
 _MOST_CLASSES_NAMED = 8
@@ -159,9 +171,56 @@ def ap_by_iou(models: Result | Mapping[str, Result], ax: Axes | None = None) -> 
     return plot.finish("lower left")
 
 
-def save_all(models: Result | Mapping[str, Result], folder: str | os.PathLike[str]) -> list[Path]:
-    """Write every plot that applies to detections as a PNG file, and return the paths."""
+def error_costs(errors: ErrorAnalysis, ax: Axes | None = None) -> Axes:
+    """The AP that each kind of error costs."""
+    axes, rows = _axes(ax), sorted(errors.errors, key=lambda row: row["cost"])
+    bars = axes.barh([row["kind"] for row in rows], [row["cost"] for row in rows])
+    axes.bar_label(bars, fmt="%.3f", padding=3)
+    axes.set(title=f"AP lost at IoU {errors.iou:g}", xmargin=0.15)
+    return axes
+
+
+def reliability(
+    models: ErrorAnalysis | Mapping[str, ErrorAnalysis], ax: Axes | None = None
+) -> Axes:
+    """Precision against score. Below the diagonal, a model is too sure of itself."""
+    plot = _Plot(ax, "Reliability", "Mean score", "Precision")
+    plot.line(np.arange(2), np.arange(2), "calibrated", color="#7f8c9a", linestyle="--")
+    for name, errors in _named(models).items():
+        if errors.calibration:
+            score, precision = np.array(
+                [[b["score"], b["precision"]] for b in errors.calibration["bins"]]
+            ).T
+            plot.line(
+                score, precision, _label(name, f"ECE {errors.calibration['ece']:.3f}"), marker="o"
+            )
+    return plot.finish("upper left")
+
+
+def confusion(errors: ErrorAnalysis, ax: Axes | None = None) -> Axes:
+    """The confusion matrix of the classes with the most errors, shaded by share of the row."""
+    axes, (names, counts) = _axes(ax), errors._busiest_confusion()
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    for row, column in np.argwhere(counts).tolist():
+        colour = "white" if shares[row, column] > 0.5 else "black"
+        axes.text(
+            column, row, str(counts[row, column]), ha="center", va="center", color=colour, size=7
+        )
+    labels = [_label(name, "").removesuffix(": ") for name in names]
+    axes.set_xticks(range(len(names)), labels, parse_math=False, rotation=45, ha="right")
+    axes.set_yticks(range(len(names)), labels, parse_math=False)
+    axes.set(title="Confusion at the operating point", xlabel="Predicted", ylabel="True")
+    return axes
+
+
+def save_all(
+    models: Result | Mapping[str, Result] | ErrorAnalysis, folder: str | os.PathLike[str]
+) -> list[Path]:
+    """Write every plot that applies as a PNG file, and return the paths."""
     drawings: list[Callable[..., Axes]] = [precision_recall, by_confidence, froc, ap_by_iou]
+    if not isinstance(models, Result | Mapping):
+        drawings = [error_costs, reliability, confusion]
     paths = [Path(folder, f"{draw.__name__}.png") for draw in drawings]
     for draw, path in zip(drawings, paths, strict=True):
         figure = import_extra("matplotlib.figure", "plot").Figure(
@@ -171,6 +230,10 @@ def save_all(models: Result | Mapping[str, Result], folder: str | os.PathLike[st
         with replacing(path) as file:
             figure.savefig(file, format="png", dpi=150)
     return paths
+
+
+def _axes(ax: Axes | None) -> Axes:
+    return import_extra("matplotlib.pyplot", "plot").subplots()[1] if ax is None else ax
 
 
 def _named(models: Model | Mapping[str, Model]) -> Mapping[str, Model]:
@@ -184,9 +247,7 @@ def _label(name: object, figure: str) -> str:
 
 class _Plot:
     def __init__(self, ax: Axes | None, title: str, across: str, up: str) -> None:
-        self.ax: Axes = (
-            import_extra("matplotlib.pyplot", "plot").subplots()[1] if ax is None else ax
-        )
+        self.ax = _axes(ax)
         self.ax.set(title=title, xlabel=across, ylabel=up, xlim=_UNIT, ylim=_UNIT)
         self.ax.grid(True, color="#e5e5e5")
         self.ax.set_axisbelow(True)

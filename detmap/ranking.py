@@ -93,8 +93,7 @@ class Ranking:
         epsilon: float = 0.0,
     ) -> list[Envelopes]:
         """Sample and integrate the precision envelope, for each area range's runs and objects."""
-        if recalls is None:
-            recalls = np.linspace(0, 1, RECALL_POINTS[interpolation])
+        recalls = recall_grid(interpolation) if recalls is None else recalls
         linear = interpolation.startswith("trapezoid")
         shape = len(runs), objects.shape[1], sum(run.length for run in runs[0])
         samples, totals = np.zeros((*shape, len(recalls))), np.zeros((*shape, 3))
@@ -120,7 +119,7 @@ class Ranking:
         tasks = [(span, area) for span in spans for area in range(len(runs))]
         parallel.run(sample, tasks, "integrating", threaded=len(self.rows) > parallel.ROWS_PER_TASK)
         return [
-            _integrate(samples[area], totals[area], objects[area], recalls, interpolation)
+            integrate(samples[area], totals[area], objects[area], recalls, interpolation)
             for area in range(len(runs))
         ]
 
@@ -150,7 +149,11 @@ class Ranking:
         return ConfidenceCurves(precision, recall, counts[:, 0], counts[:, 1])
 
 
-def _integrate(
+def recall_grid(interpolation: Interpolation) -> Floats:
+    return np.linspace(0, 1, RECALL_POINTS[interpolation])
+
+
+def integrate(
     samples: Floats3D,
     totals: Floats3D,
     objects: Ints,

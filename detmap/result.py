@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import copy
-import csv
-import io
 import os
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from detmap import tables
+from detmap import sheets, tables
+from detmap.arrays import check_choice
 from detmap.errors import InputError, counted
-from detmap.figures import ClassFigures, OperatingPoint
-from detmap.files import write_text
+from detmap.figures import ClassFigures, Figures, OperatingPoint
 from detmap.matches import Matches
 from detmap.tallies import Tallies
 from detmap.targets import Targets
@@ -20,6 +19,10 @@ from detmap.version import __version__
 
 FORMAT_VERSION = 1
 FREQUENCIES = {"r": "rare", "c": "common", "f": "frequent"}
+_BOOTSTRAP_NOTE = (
+    "Intervals are from {replicates:,} resamples of the images, with seed {seed}. They reach further "
+    "down than up, because AP runs high on a finite sample."
+)
 _CLASS_COLUMNS = ("id", "name", "objects", "AP", "AP50", "precision", "recall", "f1")
 
 
@@ -37,6 +40,9 @@ class Result(tables.Printed):
     warnings: list[str]
     _tallies: Tallies = field(compare=False)
     _flags: Matches | None = field(compare=False)
+    intervals: dict[str, list[float] | None] | None = None
+    bootstrap: Figures | None = None
+    slices: list[Figures] | None = None
 
     @property
     def _matches(self) -> Matches:
@@ -56,6 +62,11 @@ class Result(tables.Printed):
             "operating_point",
             "settings",
             "deviations",
+            *(
+                name
+                for name in ("intervals", "bootstrap", "slices")
+                if getattr(self, name) is not None
+            ),
         )
         return {
             "format_version": FORMAT_VERSION,
@@ -64,12 +75,38 @@ class Result(tables.Printed):
             "warnings": list(self.warnings),
         }
 
-    def to_csv(self, path: str | os.PathLike[str]) -> None:
-        """Write one row per class."""
-        text = io.StringIO()
-        rows = ([_as_cell(row[column]) for column in _CLASS_COLUMNS] for row in self.per_class)
-        csv.writer(text).writerows([_CLASS_COLUMNS, *rows])
-        write_text(path, text.getvalue())
+    def to_flat_dict(self, prefix: str = "", *, per_class: bool = False) -> dict[str, float]:
+        """Plain numbers by name, for a logger. Whatever is undefined is left out."""
+        point = self.operating_point
+        flat = self.metrics | {
+            name: point[name] for name in ("confidence", "precision", "recall", "f1")
+        }
+        flat |= {f"pooled_{name}": value for name, value in point.pooled.items()}
+        for name, interval in (self.intervals or {}).items():
+            flat |= dict(zip([f"{name}_low", f"{name}_high"], interval or [], strict=False))
+        for row in self.slices or []:
+            flat[f"AP/{row['attribute']}/{row['value']}"] = row["AP"]
+        names = Counter(row.name for row in self.per_class)
+        for own in self.per_class if per_class else []:
+            flat[f"AP/{own.name}" + (f" {own.id}" if names[own.name] > 1 else "")] = own.AP
+        return {prefix + name: value for name, value in flat.items() if value is not None}
+
+    def to_frame(self, table: str = "classes") -> Any:
+        """A pandas frame with a row for each of the `classes`, or of the `slices`."""
+        return sheets.as_frame(self._sheet(table))
+
+    def to_csv(self, path: str | os.PathLike[str], table: str = "classes") -> None:
+        """Write the same rows as `to_frame` gives."""
+        sheets.write_csv(self._sheet(table), path)
+
+    def _sheet(self, table: str) -> sheets.Sheet:
+        check_choice(table, ["classes", *["slices"] * bool(self.slices)], "table")
+        rows = self.per_class if table == "classes" else self.slices or []
+        sheet = sheets.of_rows(rows, list(rows[0]) if rows else _CLASS_COLUMNS)
+        for end, name in enumerate(["AP_low", "AP_high"] if "interval" in sheet else []):
+            sheet[name] = [interval and interval[end] for interval in sheet["interval"]]
+        sheet.pop("interval", None)
+        return sheet
 
     def _blocks(self) -> list[tables.Block]:
         tallies, past = self._tallies, self._tallies.past_limit
@@ -81,12 +118,19 @@ class Result(tables.Printed):
             counted(tallies.detections, "detection"),
             *([f"{past:,} of them past the limit per {per}"] if past else []),
         ]
+        extra = ["95% interval"] if self.intervals else []
         summary = [
             [name, *self._scope(name), tables.decimal(value, 6)]
+            + [
+                tables.span(self.intervals[name]) if name in self.intervals else ""
+                for _ in extra
+                if self.intervals
+            ]
             for name, value in self.metrics.items()
         ]
         classes = [
             [row.name, f"{row.objects:,}", *(tables.decimal(row[c]) for c in _CLASS_COLUMNS[3:])]
+            + ["too thin to judge" if row["thin"] else tables.span(row["interval"]) for _ in extra]
             for row in self.per_class
             if row.AP is not None
         ]
@@ -95,11 +139,58 @@ class Result(tables.Printed):
         return [
             f"Protocol {self.protocol}{geometry}: {', '.join(sizes)}",
             *(f"Differs from the standard: {deviation}" for deviation in self.deviations),
-            tables.Table(["Metric", overlap, "Area", "Limit", "Value"], summary, text_columns=3),
-            tables.Table(["Class", "Objects", "AP", "AP50", "Precision", "Recall", "F1"], classes),
+            tables.Table(
+                ["Metric", overlap, "Area", "Limit", "Value", *extra], summary, text_columns=3
+            ),
+            tables.Table(
+                [
+                    "Class",
+                    "Objects",
+                    "AP",
+                    "AP50",
+                    "Precision",
+                    "Recall",
+                    "F1",
+                    *(f"AP's {c}" for c in extra),
+                ],
+                classes,
+            ),
             *([f"Classes with no objects, not listed or averaged: {empty:,}"] if empty else []),
             *_point_blocks(self.operating_point),
+            self._slice_table(),
+            *([_BOOTSTRAP_NOTE.format(**self.bootstrap)] if self.bootstrap else []),
         ]
+
+    def _slice_table(self) -> tables.Table:
+        figures, extra = (
+            ["AP", "AP_same_classes", "AP50", "precision", "recall"],
+            ["AP's 95% interval"] * bool(self.bootstrap),
+        )
+        rows = [
+            [
+                row["attribute"],
+                row["value"] or "(no value)",
+                f"{row['images']:,}",
+                f"{row['objects']:,}",
+            ]
+            + [tables.decimal(row[name]) for name in figures]
+            + [tables.span(row["interval"]) for _ in extra]
+            for row in self.slices or []
+        ]
+        header = [
+            "Attribute",
+            "Value",
+            "Images",
+            "Objects",
+            "AP",
+            "Overall",
+            "AP50",
+            "Precision",
+            "Recall",
+            *extra,
+        ]
+        title = "Slices. Overall is the AP of the slice's classes on all images; precision and recall are pooled."
+        return tables.Table(header, rows, title, text_columns=2)
 
     def _scope(self, metric: str) -> list[str]:
         """The IoU, area range and limit behind a metric's name."""
@@ -149,9 +240,3 @@ def _point_blocks(point: OperatingPoint) -> list[tables.Block]:
         verdict = "met" if point["targets_met"] else "NOT MET"
         blocks.append(f"Target of {Targets(**point['targets'])}, {scope}: {verdict}")
     return blocks
-
-
-def _as_cell(value: object) -> object:
-    """Keep a spreadsheet from running a user's text as a formula."""
-    risky = isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
-    return f"'{value}" if risky else value

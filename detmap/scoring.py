@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from detmap.ap import best_f1_point, f1_of
-from detmap.data import Remarks
+from detmap.data import Classes, Remarks
 from detmap.figures import ClassFigures, Counts, OperatingPoint
 from detmap.kernels.arrays import Array, Bools, Floats, Ints
 from detmap.matches import Matches
@@ -18,6 +18,19 @@ from detmap.result import FREQUENCIES, Result
 from detmap.tallies import Choices, Cut, Tallies
 
 _NAMED_IOUS = {"50": 0.5, "75": 0.75}
+
+
+class Scope(NamedTuple):
+    area: int = 0
+    thresholds: slice = slice(None)
+    classes: Bools | bool = True
+
+    @classmethod
+    def at(cls, threshold: int) -> Scope:
+        return cls(thresholds=slice(threshold, threshold + 1))
+
+
+_WHOLE = Scope()
 
 
 class ClassRates(NamedTuple):
@@ -74,28 +87,38 @@ def _per_class(tallies: Tallies, rates: ClassRates) -> list[ClassFigures]:
     ]
 
 
+def averaged(protocol: Protocol, objects: Array) -> Bools:
+    """Which classes, along the last axis, the mean is over."""
+    present: Bools = objects > 0
+    every = present.any(axis=-1, keepdims=True) & (protocol.classes_averaged == "all")
+    return present | every
+
+
 def _averaged(scored: Matches | Tallies, area: int) -> Bools:
-    present: Bools = scored.objects[area] > 0
-    return (
-        np.full_like(present, present.any())
-        if scored.protocol.classes_averaged == "all"
-        else present
-    )
+    return averaged(scored.protocol, scored.objects[area])
 
 
-def mean_ap(
-    scored: Matches | Tallies,
-    curves: Envelopes,
-    area: int = 0,
-    threshold: int | None = None,
-    among: Bools | bool = True,
-) -> float | None:
+def ap_scopes(protocol: Protocol, classes: Classes) -> dict[str, Scope | None]:
+    """What each AP in a result's metrics is taken over. None if its threshold is not scored."""
+    scopes: dict[str, Scope | None] = {"AP": Scope()}
+    for name, iou in _NAMED_IOUS.items():
+        at = protocol._position(iou)
+        if at is not None or protocol.summary != "voc":
+            scopes[f"AP{name}"] = None if at is None else Scope.at(at)
+    for area, suffix in enumerate(protocol._area_suffixes(), start=1):
+        scopes[f"AP{suffix}"] = Scope(area)
+    if protocol.summary == "lvis":
+        frequency = np.array([classes.frequency.get(key, "") for key in classes.ids], str)
+        scopes |= {f"AP{kind}": Scope(classes=frequency == kind) for kind in FREQUENCIES}
+    return scopes
+
+
+def mean_ap(scored: Matches | Tallies, curves: Envelopes, scope: Scope = _WHOLE) -> float | None:
     """Average in the reference's own order, since a pairwise sum's last bits depend on it."""
-    classes = _averaged(scored, area) & among
-    chosen = slice(None) if threshold is None else slice(threshold, threshold + 1)
+    classes = _averaged(scored, scope.area) & scope.classes
     if scored.protocol.interpolation == "coco":
-        return _mean(np.moveaxis(curves.samples[classes, chosen], 0, -1))
-    return _mean(curves.ap[classes, chosen])
+        return _mean(np.moveaxis(curves.samples[classes, scope.thresholds], 0, -1))
+    return _mean(curves.ap[classes, scope.thresholds])
 
 
 def _mean(values: Array) -> float | None:
@@ -104,22 +127,10 @@ def _mean(values: Array) -> float | None:
 
 def _metrics(tallies: Tallies) -> dict[str, float | None]:
     protocol, by_area = tallies.protocol, tallies.by_area
-    metrics = {"AP": mean_ap(tallies, by_area[0])}
-    for name, iou in _NAMED_IOUS.items():
-        at = protocol._position(iou)
-        if at is not None or protocol.summary != "voc":
-            metrics[f"AP{name}"] = None if at is None else mean_ap(tallies, by_area[0], 0, at)
-    suffixes = list(enumerate(protocol._area_suffixes(), start=1))
-    for area, suffix in suffixes:
-        metrics[f"AP{suffix}"] = mean_ap(tallies, by_area[area], area)
-    if protocol.summary == "lvis":
-        frequency = np.array(
-            [tallies.classes.frequency.get(key, "") for key in tallies.classes.ids], str
-        )
-        metrics |= {
-            f"AP{kind}": mean_ap(tallies, by_area[0], among=frequency == kind)
-            for kind in FREQUENCIES
-        }
+    metrics = {
+        name: None if scope is None else mean_ap(tallies, by_area[scope.area], scope)
+        for name, scope in ap_scopes(protocol, tallies.classes).items()
+    }
     if protocol.summary in ("coco", "lvis"):
         recalls = [
             recall[_averaged(tallies, 0)].T for recall in (*tallies.recalls, by_area[0].recall)
@@ -128,7 +139,7 @@ def _metrics(tallies: Tallies) -> dict[str, float | None]:
         for name, iou in _NAMED_IOUS.items() if protocol._as_for_keypoints else ():
             at = protocol._position(iou)
             metrics[f"AR{name}"] = None if at is None else _mean(recalls[-1][at])
-        for area, suffix in suffixes:
+        for area, suffix in enumerate(protocol._area_suffixes(), start=1):
             metrics[f"AR{suffix}"] = _mean(by_area[area].recall[_averaged(tallies, area)].T)
     return metrics
 

@@ -38,6 +38,10 @@ def decimal(value: float | None, places: int = 3) -> str:
     return "-" if value is None else f"{value:.{places}f}"
 
 
+def span(interval: Sequence[float] | None, style: str = ".3f") -> str:
+    return "-" if interval is None else f"{interval[0]:{style}} to {interval[1]:{style}}"
+
+
 def printable(text: str) -> str:
     """Spell out control characters, so that a user's text cannot steer the terminal."""
     if text.isprintable():

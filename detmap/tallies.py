@@ -103,8 +103,9 @@ def envelopes(
         ranking = replace(ranking, hits=ranking.hits & ~past, ignored=ranking.ignored | past)
     interpolation = matches.protocol.interpolation
     runs = [matches.layout.runs(area) for area in range(areas or matches.layout.areas)]
-    epsilon = float(np.spacing(1)) if interpolation == "coco" else 0.0
-    return ranking.envelopes(runs, matches.objects, interpolation, recalls=recalls, epsilon=epsilon)
+    return ranking.envelopes(
+        runs, matches.objects, interpolation, recalls=recalls, epsilon=matches.protocol._epsilon
+    )
 
 
 def recall_within(matches: Matches, limits: tuple[int, ...]) -> Floats3D:

@@ -7,7 +7,18 @@ import os
 
 import click
 
-from detmap.cli import compare, convert, evaluate, explain, merge, threshold, warmup
+from detmap.cli import (
+    compare,
+    convert,
+    diff,
+    errors,
+    evaluate,
+    explain,
+    merge,
+    report,
+    threshold,
+    warmup,
+)
 from detmap.version import __version__
 
 
@@ -20,7 +31,7 @@ def cli() -> None:
     """
 
 
-for _module in compare, convert, evaluate, explain, merge, threshold, warmup:
+for _module in compare, convert, diff, errors, evaluate, explain, merge, report, threshold, warmup:
     cli.add_command(_module.command)
 
 

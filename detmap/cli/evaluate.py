@@ -25,8 +25,17 @@ def command(gt: str, dt: str, on_dask: bool, scheduler: str | None, **settings: 
     """Score the detections DT against the ground truth GT."""
     output, settings = results.Output(settings), options.with_rules(settings)
     if on_dask or scheduler:
-        if settings.pop("save_matches") or output.plots:
-            raise click.UsageError("--save-matches and --plots need every flag in one process.")
+        del settings["seed"]
+        if any(
+            [
+                output.plots,
+                *map(settings.pop, ("save_matches", "bootstrap", "slice_by", "attributes")),
+            ]
+        ):
+            raise click.UsageError(
+                "--save-matches and --plots need every flag in one process, as do --bootstrap and "
+                "slices."
+            )
         from detmap import dask
 
         output.deliver(dask.evaluate(gt, dt, scheduler=scheduler, **settings))

@@ -39,6 +39,29 @@ def box_format(name: str, help: str) -> Decorator:
     )
 
 
+def bootstrap(default: int | None) -> Decorator:
+    return together(
+        click.option(
+            "--bootstrap",
+            type=int,
+            default=default,
+            show_default=True,
+            metavar="N",
+            help="Resample the images this often, for 95% intervals.",
+        ),
+        click.option(
+            "--seed", type=int, default=0, metavar="N", help="For the resampling. Default: 0."
+        ),
+    )
+
+
+def _as_number(text: str | None) -> float | str | None:
+    try:
+        return float(text)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return text
+
+
 files = together(click.argument("gt"), click.argument("dt"))
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 threads = click.option(
@@ -46,6 +69,19 @@ threads = click.option(
     type=click.IntRange(1),
     metavar="N",
     help="Default: every core this process may use.",
+)
+confidence = click.option(
+    "--confidence",
+    metavar="X|FILE",
+    callback=lambda _, __, text: _as_number(text),
+    help="Take the operating point here, not at the best F1: a number, or a saved threshold.",
+)
+top = click.option(
+    "--top", type=int, default=10, metavar="N", help="The length of each list. Default: 10."
+)
+slices = together(
+    many("--slice-by", str, "NAME", "Add AP for each value of these image attributes."),
+    click.option("--attributes", metavar="FILE", help="A table of images and their attributes."),
 )
 geometry = together(
     click.option(

@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 import math
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from detmap.cli.base import CHECK_FAILED, emit, say
-from detmap.cli.options import as_json, together
+from detmap.cli.options import as_json, bootstrap, confidence, slices, together
 from detmap.errors import InputError, import_extra, show
 
 if TYPE_CHECKING:
     from detmap.result import Result
 
 options = together(
-    click.option(
-        "--confidence",
-        metavar="X|FILE",
-        help="Report the operating point here, not at the best F1: a number, or a saved threshold.",
-    ),
+    confidence,
+    bootstrap(None),
+    slices,
     as_json,
     click.option("--csv", metavar="FILE", help="Write the per-class table."),
     click.option("--plots", metavar="DIR", help="Write the curves as PNG files."),
@@ -41,8 +38,6 @@ class Output:
         self.gates = list(map(_gate, settings.pop("fail_under")))
         if self.plots:
             import_extra("matplotlib", "plot")
-        with suppress(TypeError, ValueError):
-            settings["confidence"] = float(settings["confidence"])
 
     def deliver(self, result: Result) -> None:
         failures = [failure for gate in self.gates if (failure := _failure(result, *gate))]

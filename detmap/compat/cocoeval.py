@@ -48,7 +48,8 @@ class COCOeval:
         ]:
             raise DetmapError(
                 f"{type(self).__name__} replaces {changed[0]}, but detmap matches all images at "
-                "once and would not call it.\nUse pycocotools for this class, or change params."
+                "once and would not call it.\n"
+                "Use pycocotools for this class, or change params."
             )
         params = self.params
         if params.useSegm is not None:

@@ -147,7 +147,8 @@ def _of_one_size(given: Any) -> Masks:
     if len(other := np.flatnonzero((masks.sizes != masks.sizes[:1]).any(axis=1))):
         raise InputError(
             f"the masks have the sizes {masks.sizes[0].tolist()} and "
-            f"{masks.sizes[other[0]].tolist()}.\nResize them to the same image."
+            f"{masks.sizes[other[0]].tolist()}.\n"
+            "Resize them to the same image."
         )
     return masks
 

@@ -16,7 +16,7 @@ from detmap.data import Classes, Images
 from detmap.errors import InputError, show
 from detmap.kernels.arrays import Array, Indices
 from detmap.matches import FlagLayout, Matches, flag
-from detmap.matching import find_every_partner, find_overlaps
+from detmap.matching import find_every_partner, visit_overlaps
 from detmap.protocols import Protocol
 from detmap.ranking import Run
 
@@ -100,7 +100,10 @@ class PerImage:
     @cached_property
     def _overlaps(self) -> tuple[Array, Array]:
         truths, detections, protocol, *_ = self.inputs
-        *pairs, overlaps = find_overlaps(truths, detections, protocol.replace(iou_thresholds=0))
+        batches: list[tuple[Array, ...]] = [(_NO_ROWS, _NO_ROWS, np.empty(0))]
+        every_pair = protocol.replace(iou_thresholds=0)
+        visit_overlaps(truths, detections, every_pair, lambda *batch: batches.append(batch))
+        *pairs, overlaps = map(np.concatenate, zip(*batches, strict=True))
         places = []
         for listed_records, records in zip(pairs, self.records, strict=True):
             place = np.zeros(records.max(initial=-1) + 1, np.intp)
@@ -143,8 +146,9 @@ def matches_of(entries: Sequence[Any], params: Any) -> Matches:
     layout, entries = FlagLayout.of(protocol), list(np.ravel(np.asarray(entries, object)))
     if len(entries) != len(classes) * layout.areas * len(images):
         raise InputError(
-            f"evalImgs has {len(entries):,} items, but _paramsEval has {len(classes):,} categories, "
-            f"{layout.areas} area ranges and {len(images):,} images.\nSet both together."
+            f"evalImgs has {len(entries):,} items, but _paramsEval has {len(classes):,} "
+            f"categories, {layout.areas} area ranges and {len(images):,} images.\n"
+            "Set both together."
         )
     by_area, owners = defaultdict(list), []
     for place, entry in enumerate(entries):

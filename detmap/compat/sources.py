@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -55,8 +54,7 @@ class Source:
             else:
                 records = coco.from_parsed(self.results, self.name, self.role, geometry)
             self.read[geometry] = records
-        own = self.read[geometry]  # checking adds to these
-        return replace(own, numbers={**own.numbers}, faults=[*own.faults], warnings=[])
+        return self.read[geometry].copy()
 
     def parsed(self) -> Any:
         if self.text is not None:

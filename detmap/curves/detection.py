@@ -71,7 +71,12 @@ def ap_by_iou(result: Result) -> ApByIou:
     envelopes = result._tallies.by_area[0]
     return ApByIou(
         thresholds,
-        np.array([scoring.mean_ap(matches, envelopes, 0, at) for at in range(len(thresholds))]),
+        np.array(
+            [
+                scoring.mean_ap(matches, envelopes, scoring.Scope.at(at))
+                for at in range(len(thresholds))
+            ]
+        ),
     )
 
 

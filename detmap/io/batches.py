@@ -166,7 +166,8 @@ def _outlines(
         if not given and len(values.plain(entry.get("labels", [0]))):
             raise InputError(
                 f"{name}[{place}] has no {' or '.join(_SHAPE_KEYS[geometry])}; it has "
-                f"{show(list(entry))}.\nAdd that key."
+                f"{show(list(entry))}.\n"
+                "Add that key."
             )
         parts.append(Outlines.parsed(given[0] if given else [], masks=geometry == "segm"))
         boxes.append(np.full((len(parts[-1].kind), 4), np.nan))
@@ -174,7 +175,8 @@ def _outlines(
             stated = as_boxes(entry["boxes"], f"{name}[{place}]: boxes")
             if len(stated) != len(boxes[-1]):
                 raise InputError(
-                    f"{name}[{place}]: boxes and keypoints differ in length.\nGive one of each per row."
+                    f"{name}[{place}]: boxes and keypoints differ in length.\n"
+                    "Give one of each per row."
                 )
             boxes[-1] = stated
     return Outlines.joined(parts), boxes

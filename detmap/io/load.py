@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -46,13 +47,19 @@ class Loaded:
 
 
 def load(gt: Any, dt: Any, options: InputOptions) -> Loaded:
-    truth = _read_truth(gt, options)
-    found = read(dt, options, truth)
-    checks.check_roles(truth, found)
-    remarks = Remarks()
-    fractions = found.normalized or options.normalized or not len(found)
-    truths = truths_of(truth, options, remarks, may_lack_sizes=fractions)
-    return join_detections(truth, truths, found, options, remarks)
+    return next(load_each(gt, [dt], options))
+
+
+def load_each(gt: Any, models: Iterable[Any], options: InputOptions) -> Iterator[Loaded]:
+    """Read the ground truth once, and join each model's detections to it."""
+    written = _read_truth(gt, options)
+    for dt in models:
+        truth, remarks = written.copy(), Remarks()
+        found = read(dt, options, truth)
+        checks.check_roles(truth, found)
+        fractions = found.normalized or options.normalized or not len(found)
+        truths = truths_of(truth, options, remarks, may_lack_sizes=fractions)
+        yield join_detections(truth, truths, found, options, remarks)
 
 
 def load_truth(gt: Any, options: InputOptions, remarks: Remarks) -> tuple[Records, Truths]:

@@ -143,7 +143,8 @@ def _of_dense(masks: Array) -> Outlines:
         if masks.size and not (masks.min() >= 0 and masks.max() <= 1):
             raise InputError(
                 f"a mask holds values from {masks.min():g} to {masks.max():g}, so they are not "
-                "probabilities.\nThreshold the masks first, as in logits > 0."
+                "probabilities.\n"
+                "Threshold the masks first, as in logits > 0."
             )
         masks = masks > 0.5
     packed = from_dense(masks)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -86,6 +86,12 @@ class Records:
     @property
     def lists_every_class(self) -> bool:
         return self.categories is not None and self.format != "table"
+
+    def copy(self) -> Records:
+        """One that can be checked again, since checking adds to it."""
+        return replace(
+            self, numbers={**self.numbers}, faults=[*self.faults], warnings=[*self.warnings]
+        )
 
     def locate(self, row: int) -> str:
         return self.locator(row) if self.locator else f"{self.source}, {self.role} {row + 1}"

@@ -40,6 +40,42 @@ def precision_envelope(precision: Floats, count: int) -> float:
     return total
 
 
+def sample_class(
+    notable: Words2D,
+    kept: int,
+    plain: int,
+    objects: int,
+    label: int,
+    epsilon: float,
+    recalls: Floats,
+    beyond: bool,
+    precision: Floats,
+    samples: Floats3D,
+    totals: Floats3D,
+) -> None:
+    """Sample one class. A row of `notable` is hits, scored flags, and the `plain` ones before it."""
+    for threshold in range(samples.shape[1]):
+        bit = np.uint64(threshold)
+        found = others = 0
+        for item in range(kept):
+            others += np.int64(notable[item, 1] >> bit & ONE)
+            precision[np.uint64(found)] = others + np.int64(notable[item, 2])
+            found += np.int64(notable[item, 0] >> bit & ONE)
+        for rank in range(found):
+            precision[rank] = (rank + 1) / (precision[rank] + epsilon)
+        totals[label, threshold, 0] = found
+        totals[label, threshold, 1] = others + plain
+        totals[label, threshold, 2] = precision_envelope(precision, found)
+
+        for point in range(len(recalls)):
+            needed = max(int(recalls[point] * objects), 1)
+            recall = needed / objects
+            while recall < recalls[point] or (beyond and recall == recalls[point]):
+                needed += 1
+                recall = needed / objects
+            samples[label, threshold, point] = precision[needed - 1] if needed <= found else 0.0
+
+
 @kernel
 def sample_envelopes(
     hits: Words,
@@ -61,8 +97,7 @@ def sample_envelopes(
     and is 0 if none does. `totals` gets the hits, the detections scored, and the envelope's sum
     over the hits. Precision peaks only at hits, so no other point is needed.
     """
-    thresholds = samples.shape[1]
-    shift, every = np.uint64(first_bit), low_bits(thresholds)
+    shift, every = np.uint64(first_bit), low_bits(samples.shape[1])
     for label in range(len(starts) - 1):
         if objects[label] == 0:
             continue
@@ -77,26 +112,19 @@ def sample_envelopes(
             plain += int(false_throughout)
             kept += int((scored != ZERO) & (not false_throughout))
 
-        for threshold in range(thresholds):
-            bit = np.uint64(threshold)
-            found = others = 0
-            for item in range(kept):
-                others += np.int64(notable[item, 1] >> bit & ONE)
-                precision[np.uint64(found)] = others + np.int64(notable[item, 2])
-                found += np.int64(notable[item, 0] >> bit & ONE)
-            for rank in range(found):
-                precision[rank] = (rank + 1) / (precision[rank] + epsilon)
-            totals[label, threshold, 0] = found
-            totals[label, threshold, 1] = others + plain
-            totals[label, threshold, 2] = precision_envelope(precision, found)
-
-            for point in range(len(recalls)):
-                needed = max(int(recalls[point] * objects[label]), 1)
-                recall = needed / objects[label]
-                while recall < recalls[point] or (beyond and recall == recalls[point]):
-                    needed += 1
-                    recall = needed / objects[label]
-                samples[label, threshold, point] = precision[needed - 1] if needed <= found else 0.0
+        sample_class(
+            notable,
+            kept,
+            plain,
+            objects[label],
+            label,
+            epsilon,
+            recalls,
+            beyond,
+            precision,
+            samples,
+            totals,
+        )
 
 
 @kernel

@@ -107,6 +107,11 @@ class Protocol:
         return self.max_detections[-1] if self.max_detections else NO_LIMIT
 
     @property
+    def _epsilon(self) -> float:
+        """What the reference adds below the line of each precision."""
+        return float(np.spacing(1)) if self.interpolation == "coco" else 0.0
+
+    @property
     def _as_for_keypoints(self) -> bool:
         """Whether the summary is COCO's ten figures for keypoints."""
         return (self.summary, self.geometry) == ("coco", "keypoints")

@@ -1,0 +1,75 @@
+"""Which class is taken for which, and whether scores can be read as chances."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from detmap.analysis.error_kinds import any_class
+from detmap.analysis.ledger import Ledger
+from detmap.figures import Figures
+from detmap.kernels.arrays import Bools, Ints2D
+from detmap.matching import find_matches
+
+BINS = 10
+
+
+def confusion(ledger: Ledger) -> Ints2D:
+    """Rows of true class, predicted class and count, the largest first. Background is last.
+
+    Hits are the diagonal. False positives and missed objects are then matched across classes.
+    """
+    background = len(ledger.matches.classes)
+    false = replace(ledger.found.take(ledger.false), origin=None)
+    missed = replace(ledger.objects.take(ledger.missed), origin=None)
+    # With one label throughout, tied scores keep their order.
+    sides = replace(missed, label=0 * missed.label), replace(false, label=0 * false.label)
+    crossed = find_matches(*sides, any_class(ledger.matches.protocol, ledger.iou))
+    rows, members = crossed.record[crossed.hits[0] != 0], crossed.partner[crossed.hits[0] != 0]
+    differ = false.label[rows] != missed.label[members]
+    true = np.full(len(false), background)
+    true[rows[differ]] = missed.label[members[differ]]
+    hits, unseen = (
+        ledger.found.label[ledger.kept & ledger.hit],
+        np.delete(missed.label, members[differ]),
+    )
+    pairs = np.concatenate([hits, true, unseen]) * (background + 1)
+    pairs += np.concatenate([hits, false.label, np.full(len(unseen), background)])
+    cells, counts = np.unique(pairs, return_counts=True)
+    order = np.argsort(-counts, kind="stable")
+    return np.column_stack([*np.divmod(cells[order], background + 1), counts[order]])
+
+
+def calibration(ledger: Ledger) -> Figures | None:
+    """Precision by band of score. None unless the scores run from 0 to 1."""
+    score = ledger.found.score
+    if not (~ledger.ignored).any() or score.min() < 0 or score.max() > 1:
+        return None
+    band = np.minimum((score * BINS).astype(np.intp), BINS - 1)
+
+    def bands(rows: Bools) -> list[Figures]:
+        sums = (
+            np.bincount(band[rows], w, BINS).tolist() for w in (None, score[rows], ledger.hit[rows])
+        )
+        return [
+            Figures(
+                low=k / BINS,
+                high=(k + 1) / BINS,
+                detections=count,
+                score=total / count,
+                precision=hits / count,
+            )
+            for k, (count, total, hits) in enumerate(zip(*sums, strict=True))
+            if count
+        ]
+
+    def gap(rows: list[Figures]) -> float | None:
+        gaps, weights = (
+            [abs(r["score"] - r["precision"]) for r in rows],
+            [r["detections"] for r in rows],
+        )
+        return float(np.average(gaps, weights=weights)) if rows else None
+
+    every = bands(~ledger.ignored)
+    return Figures(bins=every, ece=gap(every), ece_deployed=gap(bands(ledger.kept)))

@@ -1,0 +1,327 @@
+"""`find_errors`: what costs the most AP, and where to look."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from detmap import sheets, tables
+from detmap.analysis import error_kinds
+from detmap.analysis.confusion import calibration, confusion
+from detmap.analysis.error_kinds import DUPLICATE, IGNORED, KINDS, MEANINGS, MISSED, Kinds
+from detmap.analysis.ledger import Ledger
+from detmap.arrays import check_choice, check_count
+from detmap.cuts import Confidence
+from detmap.errors import InputError, show
+from detmap.evaluation import Run, announce, choose_protocol
+from detmap.figures import Figures, OperatingPoint
+from detmap.io.options import InputOptions
+from detmap.kernels.arrays import Array, Ints2D
+from detmap.matches import operating_threshold
+from detmap.parallel import using_threads
+from detmap.protocols import Protocol
+from detmap.protocols.standard import deviations
+from detmap.result import FORMAT_VERSION
+from detmap.scoring import Scope, mean_ap, operating_point
+from detmap.tallies import Cut, choices_at
+from detmap.version import __version__
+
+TABLES = "images", "detections", "missed"
+MOST_CLASSES_IN_JSON = 500
+_CLASSES_DRAWN = 12
+_OUTCOMES = np.array([*KINDS, "hit", "ignored"], object)
+_QUESTIONS = {
+    "class": "is the label's class wrong?",
+    "localisation": "is the label's box loose?",
+    "both": "is a label missing?",
+    "background": "is a label missing?",
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ErrorAnalysis(tables.Printed):
+    """docs/errors.md describes each field."""
+
+    protocol: str
+    iou: float
+    AP: float
+    errors: list[Figures]
+    bounds: dict[str, float]
+    operating_point: OperatingPoint
+    confusions: list[Figures]
+    calibration: Figures | None
+    possible_label_errors: list[Figures]
+    worst_images: list[Figures]
+    deviations: list[str]
+    warnings: list[str]
+    _ledger: Ledger = field(repr=False)
+    _kinds: Kinds = field(repr=False)
+    _cells: Ints2D = field(repr=False)
+
+    @classmethod
+    def of(cls, run: Run, top: int, rules: Protocol) -> ErrorAnalysis:
+        ledger, result = Ledger.of(run), run.result
+        if not len(ledger.objects):
+            raise InputError(
+                "no object in the ground truth counts, so there are no errors to weigh.\n"
+                "Check that it is the annotated split."
+            )
+        kinds, cells, background = Kinds.of(ledger), confusion(ledger), len(ledger.matches.classes)
+        swaps = cells[(cells[:, 0] != cells[:, 1]) & (cells[:, :2].max(axis=1) < background)][:top]
+        doubtful = np.flatnonzero(ledger.false & (kinds.kind != DUPLICATE))
+        doubtful = doubtful[np.argsort(-ledger.found.score[doubtful], kind="stable")[:top]]
+        errors = ledger.per_image["errors"]
+        worst = np.argsort(-errors, kind="stable")[: min(top, np.count_nonzero(errors))]
+        names = ledger.class_names
+        return cls(
+            rules.name,
+            ledger.iou,
+            mean_ap(
+                ledger.matches,
+                result._tallies.by_area[0],
+                Scope.at(operating_threshold(ledger.matches.protocol)),
+            )
+            or 0.0,
+            *error_kinds.costs(ledger, kinds),
+            _point(ledger, run),
+            as_rows(
+                {"true": names(swaps[:, 0]), "predicted": names(swaps[:, 1]), "count": swaps[:, 2]}
+            ),
+            calibration(ledger),
+            as_rows(_detections(ledger, kinds, doubtful)),
+            as_rows({name: column[worst] for name, column in ledger.per_image.items()}),
+            deviations(rules) + run.loaded.remarks.deviations,
+            result.warnings,
+            ledger,
+            kinds,
+            cells,
+        )
+
+    @property
+    def confusion_labels(self) -> list[str]:
+        return [*self._ledger.matches.classes.names, "background"]
+
+    @property
+    def confusion_matrix(self) -> Ints2D:
+        """Counts at the operating point: a row per true class, a column per predicted one."""
+        matrix = np.zeros([len(self.confusion_labels)] * 2, np.int64)
+        matrix[self._cells[:, 0], self._cells[:, 1]] = self._cells[:, 2]
+        return matrix
+
+    def to_frame(self, table: str = "images") -> Any:
+        """A pandas frame with a row for each of the `images`, `detections` or `missed` objects."""
+        return sheets.as_frame(self._sheet(table))
+
+    def to_csv(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Write images.csv, detections.csv and missed.csv, and return the paths."""
+        paths = [Path(folder, f"{table}.csv") for table in TABLES]
+        for table, path in zip(TABLES, paths, strict=True):
+            sheets.write_csv(self._sheet(table), path)
+        return paths
+
+    def to_dict(self) -> dict[str, Any]:
+        """The document that `detmap errors --json` prints."""
+        shown = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        small = len(self.confusion_labels) <= MOST_CLASSES_IN_JSON + 1
+        matrix = {
+            "labels": self.confusion_labels,
+            "matrix": self.confusion_matrix.tolist() if small else None,
+            "cells": self._cells.tolist(),
+        }
+        versions = {"format_version": FORMAT_VERSION, "detmap_version": __version__}
+        return versions | copy.deepcopy(shown) | {"confusion": matrix}
+
+    def _busiest_confusion(self) -> tuple[list[str], Ints2D]:
+        """A matrix small enough to draw: the classes with most errors, the rest as one, background."""
+        (true, predicted, counts), labels = self._cells.T, self.confusion_labels
+        weight = counts * np.where(true != predicted, 1, 1e-9)
+        errors = (
+            np.bincount(true, weight, len(labels)) + np.bincount(predicted, weight, len(labels))
+        )[:-1]
+        shown = np.sort(
+            np.argsort(-errors, kind="stable")[: min(_CLASSES_DRAWN, np.count_nonzero(errors))]
+        )
+        names = [labels[label] for label in shown] + ["other classes"] * bool(
+            np.count_nonzero(errors) > len(shown)
+        )
+        place = np.full(len(labels), len(names) - 1)
+        place[shown], place[-1] = np.arange(len(shown)), len(names)
+        matrix = np.zeros([len(names) + 1] * 2, np.int64)
+        np.add.at(matrix, (place[true], place[predicted]), counts)
+        return [*names, labels[-1]], matrix
+
+    def _sheet(self, table: str) -> sheets.Sheet:
+        check_choice(table, TABLES, "table")
+        if table == "detections":
+            return _detections(self._ledger, self._kinds, np.argsort(self._ledger.matches.record))
+        return self._ledger.per_image if table == "images" else _missed(self._ledger, self._kinds)
+
+    def _blocks(self) -> list[tables.Block]:
+        pooled, point = self.operating_point.pooled, self.operating_point
+        confidence = "per class" if point.confidence is None else f"{point.confidence:.6g}"
+        return [
+            f"Protocol {self.protocol}: AP {self.AP:.4f} at IoU {self.iou:g}",
+            *(f"Differs from the standard: {deviation}" for deviation in self.deviations),
+            self._costs(),
+            f"With no false positives AP would gain {self.bounds['false_positives']:.4f}, and "
+            f"with no misses {self.bounds['false_negatives']:.4f}. The costs do not add up.",
+            f"Deployed at confidence {confidence} ({point.chosen_by}): {pooled.tp:,} hits, "
+            f"{pooled.fp:,} false positives, {pooled.fn:,} misses.",
+            *self._details().values(),
+        ]
+
+    def _costs(self) -> tables.Table:
+        rows = [
+            [
+                row["kind"],
+                meaning,
+                f"{row['cost']:.4f}",
+                f"{row['count']:,}",
+                f"{row['deployed']:,}",
+            ]
+            for row, meaning in sorted(
+                zip(self.errors, MEANINGS, strict=True), key=lambda pair: -pair[0]["cost"]
+            )
+        ]
+        return tables.Table(
+            ["Error", "Meaning", "AP lost", "In all", "Deployed"], rows, text_columns=2
+        )
+
+    def _details(self) -> dict[str, tables.Table]:
+        swaps = [[row["true"], row["predicted"], f"{row['count']:,}"] for row in self.confusions]
+        bins = [
+            [
+                f"{row['low']:.1f} to {row['high']:.1f}",
+                f"{row['detections']:,}",
+                f"{row['score']:.3f}",
+                f"{row['precision']:.3f}",
+            ]
+            for row in (self.calibration["bins"] if self.calibration else [])
+        ]
+        ece = tables.decimal(self.calibration["ece"] if self.calibration else None)
+        doubts = [
+            [
+                row["file_name"],
+                row["class"],
+                row["object_class"] or "-",
+                _QUESTIONS[row["outcome"]],
+                " ".join(f"{row[side]:.4g}" for side in "xywh"),
+                f"{row['score']:.3f}",
+            ]
+            for row in self.possible_label_errors
+        ]
+        counts = "objects", "fp", "fn", "errors"
+        worst = [
+            [row["file_name"], *(f"{row[key]:,}" for key in counts)] for row in self.worst_images
+        ]
+        return {
+            "confusions": tables.Table(
+                ["True class", "Taken for", "Count"], swaps, "Most confused", 2
+            ),
+            "calibration": tables.Table(
+                ["Scores", "Detections", "Mean score", "Precision"],
+                bins,
+                f"Calibration: scores are off by {ece} on average",
+            ),
+            "doubts": tables.Table(
+                ["Image", "Detected", "Labelled", "Check", "Box (x y w h)", "Score"],
+                doubts,
+                "Possible label errors: the most confident false positives",
+                5,
+            ),
+            "worst": tables.Table(
+                ["Image", "Objects", "False positives", "Misses", "Errors"], worst, "Worst images"
+            ),
+        }
+
+
+def _point(ledger: Ledger, run: Run) -> OperatingPoint:
+    """The result's own, unless a saved threshold put that at another IoU."""
+    point, matches = run.result.operating_point, ledger.matches
+    if point.iou == ledger.iou:
+        return point
+    choices = choices_at(Cut(matches, operating_threshold(matches.protocol), run.lowest))
+    return operating_point(choices, matches.objects[0], len(matches.images))[0]
+
+
+def as_rows(sheet: sheets.Sheet) -> list[Figures]:
+    """NaN becomes None, as JSON needs."""
+    rows = zip(*(column.tolist() for column in sheet.values()), strict=True)
+    return [
+        Figures(zip(sheet, (None if cell != cell else cell for cell in row), strict=True))
+        for row in rows
+    ]
+
+
+def _detections(ledger: Ledger, kinds: Kinds, rows: Array) -> dict[str, Array]:
+    found, ignored = ledger.found, ledger.ignored[rows]
+    near = np.where(ignored, -1, kinds.near[rows])
+    return {
+        "detection": ledger.matches.record[rows],
+        **ledger.image_columns(found.image[rows]),
+        "class": ledger.class_names(found.label[rows]),
+        "score": found.score[rows],
+        **ledger.box_columns(found, rows),
+        "outcome": _OUTCOMES[np.where(ignored, IGNORED, kinds.kind[rows])],
+        "deployed": ledger.kept[rows],
+        "object": np.append(ledger.object_record, -1)[near],
+        "object_class": ledger.class_names(np.append(ledger.objects.label, -1)[near]),
+        "iou": np.where(near < 0, np.nan, kinds.overlap[rows]),
+    }
+
+
+def _missed(ledger: Ledger, kinds: Kinds) -> dict[str, Array]:
+    rows, closest = np.flatnonzero(ledger.missed), kinds.claimant.copy()
+    closest[ledger.partner[ledger.hit]] = np.flatnonzero(ledger.hit)
+    rows = rows[np.argsort(ledger.object_record[rows])]
+    reasons = np.array([*KINDS[:MISSED], "unseen", "low score"], object)
+    return {
+        "object": ledger.object_record[rows],
+        **ledger.image_columns(ledger.objects.image[rows]),
+        "class": ledger.class_names(ledger.objects.label[rows]),
+        **ledger.box_columns(ledger.objects, rows),
+        "area": ledger.objects.area[rows] if ledger.objects.sized else np.full(len(rows), np.nan),
+        "reason": reasons[np.append(kinds.kind, MISSED)[closest[rows]]],
+        "detection": np.append(ledger.matches.record, -1)[closest[rows]],
+        "score": np.append(ledger.found.score, np.nan)[closest[rows]],
+    }
+
+
+def find_errors(
+    gt: Any,
+    dt: Any,
+    *,
+    iou: float | None = None,
+    confidence: Any = None,
+    top: int = 10,
+    protocol: str | Protocol = "coco",
+    geometry: str | None = None,
+    sigmas: Sequence[float] | None = None,
+    max_detections: int | Sequence[int] | None = None,
+    class_agnostic: bool | None = None,
+    threads: int | None = None,
+    **input_options: Any,
+) -> ErrorAnalysis:
+    """Sort a model's errors into kinds, weigh each in AP, and list where to look.
+
+    `iou` is 0.5, or that of a saved `confidence`. `top` is the length of each list.
+    """
+    check_count(top, "top")
+    if np.ndim(iou):  # type: ignore[arg-type]
+        raise InputError(f"iou is {show(iou)}. Errors are found at one IoU.")
+    rules = choose_protocol(protocol, None, max_detections, class_agnostic, geometry, sigmas)
+    given = None if confidence is None else Confidence.of(confidence)
+    if iou is None:
+        iou = given.iou if given and given.iou is not None else 0.5
+    at_iou = rules.replace(iou_thresholds=iou, area_ranges=rules.area_ranges[:1])
+    with using_threads(threads):
+        [run] = Run.of_each(gt, [dt], InputOptions(protocol=at_iou, **input_options), given)
+        analysis = ErrorAnalysis.of(run, top, rules)
+    announce(analysis.warnings)
+    return analysis

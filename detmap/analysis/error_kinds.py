@@ -1,0 +1,133 @@
+"""The kinds of error of TIDE (Bolya, Foley, Hays and Hoffman, 2020), and the AP that each costs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from detmap.analysis.ledger import Ledger
+from detmap.figures import Figures
+from detmap.kernels.arrays import Bools, Bytes, Floats, Indices, Ints
+from detmap.kernels.nearest import ALREADY_FOUND, OTHER_CLASS, OWN_CLASS, PARTNER, note_nearest
+from detmap.matching import visit_overlaps
+from detmap.protocols import Protocol
+from detmap.ranking import Ranking, Run
+from detmap.scoring import averaged
+
+KINDS = "class", "localisation", "both", "duplicate", "background", "missed"
+CLASS, LOCALISATION, BOTH, DUPLICATE, BACKGROUND, MISSED, HIT, IGNORED = range(8)
+MEANINGS = (
+    "on an object, with another class",
+    "the right class, but too little overlap",
+    "another class, and too little overlap",
+    "on an object that was already found",
+    "on no object",
+    "objects that no detection explains",
+)
+BACKGROUND_IOU = 0.1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Kinds:
+    """Over all detections, whatever their score."""
+
+    kind: Bytes
+    near: Indices  # the object that decides the kind, or -1
+    overlap: Floats  # with that object
+    claimant: Indices  # per object left unfound, the best detection that a fix would give it, or -1
+    unfound: Bools
+
+    @classmethod
+    def of(cls, ledger: Ledger) -> Kinds:
+        found, iou, taken = ledger.found, ledger.iou, ledger.taken_by(ledger.hit)
+        floor = min(BACKGROUND_IOU, iou)
+        nearest, highest = np.full((len(found), 4), -1, np.int32), np.full((len(found), 4), -1.0)
+        sides = found.label, ledger.partner, ledger.objects.label, taken
+
+        def note(rows: Indices, members: Indices, overlaps: Floats) -> None:
+            note_nearest(rows, members, overlaps, *sides, nearest, highest)
+
+        visit_overlaps(ledger.objects, found, any_class(ledger.matches.protocol, floor), note)
+        own, other, again, _ = highest.T
+        tests = [
+            (ledger.hit, HIT, PARTNER),
+            ((own >= 0) & (own <= iou), LOCALISATION, OWN_CLASS),
+            (other >= iou, CLASS, OTHER_CLASS),
+            (again >= iou, DUPLICATE, ALREADY_FOUND),
+            (np.maximum(own, other) > floor, BOTH, OTHER_CLASS),
+        ]
+        passed, kinds, columns = zip(*tests, strict=True)
+        kind = np.select(passed, kinds, BACKGROUND).astype(np.uint8)
+        place = np.arange(len(found)), np.select(passed, columns, PARTNER)
+        near, overlap = nearest[place], np.where(highest[place] < 0, np.nan, highest[place])
+
+        # As in tidecv, a detection that a crowd absorbs is no error, but a fix may still use it.
+        takes_part = ~ledger.ignored | (ledger.matches.partner >= 0)
+        rows = np.flatnonzero(takes_part & (kind <= LOCALISATION))
+        rows = rows[~taken[near[rows]]]
+        rows = rows[np.argsort(-found.score[rows], kind="stable")]
+        members, firsts = np.unique(near[rows], return_index=True)
+        claimant = np.full(len(taken), -1, np.int32)
+        claimant[members] = rows[firsts]
+        return cls(kind, near, overlap, claimant, ~taken)
+
+    @property
+    def unexplained(self) -> Bools:
+        return self.unfound & (self.claimant < 0)
+
+
+def any_class(protocol: Protocol, iou: float) -> Protocol:
+    """The protocol's overlaps, between every detection and object of an image."""
+    return protocol.replace(
+        class_agnostic=True,
+        iou_thresholds=iou,
+        area_ranges=[("all", 0, None)],
+        max_detections=(),
+        max_per_image=None,
+        labels="complete",
+    )
+
+
+def costs(ledger: Ledger, kinds: Kinds) -> tuple[list[Figures], dict[str, float]]:
+    """What AP gains when each kind alone is fixed, and the same for all FPs and all FNs."""
+    found, protocol, objects = ledger.found, ledger.matches.protocol, ledger.matches.objects[0]
+
+    # tidecv's recalls are exact hundredths. Some of pycocotools' lie one bit above.
+    recalls = np.arange(101) / 100 if protocol.interpolation == "coco" else None
+
+    def per_class(label: Indices) -> Ints:
+        return np.bincount(label, minlength=len(objects))
+
+    def ap(label: Indices, hit: Bools, scored: Bools, objects: Ints) -> float:
+        flags = hit[None].astype(np.uint64), (~scored)[None].astype(np.uint64)
+        ranking = Ranking.of(label, len(objects), found.score, *flags)
+        [curves] = ranking.envelopes(
+            [[Run(0, 0, 1)]], objects[None], protocol.interpolation, recalls=recalls
+        )
+        return float(curves.ap[averaged(protocol, objects)].mean()) if objects.any() else 0.0
+
+    scored, rows = ~ledger.ignored, []
+    base = ap(found.label, ledger.hit, scored, objects)
+    for kind, name in enumerate(KINDS):
+        wrong, label, hit = scored & (kinds.kind == kind), found.label.copy(), ledger.hit.copy()
+        members = np.flatnonzero(kinds.claimant >= 0)
+        members = members[kinds.kind[kinds.claimant[members]] == kind]
+        label[kinds.claimant[members]], hit[kinds.claimant[members]] = (
+            ledger.objects.label[members],
+            True,
+        )
+        left, count, deployed = objects, wrong, wrong & ledger.kept
+        if kind == MISSED:
+            count = deployed = kinds.unexplained
+            left = objects - per_class(ledger.objects.label[count])
+        cost = max(ap(label, hit, (scored & ~wrong) | hit, left) - base, 0.0)
+        rows.append(
+            Figures(kind=name, cost=cost, count=int(count.sum()), deployed=int(deployed.sum()))
+        )
+    bounds = {
+        "false_positives": ap(found.label, ledger.hit, ledger.hit, objects) - base,
+        "false_negatives": ap(found.label, ledger.hit, scored, per_class(found.label[ledger.hit]))
+        - base,
+    }
+    return rows, bounds

@@ -1,0 +1,62 @@
+"""`detmap diff`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from detmap.cli import options
+from detmap.cli.base import CHECK_FAILED, Command, emit, say
+
+
+@click.command("diff", cls=Command)
+@click.argument("gt")
+@click.argument("a")
+@click.argument("b")
+@click.option("--metric", default="AP", metavar="NAME", help="AP (default), AP50, APs and so on.")
+@click.option(
+    "--fail-on-regression",
+    is_flag=True,
+    help="Exit 1 if B is worse beyond chance, and by more than the tolerance.",
+)
+@click.option(
+    "--tolerance", type=float, metavar="X", help="The drop to allow, as in 0.005. Default: 0."
+)
+@options.bootstrap(1000)
+@options.confidence
+@options.top
+@options.as_json
+@options.protocol
+@options.rules
+@options.inputs
+@options.threads
+def command(
+    gt: str,
+    a: str,
+    b: str,
+    as_json: bool,
+    fail_on_regression: bool,
+    tolerance: float | None,
+    **settings: Any,
+) -> None:
+    """Tell whether the detections B are really better than A."""
+    from detmap.analysis.difference import diff
+    from detmap.arrays import check_share
+
+    if tolerance is not None and not fail_on_regression:
+        raise click.UsageError("--tolerance is for --fail-on-regression. Pass both.")
+    check_share(tolerance := tolerance or 0.0, "--tolerance")
+    difference = diff(gt, a, b, **options.with_rules(settings))
+    failed = fail_on_regression and difference.is_regression(tolerance)
+    gate = {"regression": failed, "tolerance": tolerance} if fail_on_regression else {}
+    emit(as_json, difference.to_dict() | gate, difference.__str__)
+    drop = f"{difference.metric} fell by {-difference.delta:.6f}, more than the tolerance of {tolerance:g}"
+    if failed:
+        say("failed", f"{drop}.")
+        raise click.exceptions.Exit(CHECK_FAILED)
+    if fail_on_regression and -difference.delta > tolerance + 1e-12:
+        say(
+            "warning",
+            f"{drop}, but chance could explain it, so the check passes. Score more images to tell.",
+        )

@@ -1,0 +1,37 @@
+"""`detmap report`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from detmap.cli import options
+from detmap.cli.base import Command, emit
+
+
+@click.command("report", cls=Command)
+@click.argument("gt")
+@click.argument("dt", nargs=-1, required=True)
+@click.option("-o", "--out", default="report.html", metavar="FILE", show_default=True)
+@options.bootstrap(1000)
+@options.slices
+@options.confidence
+@options.top
+@options.as_json
+@options.protocol
+@options.rules
+@options.inputs
+@options.threads
+def command(gt: str, dt: tuple[str, ...], out: str, as_json: bool, **settings: Any) -> None:
+    """Write one HTML file on one model or several. With --images, it shows the worst ones."""
+    from detmap.reporting import report
+
+    findings = report(gt, *dt, out=out, **options.with_rules(settings))
+    from detmap.tables import as_text
+
+    emit(
+        as_json,
+        {"path": out, "findings": findings},
+        lambda: as_text([*findings, "", f"Wrote {out}."]),
+    )

@@ -1,0 +1,31 @@
+"""Each detection's nearest objects, of its own class and of others."""
+
+from __future__ import annotations
+
+from detmap.kernels.arrays import Bools, Floats, Floats2D, Indices, Indices2D
+from detmap.kernels.jit import kernel
+
+OWN_CLASS, OTHER_CLASS, ALREADY_FOUND, PARTNER = range(4)
+
+
+@kernel
+def note_nearest(
+    rows: Indices,
+    members: Indices,
+    overlaps: Floats,
+    labels: Indices,
+    partners: Indices,
+    object_labels: Indices,
+    found: Bools,
+    nearest: Indices2D,
+    highest: Floats2D,
+) -> None:
+    """Keep, per detection and kind, the object with the highest overlap, the earlier of equals."""
+    for pair in range(len(rows)):
+        row, member, value = rows[pair], members[pair], overlaps[pair]
+        own = labels[row] == object_labels[member]
+        applies = own, not own, own and found[member], member == partners[row]
+        for kind in range(4):
+            best = highest[row, kind]
+            if applies[kind] and (value > best or (value == best and member < nearest[row, kind])):
+                nearest[row, kind], highest[row, kind] = member, value

@@ -1,0 +1,138 @@
+"""`report`: one HTML file that works offline."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from detmap import tables
+from detmap.analysis.difference import Difference, paired
+from detmap.analysis.error_analysis import ErrorAnalysis
+from detmap.arrays import check_count
+from detmap.cuts import Confidence
+from detmap.errors import InputError, import_extra
+from detmap.evaluation import Run, announce, choose_protocol
+from detmap.extras import Extras
+from detmap.files import write_text
+from detmap.intervals import whole_scopes
+from detmap.io.options import InputOptions
+from detmap.parallel import using_threads
+from detmap.protocols import Protocol
+from detmap.reporting import charts, pictures
+from detmap.reporting.findings import findings
+from detmap.reporting.model import Model
+from detmap.version import __version__
+
+__all__ = ["report"]
+
+
+def report(
+    gt: Any,
+    *models: Any,
+    out: str | os.PathLike[str],
+    bootstrap: int | None = 1000,
+    seed: int = 0,
+    slice_by: str | Sequence[str] | None = None,
+    attributes: Any = None,
+    confidence: Any = None,
+    top: int = 10,
+    protocol: str | Protocol = "coco",
+    geometry: str | None = None,
+    sigmas: Sequence[float] | None = None,
+    iou: float | Sequence[float] | None = None,
+    max_detections: int | Sequence[int] | None = None,
+    class_agnostic: bool | None = None,
+    threads: int | None = None,
+    labels: Sequence[str] | None = None,
+    **input_options: Any,
+) -> list[str]:
+    """Write a report on each model's detections, and return its findings as sentences.
+
+    Later models are compared with the first. `labels` names them, in place of their files.
+    """
+    jinja, plotly = (import_extra(name, "report") for name in ("jinja2", "plotly.offline"))
+    check_count(top, "top")
+    names = _names(models) if labels is None else list(map(str, labels))
+    if not models or len(names) != len(models):
+        raise InputError(
+            "give the detections of at least one model, and a label for each or for none."
+        )
+    if any(
+        _is_path(source) and os.path.realpath(source) == os.path.realpath(out)
+        for source in (gt, *models)
+    ):
+        raise InputError(f"{os.fspath(out)} is one of the inputs. Write the report elsewhere.")
+    rules = choose_protocol(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
+    options, extras = (
+        InputOptions(protocol=rules, **input_options),
+        Extras.of(bootstrap, seed, slice_by, attributes),
+    )
+    with using_threads(threads):
+        runs = Run.of_each(
+            gt, models, options, None if confidence is None else Confidence.of(confidence)
+        )
+        shown = _models(names, runs, extras, top)
+    warnings = list(dict.fromkeys(warning for model in shown for warning in model.result.warnings))
+    photos = [pictures.worst(model.errors, options.images, warnings) for model in shown]
+
+    environment = jinja.Environment(
+        loader=jinja.PackageLoader(__name__, "page"),
+        autoescape=True,
+        undefined=jinja.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"decimal": tables.decimal, "span": tables.span, "whole": "{:,}".format}
+    found = findings(shown)
+    page = environment.get_template("report.html").render(
+        truth=Path(gt).name if _is_path(gt) else None,
+        models=shown,
+        findings=found,
+        warnings=list(dict.fromkeys(warnings)),
+        photos=photos,
+        data=list(map(charts.data_of, shown)),
+        plotly=plotly.get_plotlyjs(),
+        version=__version__,
+    )
+    write_text(out, page)
+    announce(list(dict.fromkeys(warnings)))
+    return [f"{finding.lead} {finding.rest}".strip() for finding in found]
+
+
+def _models(names: list[str], runs: list[Run], extras: Extras, top: int) -> list[Model]:
+    errors = [ErrorAnalysis.of(run, top, run.result._matches.protocol) for run in runs]
+    scopes, draws = [whole_scopes(run.result._matches) for run in runs], extras.draws
+    resampled = paired(runs, scopes, draws) if draws else []
+    return [
+        Model(
+            names[at],
+            extras.added_to(run.result, run.lowest, resampled[at] if draws else None),
+            errors[at],
+            Difference.of([runs[0], run], [resampled[0], resampled[at]], "AP", draws, top)
+            if draws and at
+            else None,
+        )
+        for at, run in enumerate(runs)
+    ]
+
+
+def _is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def _names(models: Sequence[Any]) -> list[str]:
+    """The shortest ends of the paths that tell them apart."""
+    paths = [
+        Path(dt).absolute().parts if _is_path(dt) else (f"model {n + 1}",)
+        for n, dt in enumerate(models)
+    ]
+    for length in range(1, max(map(len, paths), default=0) + 1):
+        if len({parts[-length:] for parts in paths}) == len(set(paths)):
+            names = ["/".join(parts[-length:]) for parts in paths]
+            return [
+                f"{name} ({n + 1})" if names.count(name) > 1 else name
+                for n, name in enumerate(names)
+            ]
+    return []

@@ -1,0 +1,143 @@
+"""What the figures say, in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from detmap import tables
+from detmap.errors import counted
+from detmap.intervals import Support
+from detmap.reporting.model import Model
+
+_ADVICE = {
+    "class": (
+        "giving objects the wrong class",
+        "Check that look-alike classes are labelled consistently, and add examples of them.",
+    ),
+    "localisation": (
+        "loose boxes",
+        "Check that the labels are tight, and try a higher resolution.",
+    ),
+    "both": ("loose boxes of the wrong class", "Look at crowded images first."),
+    "duplicate": ("finding objects twice", "Try a lower IoU threshold for NMS."),
+    "background": (
+        "detections on background",
+        "Check the most confident ones for missing labels, and train on more images without "
+        "objects.",
+    ),
+    "missed": (
+        "missed objects",
+        "Check that low scores were kept in the file, and add examples like those missed.",
+    ),
+}
+_NAMED = 3
+_NOTABLE_COST, _NOTABLE_GAP, _FEWEST_IN_SLICE = 0.005, 0.05, 10
+
+
+class Finding(NamedTuple):
+    lead: str
+    rest: str = ""
+
+
+def findings(models: list[Model]) -> list[Finding]:
+    """Each comparison, then the details of the model with the highest AP."""
+    first, best = models[0], max(models, key=lambda model: model.result.metrics["AP"] or 0)
+    found = [_headline(best, several=len(models) > 1)]
+    for model in models[1:]:
+        if model.difference:
+            lead, colon, rest = model.difference._sentence(first.name, model.name).rpartition(": ")
+            moved = [row for row in model.difference.per_class if row["moved"]]
+            moved = sorted(moved, key=lambda row: -abs(row["delta"]))[:_NAMED]
+            classes = ", ".join(f"{row['name']} ({row['delta']:+.3f})" for row in moved)
+            if model.difference.verdict == "no difference":
+                lead, rest = lead + colon + rest, ""
+            found.append(
+                Finding(
+                    lead.removesuffix(".") + ".", rest + f" Moved most: {classes}." * bool(moved)
+                )
+            )
+    return [*found, *_errors(best), *_classes(best), *_deployment(best), *_slices(best)]
+
+
+def _headline(model: Model, *, several: bool) -> Finding:
+    ap, interval = model.result.metrics["AP"], (model.result.intervals or {}).get("AP")
+    lead = f"{model.name} has the highest AP, {ap:.3f}." if several else f"AP is {ap:.3f}."
+    rest = [f"The 95% interval is {tables.span(interval)}."] * bool(interval)
+    return Finding(lead, " ".join(rest + ["The findings on errors are for this model."] * several))
+
+
+def _errors(model: Model) -> Iterator[Finding]:
+    errors = model.errors
+    worst = max(errors.errors, key=lambda row: row["cost"])
+    if worst["cost"] >= _NOTABLE_COST:
+        what, advice = _ADVICE[worst["kind"]]
+        gain = f"Fixing that alone would raise AP at IoU {errors.iou:g} from {errors.AP:.3f} to {errors.AP + worst['cost']:.3f}."
+        yield Finding(f"The biggest loss comes from {what}.", f"{gain} {advice}")
+    if errors.confusions and (swap := errors.confusions[0])["count"] >= 3:
+        yield Finding(
+            f"The commonest mix-up is {swap['true']} taken for {swap['predicted']}.",
+            f"It happens {swap['count']:,} times.",
+        )
+
+
+def _classes(model: Model) -> Iterator[Finding]:
+    thin = Support.of(model.result._matches).thin.tolist()
+    judged = [
+        row
+        for row, few in zip(model.result.per_class, thin, strict=True)
+        if row.objects and not few
+    ]
+    weakest = sorted(judged, key=lambda row: row["AP"])[: min(_NAMED, len(judged) // 2)]
+    few = f"{sum(thin):,} of {counted(len(judged) + sum(thin), 'class')}"
+    rest = f"For {few} there are too few objects to judge." * any(thin)
+    if weakest:
+        listed = ", ".join(f"{row.name} ({row.AP:.3f})" for row in weakest)
+        yield Finding(
+            f"The weakest {'classes are' if len(weakest) > 1 else 'class is'} {listed}.", rest
+        )
+    elif rest:
+        yield Finding(rest)
+
+
+def _deployment(model: Model) -> Iterator[Finding]:
+    point, images = model.errors.operating_point, model.result._tallies.images
+    pooled, calibration = point.pooled, model.errors.calibration
+    if pooled.precision is None:
+        yield Finding("No detection is kept at the operating point.")
+        return
+    at = (
+        "each class's own confidence"
+        if point.confidence is None
+        else f"confidence {point.confidence:.3g}"
+    )
+    yield Finding(
+        f"At {at}, it finds {pooled.recall:.0%} of the objects, and {pooled.precision:.0%} of its "
+        "detections are right.",
+        f"That is {pooled.fp / images:.2g} false positives per image."
+        + " This confidence gives the best mean F1." * (point.chosen_by != "as given"),
+    )
+    if (
+        calibration
+        and calibration["ece_deployed"] >= 2 * _NOTABLE_GAP
+        and pooled.tp + pooled.fp >= 100
+    ):
+        yield Finding(
+            "Its scores are not chances.",
+            "Among the detections kept, score and precision differ by "
+            f"{calibration['ece_deployed']:.2f} on average.",
+        )
+
+
+def _slices(model: Model) -> Iterator[Finding]:
+    rows = [row for row in model.result.slices or [] if row["objects"] >= _FEWEST_IN_SLICE]
+    worst = min(rows, key=lambda row: row["AP"] - row["AP_same_classes"], default=None)
+    if worst and worst["AP_same_classes"] - worst["AP"] >= _NOTABLE_GAP:
+        unsure = worst.get("interval") and worst["interval"][1] >= worst["AP_same_classes"]
+        yield Finding(
+            f"AP is lowest where {worst['attribute']} is {worst['value'] or 'not given'}.",
+            f"It is {worst['AP']:.3f} on those {counted(worst['images'], 'image')}, against "
+            f"{worst['AP_same_classes']:.3f} for the same classes overall."
+            + " Chance could explain that."
+            * bool(unsure),
+        )

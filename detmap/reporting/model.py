@@ -1,0 +1,16 @@
+"""All that a report knows of one model."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from detmap.analysis.difference import Difference
+from detmap.analysis.error_analysis import ErrorAnalysis
+from detmap.result import Result
+
+
+class Model(NamedTuple):
+    name: str
+    result: Result
+    errors: ErrorAnalysis
+    difference: Difference | None  # from the first model

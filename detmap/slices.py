@@ -1,0 +1,163 @@
+"""AP over the images that share a value of some attribute."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from detmap import scoring, tallies
+from detmap.data import Images
+from detmap.errors import InputError, counted, show, show_some
+from detmap.figures import Counts, Figures
+from detmap.io.lookup import NOT_FOUND, Lookup, canonical, folded
+from detmap.io.values import number, plain
+from detmap.kernels.arrays import Array, Floats
+from detmap.matches import Matches, flag, operating_threshold
+from detmap.result import Result
+
+if TYPE_CHECKING:
+    from detmap.resampling import Draws
+
+MOST_VALUES = 1000
+# An attribute with more distinct numbers is cut into quarters. Whole ones are often ids.
+_MOST_NUMBERS, _MOST_WHOLE = 12, 100
+
+
+def with_slices(
+    result: Result, lowest: float | Floats, names: Any, table: Any, draws: Draws | None
+) -> Result:
+    """`lowest` is the operating confidence, for all classes or for each."""
+    matches, warnings = result._matches, list(result.warnings)
+    columns = _from_table(table, matches.images, warnings) if table is not None else {}
+    names = list(columns) if names is None else [names] if isinstance(names, str) else list(names)
+    rows = []
+    for name in dict.fromkeys(names):
+        spelled, values = _attribute(name, columns, matches.images)
+        for value, members in _groups(spelled, values).items():
+            wanted = np.zeros(len(values), bool)
+            wanted[members] = True
+            row = _figures(matches.of_images(wanted), result, lowest, draws)
+            rows.append(Figures(attribute=spelled, value=value, **row))
+    return replace(result, slices=rows, warnings=warnings)
+
+
+def _figures(part: Matches, whole: Result, lowest: float | Floats, draws: Draws | None) -> Figures:
+    [curves], at_50 = tallies.envelopes(part, areas=1), part.protocol._position(0.5)
+    at, objects = part.layout.bit(operating_threshold(part.protocol)), int(part.objects[0].sum())
+    kept = ~flag(part.ignored, at) & (
+        part.score >= (np.take(lowest, part.label) if np.ndim(lowest) else lowest)
+    )
+    counts = Counts.of(int((kept & flag(part.hits, at)).sum()), int(kept.sum()), objects)
+    same_classes = scoring.Scope(classes=scoring.averaged(part.protocol, part.objects[0]))
+    row = Figures(
+        images=len(part.images),
+        objects=objects,
+        AP=scoring.mean_ap(part, curves),
+        AP50=None if at_50 is None else scoring.mean_ap(part, curves, scoring.Scope.at(at_50)),
+        AP_same_classes=scoring.mean_ap(whole._tallies, whole._tallies.by_area[0], same_classes),
+        precision=counts.precision,
+        recall=counts.recall,
+    )
+    if draws:
+        from detmap.intervals import FEWEST_IMAGES, Estimate, Support
+        from detmap.resampling import replicate
+
+        images, own = Support.of(part).images, None
+        if images >= FEWEST_IMAGES:
+            resampled = replicate(part, {"AP": scoring.Scope()}, draws).metrics["AP"]
+            own = Estimate.of(row["AP"], resampled, images)
+        row["interval"] = own and own.interval()
+    return row
+
+
+def _from_table(given: Any, images: Images, warnings: list[str]) -> dict[str, list[Any]]:
+    from detmap.io.image_tables import read_image_table
+
+    table = read_image_table(given, "attributes")
+    image = table.image.spread(table.places_in(images))
+    rows = np.flatnonzero(image != NOT_FOUND)
+    row_of = np.full(len(images), -1)
+    row_of[image[rows]] = rows
+    for name, column in table.columns.items():
+        if len(clash := rows[column.codes[rows] != column.codes[row_of[image[rows]]]]):
+            raise InputError(
+                f"{table.locate(int(clash[0]))}: image {show(table.image.at(clash[0]))} comes "
+                f"again with another {name}.\n"
+                "Give each image one row."
+            )
+    if lacking := int((row_of < 0).sum()):
+        warnings.append(
+            f"{table.source} has no row for {counted(lacking, 'image')}, such as "
+            f"{show(images.ids[int(row_of.argmin())])}. These form a slice with no value."
+        )
+    return {
+        name: [None if row < 0 else column.at(row) for row in row_of.tolist()]
+        for name, column in table.columns.items()
+    }
+
+
+def _attribute(name: str, columns: dict[str, list[Any]], images: Images) -> tuple[str, list[Any]]:
+    """Look in the table, then among the images' own fields and those of the objects they hold."""
+    if (place := Lookup.of_names(list(columns))(name)) != NOT_FOUND:
+        return list(columns.items())[place]
+    flat = [
+        {
+            key: value
+            for inner in (*own.values(), own)
+            if isinstance(inner, Mapping)
+            for key, value in inner.items()
+        }
+        for own in images.details
+    ]
+    known = list(
+        dict.fromkeys(
+            key for own in flat for key, value in own.items() if not isinstance(value, Mapping)
+        )
+    )
+    if (place := Lookup.of_names(known)(name)) == NOT_FOUND:
+        raise InputError(
+            f"no image has the attribute {show(name)}; they have "
+            f"{show_some([*columns, *known], 12) or 'none'}.\n"
+            "Choose one of those, or pass --attributes with a table that has it."
+        )
+    return str(known[place]), [own.get(known[place]) for own in flat]
+
+
+def _groups(name: str, values: Sequence[Any]) -> dict[str | None, list[int]]:
+    """The images per value, in the values' order. An image with a list is in each of its slices."""
+    members: dict[Any, set[int]] = defaultdict(set)
+    spellings: dict[Any, str] = {}
+    for image, given in enumerate(map(plain, values)):
+        for value in (given or [None]) if isinstance(given, list | tuple) else [given]:
+            text = "" if value is None or value != value else str(value).strip()
+            key = amount if math.isfinite(amount := number(canonical(text))) else folded(text)
+            members[key].add(image)
+            spellings.setdefault(key, text)
+    missing = members.pop("", None)
+    keys = sorted(members, key=lambda key: (isinstance(key, str), key))
+    groups: dict[str | None, list[int]] = {spellings[key]: list(members[key]) for key in keys}
+    numeric = bool(keys) and not isinstance(keys[-1], str)
+    if numeric and len(keys) > (_MOST_WHOLE if all(map(float.is_integer, keys)) else _MOST_NUMBERS):
+        counts = np.cumsum([len(members[key]) for key in keys])
+        quarters: list[Array] = np.split(
+            np.array(keys), np.searchsorted(counts, counts[-1] * np.arange(1, 4) / 4) + 1
+        )
+        groups = {
+            f"{spellings[part[0]]} to {spellings[part[-1]]}": [
+                i for key in part for i in members[key]
+            ]
+            for part in quarters
+            if len(part)
+        }
+    if len(groups) > MOST_VALUES:
+        raise InputError(
+            f"the attribute {show(name)} has {len(groups):,} values, past the limit of "
+            f"{MOST_VALUES:,}.\n"
+            "Group them, or name other attributes with --slice-by."
+        )
+    return groups | ({None: list(missing)} if missing else {})
