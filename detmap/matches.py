@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from detmap import grouping
 from detmap.data import Classes, Images
 from detmap.kernels.arrays import Bools, Floats, Indices, Ints2D, Words, Words2D
 from detmap.protocols import Protocol
 from detmap.ranking import Ranking, Run
+
+_SIDES: tuple[Literal["left", "right"], ...] = "left", "right"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,8 +96,11 @@ class Matches:
     def of_images(self, wanted: Bools) -> Matches:
         """Only some of the images, as if the others had never been given."""
         places = np.cumsum(wanted, dtype=np.int32) - np.int32(1)
+        chosen = np.flatnonzero(wanted).astype(np.int32)
+        starts, ends = (np.searchsorted(self.image, chosen, side) for side in _SIDES)
         found, objects = (
-            np.flatnonzero(wanted[image]) for image in (self.image, self.object_image)
+            grouping.ranges(starts, ends - starts),
+            np.flatnonzero(wanted[self.object_image]),
         )
         columns: dict[str, Any] = {
             name: column.take(objects if name.startswith("object_") else found, axis=-1)

@@ -189,7 +189,7 @@ class Result(tables.Printed):
             "Recall",
             *extra,
         ]
-        title = "Slices. Overall is the AP of the slice's classes on all images; precision and recall are pooled."
+        title = "Slices. Overall is the AP of the same classes on all images; precision and recall are pooled."
         return tables.Table(header, rows, title, text_columns=2)
 
     def _scope(self, metric: str) -> list[str]:

@@ -8,8 +8,10 @@ import pytest
 from conftest import ROOT, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ROUGH = "treat them as rough"  # the samples are small, and intervals say so
 
 
+@pytest.mark.filterwarnings(f"ignore:.*{ROUGH}")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "fixtures", tmp_path / "fixtures")
@@ -25,7 +27,8 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
             else []
         ):
             outcome = run(*shlex.split(command, comments=True))
-            assert (outcome.exit_code, outcome.stderr) == (0, ""), command
+            remarks = [line for line in outcome.stderr.splitlines() if ROUGH not in line]
+            assert (outcome.exit_code, remarks) == (0, []), command
     for name, _, anchor in (link.partition("#") for link in re.findall(r"\]\(([^)]+)\)", text)):
         target = page.parent / name if name else page
         assert target.exists(), name

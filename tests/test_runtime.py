@@ -118,6 +118,7 @@ def test_kernels_in_the_checking_modes(mode):
             "geometries",
             "federated",
             "ap",
+            "resampling",
         )
     ]
     command = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *files]

@@ -211,7 +211,9 @@ class ErrorAnalysis(tables.Printed):
                 row["class"],
                 row["object_class"] or "-",
                 _QUESTIONS[row["outcome"]],
-                " ".join(f"{row[side]:.4g}" for side in "xywh"),
+                ", ".join(
+                    f"{row[side]:.{0 if self._ledger.objects.sized else 3}f}" for side in "xywh"
+                ),
                 f"{row['score']:.3f}",
             ]
             for row in self.possible_label_errors
@@ -230,7 +232,7 @@ class ErrorAnalysis(tables.Printed):
                 f"Calibration: scores are off by {ece} on average",
             ),
             "doubts": tables.Table(
-                ["Image", "Detected", "Labelled", "Check", "Box (x y w h)", "Score"],
+                ["Image", "Detected", "Labelled", "Check", "Box (x, y, w, h)", "Score"],
                 doubts,
                 "Possible label errors: the most confident false positives",
                 5,

@@ -151,11 +151,11 @@ def matches_of(entries: Sequence[Any], params: Any) -> Matches:
             "Set both together."
         )
     by_area, owners = defaultdict(list), []
-    for place, entry in enumerate(entries):
-        if entry is not None:
-            row, column = divmod(place, len(images))
-            by_area[row % layout.areas].append(entry)
-            owners += [(column, row // layout.areas)] * (row % layout.areas == 0)
+    for column in range(len(images)):
+        for row, entry in enumerate(entries[column :: len(images)]):
+            if entry is not None:
+                by_area[row % layout.areas].append(entry)
+                owners += [(column, row // layout.areas)] * (row % layout.areas == 0)
 
     def joined(area: int, key: str, *shape: int) -> Array:
         return np.concatenate([np.empty((*shape, 0)), *(e[key] for e in by_area[area])], axis=-1)

@@ -85,10 +85,12 @@ def report(
         lstrip_blocks=True,
     )
     environment.filters |= {"decimal": tables.decimal, "span": tables.span, "whole": "{:,}".format}
-    found = findings(shown)
+    best = max(range(len(shown)), key=lambda at: shown[at].result.metrics["AP"] or 0)
+    found = findings(shown, shown[best])
     page = environment.get_template("report.html").render(
         truth=Path(gt).name if _is_path(gt) else None,
         models=shown,
+        best=best,
         findings=found,
         warnings=list(dict.fromkeys(warnings)),
         photos=photos,

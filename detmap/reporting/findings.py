@@ -40,9 +40,9 @@ class Finding(NamedTuple):
     rest: str = ""
 
 
-def findings(models: list[Model]) -> list[Finding]:
+def findings(models: list[Model], best: Model) -> list[Finding]:
     """Each comparison, then the details of the model with the highest AP."""
-    first, best = models[0], max(models, key=lambda model: model.result.metrics["AP"] or 0)
+    first = models[0]
     found = [_headline(best, several=len(models) > 1)]
     for model in models[1:]:
         if model.difference:
@@ -72,8 +72,22 @@ def _errors(model: Model) -> Iterator[Finding]:
     worst = max(errors.errors, key=lambda row: row["cost"])
     if worst["cost"] >= _NOTABLE_COST:
         what, advice = _ADVICE[worst["kind"]]
-        gain = f"Fixing that alone would raise AP at IoU {errors.iou:g} from {errors.AP:.3f} to {errors.AP + worst['cost']:.3f}."
+        gain = (
+            f"Fixing that alone would raise AP at IoU {errors.iou:g} from {errors.AP:.3f} to "
+            f"{min(errors.AP + worst['cost'], 1):.3f}."
+        )
         yield Finding(f"The biggest loss comes from {what}.", f"{gain} {advice}")
+    loose, tight = (model.result.metrics.get(name) for name in ("AP50", "AP75"))
+    if (
+        loose
+        and tight is not None
+        and loose - tight >= 3 * _NOTABLE_GAP
+        and worst["kind"] != "localisation"
+    ):
+        yield Finding(
+            "Many hits fit loosely.",
+            f"AP falls from {loose:.3f} at IoU 0.5 to {tight:.3f} at 0.75.",
+        )
     if errors.confusions and (swap := errors.confusions[0])["count"] >= 3:
         yield Finding(
             f"The commonest mix-up is {swap['true']} taken for {swap['predicted']}.",
@@ -123,7 +137,7 @@ def _deployment(model: Model) -> Iterator[Finding]:
         and pooled.tp + pooled.fp >= 100
     ):
         yield Finding(
-            "Its scores are not chances.",
+            "Its scores are not calibrated.",
             "Among the detections kept, score and precision differ by "
             f"{calibration['ece_deployed']:.2f} on average.",
         )

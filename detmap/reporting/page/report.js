@@ -148,5 +148,5 @@
     shapes: [{ type: "line", x0: 0, y0: 0, x1: 1, y1: 1, layer: "below", line: { color: "#a5aeb9", dash: "dash", width: 1 } }],
     annotations: models.some(({ bins }) => bins.length) ? [] : [{ x: 0.5, y: 0.8, text: "Needs scores from 0 to 1", showarrow: false }],
   });
-  show(0);
+  show(Number(document.body.dataset.best));
 })();

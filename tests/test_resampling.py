@@ -1,0 +1,73 @@
+"""A replicate is a full evaluation of its resample."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from oracle import quietly
+from scenes import scenes
+
+import detmap
+from detmap.resampling import HALVES, Draws, Resampler, replicate
+from detmap.scoring import Scope
+
+PROTOCOLS = [
+    *map(detmap.get_protocol, ["coco", "ultralytics@8.3.100", "ultralytics", "voc", "voc07"]),
+    detmap.get_protocol("coco").replace(iou_thresholds=np.arange(1, 21) / 20, max_detections=2),
+    detmap.get_protocol("coco").replace(classes_averaged="all"),
+    detmap.get_protocol("openimages"),
+]
+
+
+def resample(truth, results, ids, weights):
+    """Each image's copies side by side, in id order."""
+    copies = [image for image, weight in zip(ids, weights, strict=True) for _ in range(weight)]
+
+    def repeated(records):
+        return [
+            {key: value for key, value in record.items() if key != "id"} | {"image_id": number}
+            for number, image in enumerate(copies)
+            for record in records
+            if record["image_id"] == image
+        ]
+
+    images = [{"id": number} for number in range(len(copies))]
+    return truth | {"images": images, "annotations": repeated(truth["annotations"])}, repeated(
+        results
+    )
+
+
+@given(
+    scenes(st.sampled_from([0.2, 0.5, 0.5, 0.9])), st.sampled_from(PROTOCOLS), st.integers(0, 99)
+)
+def test_a_replicate_is_a_full_evaluation(scene, protocol, seed):
+    matches, draws = quietly(detmap.evaluate, *scene, protocol=protocol)._matches, Draws(10, seed)
+    scopes = {"AP": Scope()} | ({"APs": Scope(1)} if protocol.name == "coco" else {})
+    found = replicate(matches, scopes, draws)
+    for number, weights in enumerate(draws.weights(range(3), len(matches.images))):
+        assert weights.sum() == len(matches.images)
+        full = quietly(
+            detmap.evaluate, *resample(*scene, matches.images.ids, weights), protocol=protocol
+        )
+        ours = [found.metrics[name].draws[number] for name in scopes]
+        ours += [series.draws[number] for series in found.per_class]
+        expected = [full.metrics[name] for name in scopes]
+        expected += [row.AP if row.objects else None for row in full.per_class]
+        np.testing.assert_allclose(ours, np.array(expected, float), rtol=0, atol=1e-12)
+
+
+def test_a_tied_run_repeats_as_a_block():
+    def box(place, **more):
+        return {"image_id": 1, "category_id": 1, "bbox": [20 * place, 0, 9, 9], **more}
+
+    result = detmap.evaluate([box(0)], [box(0, score=0.5), box(1, score=0.5)], protocol="voc")
+    # Hit, miss, hit, miss. Plain weights would give hit, hit, miss, miss, and an AP of 1.
+    assert Resampler(result._matches).ap(np.array([[2]], np.int32)) == pytest.approx(
+        (1 + 2 / 3) / 2
+    )
+
+
+def test_half_samples_split_the_images():
+    halves = Draws(10).weights(range(10, 10 + HALVES), 7)
+    assert (halves[::2] + halves[1::2] == 1).all() and {*halves.sum(axis=1)} == {3, 4}
+    assert len(np.unique(halves, axis=0)) > HALVES / 2
