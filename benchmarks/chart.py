@@ -9,12 +9,13 @@ from matplotlib.figure import Figure
 
 
 def draw(report: dict[str, Any], path: Path) -> None:
-    workloads = report["workloads"]
+    # The variants of a workload would only repeat its panel.
+    workloads = {name: tools for name, tools in report["workloads"].items() if "-" not in name}
     figure = Figure(figsize=(2 + 2.6 * len(workloads), 2.6), layout="constrained")
     panels = figure.subplots(1, len(workloads), sharey=True, squeeze=False)[0]
     for axes, (name, tools) in zip(panels, workloads.items(), strict=True):
         seconds = [row.get("seconds", 0) for row in tools.values()]
-        colours = ["#0072b2" if tool == "detmap" else "#b0b7bf" for tool in tools]
+        colours = ["#0072b2" if tool.startswith("detmap") else "#b0b7bf" for tool in tools]
         bars = axes.barh(list(tools), seconds, color=colours)
         axes.bar_label(bars, [f"{s:.2f} s" if s else "fails" for s in seconds], padding=3)
         axes.set(xlim=(0, max(seconds) * 1.35), xticks=[])

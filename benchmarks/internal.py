@@ -109,6 +109,19 @@ def main() -> None:
         5,
     )
 
+    by_turns(
+        "Warm, analysis",
+        {
+            "evaluate": partial(detmap.evaluate, *files),
+            "with 1,000 replicates": partial(detmap.evaluate, *files, bootstrap=1000),
+            "diff": partial(detmap.diff, *files, files[1]),
+            "errors": partial(detmap.find_errors, *files),
+            "report": partial(detmap.report, *files, out=(page := args.data / "report.html")),
+        },
+        5,
+    )
+    print(f"\nThe report is {page.stat().st_size / 1e6:.1f} MB.")
+
     def unchecked() -> None:
         with mock.patch("detmap.evaluation.suspicions", lambda *_: ()):
             detmap.evaluate(*files)

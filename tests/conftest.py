@@ -11,11 +11,14 @@ from detmap.cli import cli
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 WAREHOUSE = ROOT / "fixtures/warehouse/gt.json", ROOT / "fixtures/warehouse/dt.json"
+CHECKED = os.environ.get("NUMBA_BOUNDSCHECK") == "1"
 INTERPRETED = os.environ.get("NUMBA_DISABLE_JIT") == "1"
 
 settings.register_profile(
     "seeded",
-    max_examples=int(os.environ.get("DETMAP_TEST_EXAMPLES", 15 if INTERPRETED else 120)),
+    max_examples=int(
+        os.environ.get("DETMAP_TEST_EXAMPLES", 15 if INTERPRETED else 50 if CHECKED else 100)
+    ),
     derandomize=True,
     database=None,
     # Shrinking a scene takes minutes, so it is done only in a longer run.

@@ -3,6 +3,8 @@
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 
 import pytest
 from conftest import ROOT, run
@@ -19,8 +21,12 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     text = page.read_text(encoding="utf-8")
     for language, code in re.findall(r"^```(sh|python)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
-        if language == "python":
+        if "install()" in code:  # in this process it would replace the reference
+            subprocess.run([sys.executable, "-c", code], check=True)
+        elif language == "python":
             exec(code, {})
+        for folder in re.findall(r"\Acd (.*)", code):
+            monkeypatch.chdir(folder)
         for command in (
             re.findall(r"(?:^|&& )detmap (.*)", code.replace("\\\n", " "), re.MULTILINE)
             if language == "sh"
@@ -35,3 +41,19 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_benchmark_runs_and_agrees_with_pycocotools(tmp_path):
+    options = ["--no-install", "--no-first-run", "--rounds", "1", "--workloads", "tiny", "--peers", "pycocotools"]
+    command = [
+        sys.executable,
+        ROOT / "benchmarks/run.py",
+        *options,
+        "--data",
+        tmp_path,
+        "--out",
+        tmp_path,
+    ]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("| tiny |") == 3 and (tmp_path / "speed.png").exists()

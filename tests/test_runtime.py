@@ -125,7 +125,7 @@ def test_kernels_in_the_checking_modes(mode):
     done = subprocess.run(
         command,
         cwd=ROOT,
-        env=os.environ | {mode: "1", "PYTEST_ADDOPTS": ""},
+        env=os.environ | {mode: "1", "NUMBA_OPT": "0", "PYTEST_ADDOPTS": ""},
         capture_output=True,
         text=True,
     )
