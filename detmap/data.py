@@ -53,7 +53,7 @@ class Images:
 class Classes:
     ids: list[Id]
     names: list[str]
-    frequency: dict[Id, str] = field(default_factory=dict)  # LVIS's r, c or f, by id
+    frequency: tuple[tuple[Id, str], ...] = ()  # ids with LVIS's r, c or f
 
     def __len__(self) -> int:
         return len(self.ids)

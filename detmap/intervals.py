@@ -38,7 +38,10 @@ class Estimate(NamedTuple):
         draws = resampled.draws[~np.isnan(resampled.draws)]
         if min(images, len(draws)) < 2:
             return None
-        error = float(draws.std(ddof=1)) * math.sqrt(images / (images - 1))
+        # AP moves in steps as recall passes its grid. The truth lies on a step of its own, which
+        # the noise of a sample smooths over, so the steps count a second time.
+        variance = draws.var(ddof=1) + np.nanvar(resampled.ripples, ddof=1)
+        error = math.sqrt(variance * images / (images - 1))
         rise = resampled.halved - value if abs(resampled.halved - value) > 1e-12 else 0.0
         freedom = max(1 / (1 / (images - 1) + 1 / (len(draws) - 1)), 1)
         return cls(value, error, _BIAS_PER_RISE * rise, freedom)

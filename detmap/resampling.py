@@ -12,13 +12,14 @@ from detmap import grouping, parallel
 from detmap.arrays import check_count
 from detmap.errors import InputError, show
 from detmap.kernels import resampling as kernels
-from detmap.kernels.arrays import Array, Floats, Floats2D, Floats3D, Indices, Indices2D
+from detmap.kernels.arrays import Array, Floats, Floats3D, Indices, Indices2D
 from detmap.matches import Matches
-from detmap.ranking import Run, integrate, recall_grid
+from detmap.ranking import Interpolation, Run, integrate, recall_grid
 from detmap.scoring import Scope, averaged
 
 FEWEST_REPLICATES, MOST_REPLICATES = 10, 20_000
 HALVES = 64
+_EXACT: Interpolation = "continuous"
 _WORK_PER_TASK = 1 << 20
 
 
@@ -61,13 +62,16 @@ class Draws:
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """One figure on each replicate, NaN where it has no object, and its mean on the half-samples."""
+    """One figure under resampling."""
 
-    draws: Floats
-    halved: float
+    draws: Floats  # NaN for a replicate with no object
+    ripples: Floats  # how far each lies from the exact area under its envelope
+    halved: float  # the mean on the half-samples
 
     def __sub__(self, other: Series) -> Series:
-        return Series(self.draws - other.draws, self.halved - other.halved)
+        return Series(
+            self.draws - other.draws, self.ripples - other.ripples, self.halved - other.halved
+        )
 
 
 class Replicates(NamedTuple):
@@ -83,7 +87,7 @@ def replicate(
     pool = np.arange(images, dtype=np.int32) if pool is None else pool
     resamplers = {area: Resampler(matches, area) for area in {s.area for s in scopes.values()}}
 
-    def score(batch: range) -> list[Floats2D]:
+    def score(batch: range) -> list[Floats3D]:
         weights = np.zeros((len(batch), images), np.int32)
         weights[:, pool[pool >= 0]] = draws.weights(batch, len(pool))[:, pool >= 0]
         scored = {area: resampler.ap(weights) for area, resampler in resamplers.items()}
@@ -94,15 +98,18 @@ def replicate(
     batches = parallel.stream(score, [every[at : at + step] for at in every[::step]], "resampling")
     found = Replicates({}, [])
     for (name, scope), parts in zip(scopes.items(), zip(*batches, strict=True), strict=True):
-        ap, halves = np.split(np.concatenate(parts), [draws.replicates])
+        (ap, ripples), (halves, _) = np.split(
+            np.concatenate(parts, axis=1), [draws.replicates], axis=1
+        )
         # Class by class, so that a rare class counts although half of the halves lack it.
         halved = _mean(halves.T, ~np.isnan(halves.T))
         means = (
-            _mean(own, averaged(protocol, ~np.isnan(own)) & scope.classes) for own in (ap, halved)
+            _mean(own, averaged(protocol, ~np.isnan(own)) & scope.classes)
+            for own in (ap, ripples, halved)
         )
-        found.metrics[name] = Series(next(means), float(next(means)))
+        found.metrics[name] = Series(next(means), next(means), float(next(means)))
         if len(found.metrics) == 1:
-            found.per_class.extend(map(Series, ap.T, halved.tolist()))
+            found.per_class.extend(map(Series, ap.T, ripples.T, halved.tolist()))
     return found
 
 
@@ -122,8 +129,8 @@ class Resampler:
         self.object_image = matches.object_image[counted][order]
         self.runs = [(run.length, _blocks(matches, run)) for run in matches.layout.runs(area)]
 
-    def ap(self, weights: Indices2D) -> Floats3D:
-        """AP by replicate, class and threshold. NaN where a class has no objects."""
+    def ap(self, weights: Indices2D) -> Array:
+        """AP and its ripple, each by replicate, class and threshold. NaN where a class has no objects."""
         interpolation = self.protocol.interpolation
         objects = np.empty((len(weights), len(self.object_starts) - 1), np.int64)
         kernels.count_objects(weights, self.object_image, self.object_starts, objects)
@@ -140,9 +147,13 @@ class Resampler:
             samples, totals = (np.zeros((objects.size, thresholds, n)) for n in (len(recalls), 3))
             arguments: tuple[Any, ...] = *flags, *rules, *scratch, samples, totals
             kernels.sample_replicates(weights, objects, *arguments)
-            parts.append(integrate(samples, totals, objects.ravel(), recalls, interpolation).ap)
+            ap, exact = (
+                integrate(samples, totals, objects.ravel(), recalls, rule).ap
+                for rule in (interpolation, _EXACT)
+            )
+            parts.append([ap, ap - exact])
         thresholds = len(self.protocol.iou_thresholds)
-        ap = np.concatenate(parts, axis=1).reshape(*objects.shape, thresholds)
+        ap = np.concatenate(parts, axis=-1).reshape(2, *objects.shape, thresholds)
         return np.where(objects[..., None] > 0, ap, np.nan)
 
 

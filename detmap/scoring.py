@@ -108,7 +108,7 @@ def ap_scopes(protocol: Protocol, classes: Classes) -> dict[str, Scope | None]:
     for area, suffix in enumerate(protocol._area_suffixes(), start=1):
         scopes[f"AP{suffix}"] = Scope(area)
     if protocol.summary == "lvis":
-        frequency = np.array([classes.frequency.get(key, "") for key in classes.ids], str)
+        frequency = np.array(list(map(dict(classes.frequency).get, classes.ids)), object)
         scopes |= {f"AP{kind}": Scope(classes=frequency == kind) for kind in FREQUENCIES}
     return scopes
 

@@ -18,7 +18,6 @@ from detmap.io.sources import reading
 from detmap.kernels.arrays import Array
 from detmap.matches import FlagLayout, Matches, flag
 from detmap.protocols import Protocol
-from detmap.protocols.standard import ULTRALYTICS
 from detmap.shards import Shard
 from detmap.version import __version__
 
@@ -75,7 +74,7 @@ def write(shard: Shard, file: IO[bytes]) -> None:
         "identified": shard.identified,
         "images": list(zip(matches.images.ids, matches.images.file_names, strict=True)),
         "classes": list(zip(matches.classes.ids, matches.classes.names, strict=True)),
-        "frequencies": list(matches.classes.frequency.items()),
+        "frequencies": matches.classes.frequency,
         **vars(shard.remarks),
     }
     arrays = {
@@ -133,8 +132,6 @@ def _array(archive: zipfile.ZipFile, name: str, kind: str) -> Array:
 def _checked(header: _Header, arrays: dict[str, Array]) -> Shard:
     """The kernels index by these columns unchecked, so check them all here."""
     protocol = Protocol(name=header.protocol).replace(**header.settings)
-    if "rotated_overlap" not in header.settings and protocol.summary == "ultralytics":
-        protocol = protocol.replace(rotated_overlap=ULTRALYTICS.rotated_overlap)
     images = Images(
         [key for key, _ in header.images],
         [{} if name is None else {"file_name": name} for _, name in header.images],
@@ -142,7 +139,7 @@ def _checked(header: _Header, arrays: dict[str, Array]) -> Shard:
     classes = Classes(
         [key for key, _ in header.classes],
         [name for _, name in header.classes],
-        dict(header.frequencies),
+        tuple(header.frequencies),
     )
     layout, rows, objects = (
         FlagLayout.of(protocol),

@@ -177,8 +177,8 @@ def _all_classes(lists: list[Classes]) -> Classes:
                 "Number classes alike."
             )
     ids = in_id_order(names)
-    frequency = {key: kind for classes in lists for key, kind in classes.frequency.items()}
-    return Classes(ids, [names[label] for label in ids], frequency)
+    frequency = dict(pair for classes in lists for pair in classes.frequency)
+    return Classes(ids, [names[label] for label in ids], tuple(frequency.items()))
 
 
 def _by_image(columns: dict[str, Array], images: int) -> dict[str, Array]:

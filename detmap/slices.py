@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from detmap.resampling import Draws
 
 MOST_VALUES = 1000
+_NO_VALUE = "n/a", "#n/a", "nan", "null"
 # An attribute with more distinct numbers is cut into quarters. Whole ones are often ids.
 _MOST_NUMBERS, _MOST_WHOLE = 12, 100
 
@@ -135,7 +136,10 @@ def _groups(name: str, values: Sequence[Any]) -> dict[str | None, list[int]]:
     for image, given in enumerate(map(plain, values)):
         for value in (given or [None]) if isinstance(given, list | tuple) else [given]:
             text = "" if value is None or value != value else str(value).strip()
-            key = amount if math.isfinite(amount := number(canonical(text))) else folded(text)
+            text = (
+                "" if text.lower() in _NO_VALUE else str(canonical(text)) if "." in text else text
+            )
+            key = amount if math.isfinite(amount := number(text)) else folded(text)
             members[key].add(image)
             spellings.setdefault(key, text)
     missing = members.pop("", None)

@@ -44,7 +44,9 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
 
 
 def test_the_benchmark_runs_and_agrees_with_pycocotools(tmp_path):
-    options = ["--no-install", "--no-first-run", "--rounds", "1", "--workloads", "tiny", "--peers", "pycocotools"]
+    options = shlex.split(
+        "--no-install --no-first-run --rounds 1 --workloads tiny --peers pycocotools"
+    )
     command = [
         sys.executable,
         ROOT / "benchmarks/run.py",

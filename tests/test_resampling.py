@@ -62,7 +62,7 @@ def test_a_tied_run_repeats_as_a_block():
 
     result = detmap.evaluate([box(0)], [box(0, score=0.5), box(1, score=0.5)], protocol="voc")
     # Hit, miss, hit, miss. Plain weights would give hit, hit, miss, miss, and an AP of 1.
-    assert Resampler(result._matches).ap(np.array([[2]], np.int32)) == pytest.approx(
+    assert Resampler(result._matches).ap(np.array([[2]], np.int32))[0] == pytest.approx(
         (1 + 2 / 3) / 2
     )
 

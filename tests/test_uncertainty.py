@@ -116,7 +116,7 @@ def test_a_slice_is_the_evaluation_of_its_images(warehouse):
         "yard": lambda i: i % 4 == 1,
         "dock": lambda i: i % 2 == 0,
         "rain": lambda i: i % 3 > 0,
-        "1.5 to 15.0": lambda i: i <= 10,
+        "1.5 to 15": lambda i: i <= 10,
     }
     assert [row["value"] for row in result.slices[:6]] == [
         "dock",

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from detmap import sheets, tables
-from detmap.analysis import error_kinds
+from detmap.analysis import error_kinds, error_tables
 from detmap.analysis.confusion import calibration, confusion
-from detmap.analysis.error_kinds import DUPLICATE, IGNORED, KINDS, MEANINGS, MISSED, Kinds
+from detmap.analysis.error_kinds import DUPLICATE, MEANINGS, Kinds
+from detmap.analysis.error_tables import as_rows
 from detmap.analysis.ledger import Ledger
 from detmap.arrays import check_choice, check_count
 from detmap.cuts import Confidence
@@ -22,7 +23,7 @@ from detmap.errors import InputError, show
 from detmap.evaluation import Run, announce, choose_protocol
 from detmap.figures import Figures, OperatingPoint
 from detmap.io.options import InputOptions
-from detmap.kernels.arrays import Array, Ints2D
+from detmap.kernels.arrays import Ints2D
 from detmap.matches import operating_threshold
 from detmap.parallel import using_threads
 from detmap.protocols import Protocol
@@ -35,7 +36,6 @@ from detmap.version import __version__
 TABLES = "images", "detections", "missed"
 MOST_CLASSES_IN_JSON = 500
 _CLASSES_DRAWN = 12
-_OUTCOMES = np.array([*KINDS, "hit", "ignored"], object)
 _QUESTIONS = {
     "class": "is the label's class wrong?",
     "localisation": "is the label's box loose?",
@@ -94,7 +94,7 @@ class ErrorAnalysis(tables.Printed):
                 {"true": names(swaps[:, 0]), "predicted": names(swaps[:, 1]), "count": swaps[:, 2]}
             ),
             calibration(ledger),
-            as_rows(_detections(ledger, kinds, doubtful)),
+            as_rows(error_tables.detections(ledger, kinds, doubtful)),
             as_rows({name: column[worst] for name, column in ledger.per_image.items()}),
             deviations(rules) + run.loaded.remarks.deviations,
             result.warnings,
@@ -159,8 +159,14 @@ class ErrorAnalysis(tables.Printed):
     def _sheet(self, table: str) -> sheets.Sheet:
         check_choice(table, TABLES, "table")
         if table == "detections":
-            return _detections(self._ledger, self._kinds, np.argsort(self._ledger.matches.record))
-        return self._ledger.per_image if table == "images" else _missed(self._ledger, self._kinds)
+            return error_tables.detections(
+                self._ledger, self._kinds, np.argsort(self._ledger.matches.record)
+            )
+        return (
+            self._ledger.per_image
+            if table == "images"
+            else error_tables.missed(self._ledger, self._kinds)
+        )
 
     def _blocks(self) -> list[tables.Block]:
         pooled, point = self.operating_point.pooled, self.operating_point
@@ -250,49 +256,6 @@ def _point(ledger: Ledger, run: Run) -> OperatingPoint:
         return point
     choices = choices_at(Cut(matches, operating_threshold(matches.protocol), run.lowest))
     return operating_point(choices, matches.objects[0], len(matches.images))[0]
-
-
-def as_rows(sheet: sheets.Sheet) -> list[Figures]:
-    """NaN becomes None, as JSON needs."""
-    rows = zip(*(column.tolist() for column in sheet.values()), strict=True)
-    return [
-        Figures(zip(sheet, (None if cell != cell else cell for cell in row), strict=True))
-        for row in rows
-    ]
-
-
-def _detections(ledger: Ledger, kinds: Kinds, rows: Array) -> dict[str, Array]:
-    found, ignored = ledger.found, ledger.ignored[rows]
-    near = np.where(ignored, -1, kinds.near[rows])
-    return {
-        "detection": ledger.matches.record[rows],
-        **ledger.image_columns(found.image[rows]),
-        "class": ledger.class_names(found.label[rows]),
-        "score": found.score[rows],
-        **ledger.box_columns(found, rows),
-        "outcome": _OUTCOMES[np.where(ignored, IGNORED, kinds.kind[rows])],
-        "deployed": ledger.kept[rows],
-        "object": np.append(ledger.object_record, -1)[near],
-        "object_class": ledger.class_names(np.append(ledger.objects.label, -1)[near]),
-        "iou": np.where(near < 0, np.nan, kinds.overlap[rows]),
-    }
-
-
-def _missed(ledger: Ledger, kinds: Kinds) -> dict[str, Array]:
-    rows, closest = np.flatnonzero(ledger.missed), kinds.claimant.copy()
-    closest[ledger.partner[ledger.hit]] = np.flatnonzero(ledger.hit)
-    rows = rows[np.argsort(ledger.object_record[rows])]
-    reasons = np.array([*KINDS[:MISSED], "unseen", "low score"], object)
-    return {
-        "object": ledger.object_record[rows],
-        **ledger.image_columns(ledger.objects.image[rows]),
-        "class": ledger.class_names(ledger.objects.label[rows]),
-        **ledger.box_columns(ledger.objects, rows),
-        "area": ledger.objects.area[rows] if ledger.objects.sized else np.full(len(rows), np.nan),
-        "reason": reasons[np.append(kinds.kind, MISSED)[closest[rows]]],
-        "detection": np.append(ledger.matches.record, -1)[closest[rows]],
-        "score": np.append(ledger.found.score, np.nan)[closest[rows]],
-    }
 
 
 def find_errors(

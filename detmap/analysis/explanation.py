@@ -109,8 +109,6 @@ def explain(
     """Walk from one protocol's AP to another's, changing a rule and scoring again each time."""
     first = choose_protocol(from_protocol, geometry=geometry, sigmas=sigmas)
     last = choose_protocol(to_protocol, geometry=first.geometry, sigmas=first.sigmas)
-    if first.geometry != "obb":
-        last = last.replace(rotated_overlap=first.rotated_overlap)
     # Read what either protocol needs.
     reading = first.replace(
         ignore_field=first.ignore_field or last.ignore_field,

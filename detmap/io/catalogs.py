@@ -30,7 +30,7 @@ def classes_of(records: Records) -> Classes:
     return Classes(
         ids,
         [str(label if name is None else name) for label, name in zip(ids, names, strict=True)],
-        {key: str(entry["frequency"]) for key, entry in entries.items() if "frequency" in entry},
+        tuple((key, str(own["frequency"])) for key, own in entries.items() if "frequency" in own),
     )
 
 

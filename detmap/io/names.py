@@ -13,10 +13,10 @@ from detmap.io.folders import ending_in
 from detmap.io.lookup import canonical
 from detmap.io.sources import check_size, reading, text_of
 from detmap.io.values import as_id, plain
+from detmap.kernels.json_text import MAX_NESTING
 
 MAX_SETTINGS_BYTES = 4 << 20
 NAME_FILES = "classes.txt", "labels.txt", "obj.names"
-_MAX_YAML_NESTING = 64
 
 
 def label_files(paths: Sequence[str]) -> list[str]:
@@ -40,9 +40,9 @@ def read_yaml(path: Path) -> Any:
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
                 event, yaml.CollectionEndEvent
             )
-            if depth > _MAX_YAML_NESTING:
+            if depth > MAX_NESTING:
                 raise InputError(
-                    f"{path} nests more than {_MAX_YAML_NESTING} deep, the limit.\nFlatten it."
+                    f"{path} nests more than {MAX_NESTING} deep, the limit.\nFlatten it."
                 )
         return yaml.load(text, loader)
     except yaml.YAMLError as error:

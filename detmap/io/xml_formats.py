@@ -17,9 +17,9 @@ from detmap.io.records import Records
 from detmap.io.shapes import Shapes, around
 from detmap.io.sources import check_size
 from detmap.io.values import number
+from detmap.kernels.json_text import MAX_NESTING
 
 MAX_XML_BYTES = 1 << 30
-MAX_NESTING = 64
 MAX_FRAMES = 10_000_000
 
 

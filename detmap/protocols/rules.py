@@ -45,7 +45,6 @@ _CHOICES = {
     "labels": Labels,
     "empty_shapes": Empty,
     "geometry": Geometry,
-    "rotated_overlap": RotatedOverlap,
 }
 
 
@@ -77,7 +76,7 @@ class Protocol:
     empty_shapes: Empty = "counted"
     geometry: Geometry = "bbox"
     sigmas: tuple[float, ...] | None = None
-    rotated_overlap: RotatedOverlap = "polygon"
+    rotated_overlap: RotatedOverlap | None = None  # filled in for the geometry obb
 
     # Checked by hand: importing pydantic would slow every run.
     def __post_init__(self) -> None:
@@ -88,6 +87,8 @@ class Protocol:
         for rule in "class_agnostic", "ignore_field":
             if not isinstance(getattr(self, rule), bool):
                 raise InputError(f"{rule} is {show(getattr(self, rule))}. Give True or False.")
+        if self.rotated_overlap is not None:
+            check_choice(self.rotated_overlap, get_args(RotatedOverlap), "rotated_overlap")
         if self.max_per_image is not None:
             object.__setattr__(self, "max_per_image", *_limits([self.max_per_image]))
         if self.sigmas is not None:

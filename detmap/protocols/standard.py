@@ -21,7 +21,6 @@ ULTRALYTICS = Protocol(
     ties="earlier",
     interpolation="trapezoid-cut",
     summary="ultralytics",
-    rotated_overlap="probiou",
 )
 VOC = Protocol(
     name="voc",
@@ -96,14 +95,18 @@ def get_protocol(name: str | Protocol) -> Protocol:
 
 
 def for_geometry(protocol: Protocol, geometry: str) -> Protocol:
-    """COCO has its own limit and area ranges for keypoints. Rules that were changed stay so."""
+    """Add what goes with a geometry, such as COCO's limit for keypoints. Changed rules stay."""
     old, new = {rule: getattr(COCO, rule) for rule in _FOR_KEYPOINTS}, _FOR_KEYPOINTS
     if geometry != "keypoints":
         old, new = new, old
     switches = protocol.summary == "coco" and (geometry == "keypoints") != (
         protocol.geometry == "keypoints"
     )
-    rules = {rule: new[rule] for rule in new if switches and getattr(protocol, rule) == old[rule]}
+    rules: dict[str, Any] = {
+        rule: new[rule] for rule in new if switches and getattr(protocol, rule) == old[rule]
+    }
+    if geometry == "obb" and protocol.rotated_overlap is None:
+        rules["rotated_overlap"] = "probiou" if protocol.summary == "ultralytics" else "polygon"
     return protocol.replace(geometry=geometry, **rules)
 
 
