@@ -1,18 +1,20 @@
 """How often the 95% intervals hold the truth: the AP of a population that each test set is drawn from.
 
-The second model has looser boxes and noisier scores than the first.
+Each world has its own two models. The second has looser boxes and noisier scores than the first.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import workloads
 
 import detmap
 from detmap.data import Remarks
-from detmap.intervals import Estimate, Support, with_intervals
+from detmap.intervals import Estimate, Support, step_warnings, with_intervals
 from detmap.resampling import Draws, replicate
 from detmap.scoring import Scope, score
 
@@ -33,49 +35,65 @@ SETTINGS = [
 
 
 def measure(
-    classes: int, images: int, trials: int = 500, population: int = 200_000, replicates: int = 100
+    classes: int,
+    images: int,
+    trials: int = 100,
+    population: int = 200_000,
+    replicates: int = 100,
+    worlds: int = 5,
 ) -> dict[str, float]:
-    truth, first = workloads.simulate(workloads.Workload(population, classes, 7.5, 20, 60))
+    truth, found = workloads.simulate(workloads.Workload(population, classes, 7.5, 20, 60))
     truth |= {"images": range(population), "categories": range(1, classes + 1)}
-    rng, boxes = np.random.default_rng(1), first["bbox"].copy()
-    boxes[:, :2] += rng.normal(0, 0.02, (len(boxes), 2)) * boxes[:, 2:]
-    second = first | {"bbox": boxes, "score": first["score"] * rng.uniform(0.7, 1, len(boxes))}
     rules = detmap.get_protocol("coco").replace(area_ranges=[("all", 0, None)], max_detections=100)
-    whole = [detmap.evaluate(truth, found, protocol=rules) for found in (first, second)]
-    ap, delta = whole[0].metrics["AP"], whole[1].metrics["AP"] - whole[0].metrics["AP"]
-
     held = defaultdict(list)
-    for trial in range(trials):
-        wanted, draws = np.zeros(population, bool), Draws(replicates, trial)
-        wanted[rng.choice(population, images, replace=False)] = True
-        parts = [result._matches.of_images(wanted) for result in whole]
-        a, b = (score(part, Remarks()) for part in parts)
-        resampled = [replicate(part, {"AP": Scope()}, draws) for part in parts]
-        a, series = with_intervals(a, draws, resampled[0]), [own.metrics["AP"] for own in resampled]
-        change = Estimate.of(
-            b.metrics["AP"] - a.metrics["AP"], series[1] - series[0], Support.of(parts[0]).images
-        )
-        checks = [
-            ("one model", a.intervals["AP"], ap),
-            ("difference", change.interval(-1), delta),
-            ("plain percentiles", np.nanpercentile(series[0].draws, [2.5, 97.5]), ap),
-            *(
-                ("one class", row.interval, true.AP)
-                for row, true in zip(a.per_class, whole[0].per_class, strict=True)
-                if row.interval
-            ),
-        ]
-        for name, (low, high), value in checks:
-            held[name].append(low <= value <= high)
-        held["warned"].append(bool(a.warnings))
-    return {name: float(np.mean(outcomes)) for name, outcomes in held.items()}
+    for world in range(worlds):
+        rng = np.random.default_rng(world)
+        whole = [detmap.evaluate(truth, model, protocol=rules) for model in two_models(found, rng)]
+        for trial in range(trials):
+            wanted = np.zeros(population, bool)
+            wanted[rng.choice(population, images, replace=False)] = True
+            for name, outcome in outcomes(whole, wanted, Draws(replicates, trial)):
+                held[name].append(outcome)
+    return {name: float(np.mean(each)) for name, each in held.items()}
+
+
+def two_models(found: dict[str, Any], rng: np.random.Generator) -> list[dict[str, Any]]:
+    kept = rng.random(len(found["score"])) > rng.uniform(0, 0.1)
+    first = {name: column[kept] for name, column in found.items()}
+    boxes = first["bbox"].copy()
+    boxes[:, :2] += rng.normal(0, rng.uniform(0.01, 0.03), (len(boxes), 2)) * boxes[:, 2:]
+    return [
+        first,
+        first | {"bbox": boxes, "score": first["score"] * rng.uniform(0.7, 1, len(boxes))},
+    ]
+
+
+def outcomes(
+    whole: list[detmap.Result], wanted: np.ndarray, draws: Draws
+) -> Iterator[tuple[str, bool]]:
+    parts = [result._matches.of_images(wanted) for result in whole]
+    a, b = (score(part, Remarks()) for part in parts)
+    resampled = [replicate(part, {"AP": Scope()}, draws) for part in parts]
+    a, series = with_intervals(a, draws, resampled[0]), [own.metrics["AP"] for own in resampled]
+    deltas, ap = series[1] - series[0], whole[0].metrics["AP"]
+    change = Estimate.of(b.metrics["AP"] - a.metrics["AP"], deltas, Support.of(parts[0]).images)
+    classes = zip(a.per_class, whole[0].per_class, strict=True)
+    for name, (low, high), value in [
+        ("one model", a.intervals["AP"], ap),
+        ("difference", change.interval(-1), whole[1].metrics["AP"] - ap),
+        ("plain percentiles", np.nanpercentile(series[0].draws, [2.5, 97.5]), ap),
+        *(("one class", row.interval, true.AP) for row, true in classes if row.interval),
+    ]:
+        yield name, low <= value <= high
+    yield "small or thin", bool(a.warnings)
+    yield "steps", any(step_warnings(deltas))
 
 
 if __name__ == "__main__":
-    columns = "one model", "difference", "one class", "warned", "plain percentiles"
+    columns = "one model", "difference", "one class", "plain percentiles", "small or thin", "steps"
     print(
         "| Classes | Images | " + " | ".join(map(str.capitalize, columns)) + " |",
-        "| --- " * 7 + "|",
+        "| --- " * 8 + "|",
         sep="\n",
     )
     for classes, images in SETTINGS:

@@ -56,9 +56,9 @@ def check_choice(value: object, choices: Any, name: str) -> None:
         raise InputError(f"{name} is {show(value)}. Choose from {', '.join(choices)}.")
 
 
-def check_count(value: object, name: str) -> None:
-    if not (isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 0):
-        raise InputError(f"{name} is {show(value)}. Give a whole number from 0 up.")
+def check_count(value: object, name: str, *, least: int = 0) -> None:
+    if not (isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least):
+        raise InputError(f"{name} is {show(value)}. Give a whole number from {least} up.")
 
 
 def check_share(value: object, name: str) -> None:

@@ -12,8 +12,7 @@ from detmap.errors import DetmapWarning, InputError
 from detmap.extras import Extras
 from detmap.io.load import Loaded, load_each
 from detmap.io.options import InputOptions
-from detmap.kernels.arrays import Floats
-from detmap.matches import Matches
+from detmap.matches import Matches, operating_threshold
 from detmap.matching import find_matches
 from detmap.parallel import using_threads
 from detmap.protocols import Protocol, get_protocol
@@ -60,7 +59,7 @@ def evaluate(
     extras = Extras.of(bootstrap, seed, slice_by, attributes)
     with using_threads(threads):
         [run] = Run.of_each(gt, [dt], InputOptions(protocol=rules, **input_options), given)
-        result, loaded = extras.added_to(run.result, run.lowest), run.loaded
+        result, loaded = extras.added_to(run.result, run.cut), run.loaded
         if save_matches is not None:
             from detmap import shard_file, shards
 
@@ -77,7 +76,7 @@ class Run(NamedTuple):
 
     loaded: Loaded
     result: Result
-    lowest: float | Floats  # the operating confidence, for all classes or for each
+    cut: Cut  # the operating point
 
     @classmethod
     def of_each(
@@ -91,12 +90,13 @@ class Run(NamedTuple):
                 at_iou = find_matches(*sides, rules.replace(iou_thresholds=given.iou))
             cut = given.cut(at_iou, loaded.remarks) if given else None
             result = checked_result(loaded, matches, cut)
-            runs.append(cls(loaded, result, lowest_kept(result, cut)))
+            runs.append(cls(loaded, result, operating_cut(result, cut)))
         return runs
 
 
-def lowest_kept(result: Result, cut: Cut | None) -> float | Floats:
-    return cut.confidence if cut else result.operating_point["confidence"]
+def operating_cut(result: Result, given: Cut | None) -> Cut:
+    matches, confidence = result._matches, result.operating_point["confidence"]
+    return given or Cut(matches, operating_threshold(matches.protocol), confidence)
 
 
 def checked_result(loaded: Loaded, matches: Matches, cut: Cut | None = None) -> Result:

@@ -15,7 +15,7 @@ from detmap.arrays import check_choice
 from detmap.cuts import Confidence
 from detmap.data import Classes, Detections, Id, Images, Remarks, Truths
 from detmap.errors import InputError, counted, show
-from detmap.evaluation import announce, choose_protocol, lowest_kept
+from detmap.evaluation import announce, choose_protocol, operating_cut
 from detmap.extras import Extras
 from detmap.geometry.boxes import BOX_FORMATS, BoxFormat
 from detmap.io import batches
@@ -301,4 +301,4 @@ def score_shard(
         )
     cut = given.cut(matches, remarks) if given else None
     result = score(matches, remarks, cut)
-    return extras.added_to(result, lowest_kept(result, cut))
+    return extras.added_to(result, operating_cut(result, cut))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from detmap.kernels.arrays import Floats
 from detmap.result import Result
+from detmap.tallies import Cut
 
 if TYPE_CHECKING:
     from detmap.resampling import Draws, Replicates
@@ -25,13 +25,11 @@ class Extras(NamedTuple):
 
         return cls(Draws(bootstrap, seed), slice_by, attributes)
 
-    def added_to(
-        self, result: Result, lowest: float | Floats, resampled: Replicates | None = None
-    ) -> Result:
+    def added_to(self, result: Result, cut: Cut, resampled: Replicates | None = None) -> Result:
         if self.slice_by is not None or self.attributes is not None:
             from detmap.slices import with_slices
 
-            result = with_slices(result, lowest, self.slice_by, self.attributes, self.draws)
+            result = with_slices(result, cut, self.slice_by, self.attributes, self.draws)
         if self.draws:
             from detmap.intervals import with_intervals
 

@@ -23,6 +23,7 @@ FEWEST_OBJECTS, FEWEST_IMAGES = 10, 5  # for a class to be judged
 _Z = NormalDist().inv_cdf((1 + LEVEL) / 2)
 # AP on n images runs high by about c / √n. So it rises by (√2 - 1) of that on half of them.
 _BIAS_PER_RISE = 1 / (math.sqrt(2) - 1)
+_STEP_SHARE = 0.1  # of the variance
 _SMALL_SET, _THIN_SHARE = 100, 0.1
 
 
@@ -39,8 +40,8 @@ class Estimate(NamedTuple):
         if min(images, len(draws)) < 2:
             return None
         # AP moves in steps as recall passes its grid. The truth lies on a step of its own, which
-        # the noise of a sample smooths over, so the steps count a second time.
-        variance = draws.var(ddof=1) + np.nanvar(resampled.ripples, ddof=1)
+        # the noise of a sample smooths over. Replicates show about half of that variance.
+        variance = draws.var(ddof=1) + 2 * np.nanvar(resampled.ripples, ddof=1)
         error = math.sqrt(variance * images / (images - 1))
         rise = resampled.halved - value if abs(resampled.halved - value) > 1e-12 else 0.0
         freedom = max(1 / (1 / (images - 1) + 1 / (len(draws) - 1)), 1)
@@ -95,17 +96,27 @@ class Support(NamedTuple):
     def warnings(self) -> Iterator[str]:
         """Where simulation shows that the intervals cover less than they claim."""
         thin, classes = int(self.thin.sum()), int(np.count_nonzero(self.objects))
-        causes = [f"only {counted(self.images, 'image')} hold objects"] * (
+        causes = [f"the objects are in only {counted(self.images, 'image')}"] * (
             0 < self.images < _SMALL_SET
         )
         if thin > _THIN_SHARE * classes:
             causes.append(f"{thin:,} of {counted(classes, 'class')} are too thin to judge")
         if causes:
             yield (
-                f"{' and '.join(causes)}. On such data the 95% intervals hold less often than they "
-                "claim, so treat them as rough. Label more images, or choose the common classes "
-                "with --classes."
+                f"{', and '.join(causes)}. On such data the 95% intervals hold less often than "
+                "they claim, so treat them as rough. Label more images, or choose the common "
+                "classes with --classes."
             )
+
+
+def step_warnings(deltas: Series) -> Iterator[str]:
+    draws, ripples = (own[~np.isnan(own)] for own in (deltas.draws, deltas.ripples))
+    if len(draws) > 1 and ripples.var() > max(_STEP_SHARE * draws.var(), 1e-12):
+        yield (
+            f"AP is sampled on a grid of recalls, whose steps alone can move this difference by "
+            f"about {3 * ripples.std():.2g}. Intervals then hold less surely, so treat them as "
+            "rough. For an AP with no steps, pass --rule interpolation=continuous."
+        )
 
 
 def whole_scopes(matches: Matches) -> dict[str, Scope]:

@@ -130,7 +130,7 @@ class Resampler:
         self.runs = [(run.length, _blocks(matches, run)) for run in matches.layout.runs(area)]
 
     def ap(self, weights: Indices2D) -> Array:
-        """AP and its ripple, each by replicate, class and threshold. NaN where a class has no objects."""
+        """AP and its ripple, each by replicate, class and threshold. NaN with no objects."""
         interpolation = self.protocol.interpolation
         objects = np.empty((len(weights), len(self.object_starts) - 1), np.int64)
         kernels.count_objects(weights, self.object_image, self.object_starts, objects)

@@ -23,6 +23,7 @@ _BOOTSTRAP_NOTE = (
     "Intervals are from {replicates:,} resamples of the images, with seed {seed}. They reach further "
     "down than up, because AP runs high on a finite sample."
 )
+_NO_VALUE = "(no value)"
 _CLASS_COLUMNS = ("id", "name", "objects", "AP", "AP50", "precision", "recall", "f1")
 
 
@@ -85,7 +86,7 @@ class Result(tables.Printed):
         for name, interval in (self.intervals or {}).items():
             flat |= dict(zip([f"{name}_low", f"{name}_high"], interval or [], strict=False))
         for row in self.slices or []:
-            flat[f"AP/{row['attribute']}/{row['value']}"] = row["AP"]
+            flat[f"AP/{row['attribute']}/{row['value'] or _NO_VALUE}"] = row["AP"]
         names = Counter(row.name for row in self.per_class)
         for own in self.per_class if per_class else []:
             flat[f"AP/{own.name}" + (f" {own.id}" if names[own.name] > 1 else "")] = own.AP
@@ -134,7 +135,7 @@ class Result(tables.Printed):
             for row in self.per_class
             if row.AP is not None
         ]
-        overlap = "OKS" if tallies.protocol.geometry == "keypoints" else "IoU"
+        overlap = tallies.protocol._overlap
         empty = len(self.per_class) - len(classes)
         return [
             f"Protocol {self.protocol}{geometry}: {', '.join(sizes)}",
@@ -169,7 +170,7 @@ class Result(tables.Printed):
         rows = [
             [
                 row["attribute"],
-                row["value"] or "(no value)",
+                row["value"] or _NO_VALUE,
                 f"{row['images']:,}",
                 f"{row['objects']:,}",
             ]

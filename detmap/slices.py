@@ -16,24 +16,31 @@ from detmap.errors import InputError, counted, show, show_some
 from detmap.figures import Counts, Figures
 from detmap.io.lookup import NOT_FOUND, Lookup, canonical, folded
 from detmap.io.values import number, plain
-from detmap.kernels.arrays import Array, Floats
-from detmap.matches import Matches, flag, operating_threshold
+from detmap.kernels.arrays import Array
+from detmap.matches import Matches, flag
 from detmap.result import Result
+from detmap.tallies import Cut
 
 if TYPE_CHECKING:
     from detmap.resampling import Draws
 
 MOST_VALUES = 1000
-_NO_VALUE = "n/a", "#n/a", "nan", "null"
+_NO_VALUE = {"", "n/a", "#n/a", "nan", "null"}
+_NO_NUMBER = _NO_VALUE | {"na", "none", "-"}  # among words, these may be values
 # An attribute with more distinct numbers is cut into quarters. Whole ones are often ids.
 _MOST_NUMBERS, _MOST_WHOLE = 12, 100
 
 
-def with_slices(
-    result: Result, lowest: float | Floats, names: Any, table: Any, draws: Draws | None
-) -> Result:
-    """`lowest` is the operating confidence, for all classes or for each."""
+def with_slices(result: Result, cut: Cut, names: Any, table: Any, draws: Draws | None) -> Result:
     matches, warnings = result._matches, list(result.warnings)
+    kept = cut.kept()
+    hits = kept & flag(cut.matches.hits, cut.matches.layout.bit(cut.threshold))
+    per_image = np.array(
+        [
+            np.bincount(cut.matches.image[rows], minlength=len(matches.images))
+            for rows in (hits, kept)
+        ]
+    )
     columns = _from_table(table, matches.images, warnings) if table is not None else {}
     names = list(columns) if names is None else [names] if isinstance(names, str) else list(names)
     rows = []
@@ -42,18 +49,17 @@ def with_slices(
         for value, members in _groups(spelled, values).items():
             wanted = np.zeros(len(values), bool)
             wanted[members] = True
-            row = _figures(matches.of_images(wanted), result, lowest, draws)
+            row = _figures(
+                matches.of_images(wanted), result, per_image[:, wanted].sum(axis=1), draws
+            )
             rows.append(Figures(attribute=spelled, value=value, **row))
     return replace(result, slices=rows, warnings=warnings)
 
 
-def _figures(part: Matches, whole: Result, lowest: float | Floats, draws: Draws | None) -> Figures:
+def _figures(part: Matches, whole: Result, hits_and_kept: Array, draws: Draws | None) -> Figures:
     [curves], at_50 = tallies.envelopes(part, areas=1), part.protocol._position(0.5)
-    at, objects = part.layout.bit(operating_threshold(part.protocol)), int(part.objects[0].sum())
-    kept = ~flag(part.ignored, at) & (
-        part.score >= (np.take(lowest, part.label) if np.ndim(lowest) else lowest)
-    )
-    counts = Counts.of(int((kept & flag(part.hits, at)).sum()), int(kept.sum()), objects)
+    objects = int(part.objects[0].sum())
+    counts = Counts.of(hits_and_kept[0], hits_and_kept[1], objects)
     same_classes = scoring.Scope(classes=scoring.averaged(part.protocol, part.objects[0]))
     row = Figures(
         images=len(part.images),
@@ -79,7 +85,7 @@ def _figures(part: Matches, whole: Result, lowest: float | Floats, draws: Draws 
 def _from_table(given: Any, images: Images, warnings: list[str]) -> dict[str, list[Any]]:
     from detmap.io.image_tables import read_image_table
 
-    table = read_image_table(given, "attributes")
+    table = read_image_table(given, "attributes", images)
     image = table.image.spread(table.places_in(images))
     rows = np.flatnonzero(image != NOT_FOUND)
     row_of = np.full(len(images), -1)
@@ -131,31 +137,32 @@ def _attribute(name: str, columns: dict[str, list[Any]], images: Images) -> tupl
 
 def _groups(name: str, values: Sequence[Any]) -> dict[str | None, list[int]]:
     """The images per value, in the values' order. An image with a list is in each of its slices."""
-    members: dict[Any, set[int]] = defaultdict(set)
-    spellings: dict[Any, str] = {}
+    members: dict[str, set[int]] = defaultdict(set)
+    spellings: dict[str, str] = {}
     for image, given in enumerate(map(plain, values)):
         for value in (given or [None]) if isinstance(given, list | tuple) else [given]:
-            text = "" if value is None or value != value else str(value).strip()
-            text = (
-                "" if text.lower() in _NO_VALUE else str(canonical(text)) if "." in text else text
-            )
-            key = amount if math.isfinite(amount := number(text)) else folded(text)
+            text = "" if value is None else str(value).strip()
+            key = folded(canonical(text)).casefold()
             members[key].add(image)
-            spellings.setdefault(key, text)
-    missing = members.pop("", None)
-    keys = sorted(members, key=lambda key: (isinstance(key, str), key))
+            spellings.setdefault(key, str(canonical(text)) if "." in text else text)
+    amounts = {key: number(key.replace(",", ".")) for key in members}
+    words = {key for key, amount in amounts.items() if not math.isfinite(amount)}
+    numeric = words <= _NO_NUMBER and len(words) < len(members)
+    missing = [
+        image for key in (words if numeric else words & _NO_VALUE) for image in members.pop(key)
+    ]
+    keys = sorted(members, key=lambda key: (key in words, 0 if key in words else amounts[key], key))
     groups: dict[str | None, list[int]] = {spellings[key]: list(members[key]) for key in keys}
-    numeric = bool(keys) and not isinstance(keys[-1], str)
-    if numeric and len(keys) > (_MOST_WHOLE if all(map(float.is_integer, keys)) else _MOST_NUMBERS):
+    if numeric and len(keys) > (
+        _MOST_WHOLE if all(amounts[key].is_integer() for key in keys) else _MOST_NUMBERS
+    ):
         counts = np.cumsum([len(members[key]) for key in keys])
-        quarters: list[Array] = np.split(
-            np.array(keys), np.searchsorted(counts, counts[-1] * np.arange(1, 4) / 4) + 1
-        )
+        cuts = np.searchsorted(counts, counts[-1] * np.arange(1, 4) / 4) + 1
         groups = {
             f"{spellings[part[0]]} to {spellings[part[-1]]}": [
                 i for key in part for i in members[key]
             ]
-            for part in quarters
+            for part in np.split(np.array(keys), cuts)
             if len(part)
         }
     if len(groups) > MOST_VALUES:
@@ -164,4 +171,4 @@ def _groups(name: str, values: Sequence[Any]) -> dict[str | None, list[int]]:
             f"{MOST_VALUES:,}.\n"
             "Group them, or name other attributes with --slice-by."
         )
-    return groups | ({None: list(missing)} if missing else {})
+    return groups | ({None: missing} if missing else {})

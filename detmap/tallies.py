@@ -14,7 +14,7 @@ import numpy as np
 
 from detmap import grouping, parallel
 from detmap.data import Classes
-from detmap.kernels.arrays import Array, Floats, Floats3D, Ints, Ints2D
+from detmap.kernels.arrays import Array, Bools, Floats, Floats3D, Ints, Ints2D
 from detmap.kernels.curves import count_hits
 from detmap.matches import Matches, flag, operating_threshold
 from detmap.protocols import Protocol
@@ -29,6 +29,15 @@ class Cut(NamedTuple):
     threshold: int  # the position of the IoU threshold
     confidence: float | Floats
     targets: Targets = Targets()
+
+    def kept(self) -> Bools:
+        """The detections that are scored, and reach the confidence."""
+        matches, lowest = self.matches, self.confidence
+        if isinstance(lowest, np.ndarray):
+            lowest = grouping.take(lowest, matches.label)
+        return ~flag(matches.ignored, matches.layout.bit(self.threshold)) & (
+            matches.score >= lowest
+        )
 
 
 class Choices(NamedTuple):
@@ -143,17 +152,12 @@ def _choices_along(matches: Matches, grid: Floats | None) -> Choices:
 
 def choices_at(cut: Cut) -> Choices:
     matches, at = cut.matches, cut.matches.layout.bit(cut.threshold)
-    given, lowest = None, cut.confidence
-    if isinstance(lowest, np.ndarray):
-        lowest = grouping.take(lowest, matches.label)
-    else:
-        given = lowest
+    given = None if isinstance(cut.confidence, np.ndarray) else cut.confidence
 
     def count(rows: Array) -> Ints:
         return np.bincount(matches.label[rows], minlength=len(matches.classes))[:, None]
 
-    scored = ~flag(matches.ignored, at)
-    kept = scored & (matches.score >= lowest)
+    scored, kept = ~flag(matches.ignored, at), cut.kept()
     hits, detections = count(kept & flag(matches.hits, at)), count(kept)
     # As on the curves: precision is 1 above a class's top score, and 0 with no detections.
     precision = np.where(detections > 0, hits / np.maximum(detections, 1), count(scored) > 0)

@@ -190,3 +190,10 @@ def test_saved_thresholds_other_geometries_and_no_detections():
         analysis = detmap.find_errors(*files, geometry=geometry)
         assert detmap.evaluate(*files, geometry=geometry).metrics["AP50"] == analysis.AP
         assert sum(row["count"] for row in analysis.errors) > 0
+
+
+def test_misses_from_the_limit_or_from_no_detections_are_named():
+    with pytest.warns(detmap.DetmapWarning, match="past the protocol's limit"):
+        reasons = detmap.find_errors(*WAREHOUSE, max_detections=1).to_frame("missed")["reason"]
+    assert (reasons == "past limit").sum() > 3 * (reasons == "unseen").sum()
+    assert detmap.find_errors(WAREHOUSE[0], []).errors[-1]["cost"] == 1

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from browser import chromium, show
 from conftest import WAREHOUSE, run
@@ -125,3 +126,14 @@ def test_reports_on_odd_input(driver, warehouse, save, tmp_path, case):
 def test_a_report_never_replaces_its_input(save, warehouse):
     dt = save("dt.json", warehouse[1])
     assert "one of the inputs" in run("report", WAREHOUSE[0], dt, "-o", dt).stderr
+
+
+def test_a_slice_that_is_low_by_chance_is_called_so(tmp_path):
+    named = []
+    for seed in range(8, 20):
+        sites = {"image_id": range(1, 41), "site": np.random.default_rng(seed).integers(6, size=40)}
+        findings = quietly(
+            detmap.report, *WAREHOUSE, out=tmp_path / "r.html", attributes=sites, bootstrap=100
+        )
+        named += [finding for finding in findings if "where site is" in finding]
+    assert named and all(finding.endswith("Chance could explain that.") for finding in named)

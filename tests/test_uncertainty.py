@@ -22,10 +22,10 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*treat them as rough")
 
 def test_intervals_cover_the_truth():
     found = coverage_check.measure(
-        classes=3, images=150, trials=300, population=20_000, replicates=60
+        classes=3, images=150, trials=100, worlds=3, population=20_000, replicates=60
     )
     assert 0.92 <= found["one model"] <= 0.98 and 0.92 <= found["difference"] <= 0.98
-    assert found["warned"] == 0 and found["plain percentiles"] < 0.85
+    assert found["small or thin"] == 0 and found["plain percentiles"] < 0.85
 
 
 def test_the_bootstrap_is_seeded_and_marks_thin_classes():
@@ -36,7 +36,7 @@ def test_the_bootstrap_is_seeded_and_marks_thin_classes():
     assert one == again and one.intervals != other.intervals
     assert all(low < one.metrics[name] < high for name, (low, high) in one.intervals.items())
     assert [row.name for row in one.per_class if row.thin and row.interval is None] == ["forklift"]
-    assert "too thin to judge" in str(one) and "only 35 images" in one.warnings[0]
+    assert "too thin to judge" in str(one) and "in only 35 images" in one.warnings[0]
     document = json.loads(run("eval", GT, DT, "--bootstrap", 200, "--seed", 1, "--json").stdout)
     assert document == one.to_dict()
     assert run("eval", GT, DT, "--bootstrap", 3).exit_code == 2
@@ -163,3 +163,55 @@ def test_a_result_as_a_frame_and_a_flat_dict(tmp_path):
     rows = csv.DictReader((tmp_path / "slices.csv").read_text().splitlines())
     assert [row["value"] for row in rows] == ["day", "night"]
     assert result._repr_html_().count("<table>") == 4
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1.1", "1.10", "1.0", "1", "n/a"], ["1", "1.1", "1.10", None]),
+        (["20240101120000001", "20240101120000000"], ["20240101120000000", "20240101120000001"]),
+        (["No", "no", "NA", "EU", "nan"], ["EU", "NA", "No", None]),
+        (
+            ["NA", *(f"{k},5" for k in range(39))],
+            ["0,5 to 9,5", "10,5 to 19,5", "20,5 to 29,5", "30,5 to 38,5", None],
+        ),
+        ([["rain", "fog"], ["fog"], []], ["fog", "rain", None]),
+    ],
+)
+def test_which_values_make_one_slice(cells, expected):
+    table = {"id": range(1, 41), "Unnamed: 0": range(40), "a": (cells * 40)[:40]}
+    assert [row["value"] for row in detmap.evaluate(GT, DT, attributes=table).slices] == expected
+
+
+@pytest.mark.parametrize("other", ["frame", "image_id"])
+def test_a_file_name_outranks_another_numbering(other):
+    names, light, _ = zip(*csv.reader(ATTRIBUTES.read_text().splitlines()[1:]), strict=True)
+    table = {other: range(40, 0, -1), "file_name": names, "light": light}
+    ours, expected = (
+        detmap.evaluate(GT, DT, attributes=t, slice_by="light") for t in (table, ATTRIBUTES)
+    )
+    assert ours.slices == expected.slices
+
+
+def test_a_threshold_saved_at_another_iou_holds_for_slices_and_diff():
+    choice = quietly(detmap.threshold, GT, DT, iou=0.75)
+    result = detmap.evaluate(GT, DT, confidence=choice, slice_by="width")
+    pooled = result.operating_point.pooled
+    assert [(row["precision"], row["recall"]) for row in result.slices] == [
+        (pooled.precision, pooled.recall)
+    ]
+    worse = detmap.diff(GT, DT, [], confidence=choice, bootstrap=10, top=40).worse_images
+    errors = (
+        detmap.find_errors(GT, DT, confidence=choice).to_frame().set_index("image_id")["errors"]
+    )
+    assert [row["a"] for row in worse] == errors[[row["image_id"] for row in worse]].tolist()
+
+
+def test_diff_says_whose_note_it_is_and_when_it_cannot_tell(warehouse):
+    truth, results = warehouse
+    broken = [*results, results[0] | {"score": None}]
+    difference = quietly(
+        detmap.diff, truth, [], broken, skip_invalid=True, image_ids=[1], bootstrap=10
+    )
+    assert "too few images to tell B from A" in str(difference)
+    assert [note.startswith("for B, ") for note in difference.deviations] == [False, True]

@@ -14,10 +14,10 @@ from detmap.analysis.ledger import Ledger
 from detmap.arrays import check_count
 from detmap.cuts import Confidence
 from detmap.data import in_id_order
-from detmap.errors import InputError, counted, show
+from detmap.errors import InputError, show
 from detmap.evaluation import Run, announce, choose_protocol
 from detmap.figures import Figures
-from detmap.intervals import LEVEL, Estimate, Support
+from detmap.intervals import LEVEL, Estimate, Support, step_warnings
 from detmap.io.lookup import Lookup
 from detmap.io.options import InputOptions
 from detmap.parallel import using_threads
@@ -72,7 +72,7 @@ class Difference(tables.Printed):
         elif interval and (interval[0] > 0 or interval[1] < 0):
             verdict = "better" if b > a else "worse"
         notes = [
-            list(dict.fromkeys(note for run in runs for note in getattr(run.result, kind)))
+            attributed({"A": getattr(runs[0].result, kind), "B": getattr(runs[1].result, kind)})
             for kind in ("deviations", "warnings")
         ]
         return cls(
@@ -87,7 +87,7 @@ class Difference(tables.Printed):
             *_images(runs, top),
             Figures(replicates=int(draws.replicates), seed=int(draws.seed), level=LEVEL),
             notes[0],
-            list(dict.fromkeys([*notes[1], *support.warnings()])),
+            list(dict.fromkeys([*notes[1], *support.warnings(), *step_warnings(deltas)])),
         )
 
     def is_regression(self, tolerance: float = 0.0) -> bool:
@@ -108,6 +108,10 @@ class Difference(tables.Printed):
         change = (
             f"{self.metric} {self.delta:+.4f}, 95% interval {tables.span(self.interval, '+.4f')}"
         )
+        if self.interval is None:
+            return (
+                f"There are too few images to tell {b} from {a}: {self.metric} {self.delta:+.4f}."
+            )
         if self.verdict == "no clear difference":
             return (
                 f"There is no clear difference from {a} to {b}: {change}. Chance could explain it."
@@ -143,14 +147,24 @@ class Difference(tables.Printed):
             for row in self.worse_images
         ]
         return [
-            f"{len(moved):,} of {counted(len(judged), 'class')} moved by more than chance, "
-            "allowing for their number." + (f" Too thin to judge: {thin:,} more." if thin else ""),
+            f"Classes that moved by more than chance, allowing for their number: {len(moved):,} of "
+            f"{len(judged):,}." + (f" Too thin to judge: {thin:,} more." if thin else ""),
             tables.Table(["Class", "Objects", "A", "B", "Change", "95% interval"], moved),
-            f"With each model at its operating point, {self.images['worse']:,} of "
-            f"{counted(sum(self.images.values()), 'image')} have more errors under B and "
-            f"{self.images['better']:,} fewer.",
+            "Images with more errors under B, each model at its operating point: "
+            f"{self.images['worse']:,} of {sum(self.images.values()):,}. With fewer: "
+            f"{self.images['better']:,}.",
             tables.Table(["Image", "Errors of A", "Errors of B", "Change"], worse),
         ]
+
+
+def attributed(notes: Mapping[str, Sequence[str]]) -> list[str]:
+    """Each model's notes. One that is not shared by all says whose it is."""
+    named = (
+        note if all(note in other for other in notes.values()) else f"for {model}, {note}"
+        for model, own in notes.items()
+        for note in own
+    )
+    return list(dict.fromkeys(named))
 
 
 def _scope(run: Run, metric: str) -> Scope:
@@ -264,7 +278,7 @@ def diff(
     **input_options: Any,
 ) -> Difference:
     """Compare the detections `b` with `a` by a paired bootstrap. `delta` is B's figure less A's."""
-    check_count(top, "top")
+    check_count(top, "top", least=1)
     draws, given = Draws(bootstrap, seed), None if confidence is None else Confidence.of(confidence)
     rules = choose_protocol(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
     with using_threads(threads):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from detmap.analysis.error_tables import as_rows
 from detmap.analysis.ledger import Ledger
 from detmap.arrays import check_choice, check_count
 from detmap.cuts import Confidence
-from detmap.errors import InputError, show
+from detmap.errors import InputError, counted, show
 from detmap.evaluation import Run, announce, choose_protocol
 from detmap.figures import Figures, OperatingPoint
 from detmap.io.options import InputOptions
@@ -29,8 +29,8 @@ from detmap.parallel import using_threads
 from detmap.protocols import Protocol
 from detmap.protocols.standard import deviations
 from detmap.result import FORMAT_VERSION
-from detmap.scoring import Scope, mean_ap, operating_point
-from detmap.tallies import Cut, choices_at
+from detmap.scoring import Scope, mean_ap
+from detmap.tallies import envelopes
 from detmap.version import __version__
 
 TABLES = "images", "detections", "missed"
@@ -84,12 +84,12 @@ class ErrorAnalysis(tables.Printed):
             ledger.iou,
             mean_ap(
                 ledger.matches,
-                result._tallies.by_area[0],
+                envelopes(ledger.matches, areas=1)[0],
                 Scope.at(operating_threshold(ledger.matches.protocol)),
             )
             or 0.0,
             *error_kinds.costs(ledger, kinds),
-            _point(ledger, run),
+            result.operating_point,
             as_rows(
                 {"true": names(swaps[:, 0]), "predicted": names(swaps[:, 1]), "count": swaps[:, 2]}
             ),
@@ -97,7 +97,7 @@ class ErrorAnalysis(tables.Printed):
             as_rows(error_tables.detections(ledger, kinds, doubtful)),
             as_rows({name: column[worst] for name, column in ledger.per_image.items()}),
             deviations(rules) + run.loaded.remarks.deviations,
-            result.warnings,
+            [*result.warnings, *_of_limit(ledger, kinds)],
             ledger,
             kinds,
             cells,
@@ -153,7 +153,9 @@ class ErrorAnalysis(tables.Printed):
         place = np.full(len(labels), len(names) - 1)
         place[shown], place[-1] = np.arange(len(shown)), len(names)
         matrix = np.zeros([len(names) + 1] * 2, np.int64)
-        np.add.at(matrix, (place[true], place[predicted]), counts)
+        # Where hidden classes meet, hits and mix-ups would add up. So only the mix-ups are counted.
+        drawn = (true != predicted) | np.isin(true, shown)
+        np.add.at(matrix, (place[true], place[predicted]), counts * drawn)
         return [*names, labels[-1]], matrix
 
     def _sheet(self, table: str) -> sheets.Sheet:
@@ -172,7 +174,8 @@ class ErrorAnalysis(tables.Printed):
         pooled, point = self.operating_point.pooled, self.operating_point
         confidence = "per class" if point.confidence is None else f"{point.confidence:.6g}"
         return [
-            f"Protocol {self.protocol}: AP {self.AP:.4f} at IoU {self.iou:g}",
+            f"Protocol {self.protocol}: AP {self.AP:.4f} at "
+            f"{self._ledger.matches.protocol._overlap} {self.iou:g}",
             *(f"Differs from the standard: {deviation}" for deviation in self.deviations),
             self._costs(),
             f"With no false positives AP would gain {self.bounds['false_positives']:.4f}, and "
@@ -249,13 +252,14 @@ class ErrorAnalysis(tables.Printed):
         }
 
 
-def _point(ledger: Ledger, run: Run) -> OperatingPoint:
-    """The result's own, unless a saved threshold put that at another IoU."""
-    point, matches = run.result.operating_point, ledger.matches
-    if point.iou == ledger.iou:
-        return point
-    choices = choices_at(Cut(matches, operating_threshold(matches.protocol), run.lowest))
-    return operating_point(choices, matches.objects[0], len(matches.images))[0]
+def _of_limit(ledger: Ledger, kinds: Kinds) -> Iterator[str]:
+    if count := int((kinds.past_limit >= 0).sum()):
+        per_image = ledger.matches.protocol.max_per_image
+        yield (
+            f"{counted(count, 'missed object')} had a detection, but past the protocol's limit. To "
+            "score more of them, pass "
+            f"{'--rule max_per_image=N' if per_image else '--max-detections'}."
+        )
 
 
 def find_errors(
@@ -277,13 +281,17 @@ def find_errors(
 
     `iou` is 0.5, or that of a saved `confidence`. `top` is the length of each list.
     """
-    check_count(top, "top")
+    check_count(top, "top", least=1)
     if np.ndim(iou):  # type: ignore[arg-type]
         raise InputError(f"iou is {show(iou)}. Errors are found at one IoU.")
     rules = choose_protocol(protocol, None, max_detections, class_agnostic, geometry, sigmas)
     given = None if confidence is None else Confidence.of(confidence)
-    if iou is None:
-        iou = given.iou if given and given.iou is not None else 0.5
+    saved = given.iou if given else None
+    if None not in (iou, saved) and iou != saved:
+        raise InputError(
+            f"the threshold was chosen at IoU {saved:g}. Leave out --iou, or give a number."
+        )
+    iou = next(own for own in (iou, saved, 0.5) if own is not None)
     at_iou = rules.replace(iou_thresholds=iou, area_ranges=rules.area_ranges[:1])
     with using_threads(threads):
         [run] = Run.of_each(gt, [dt], InputOptions(protocol=at_iou, **input_options), given)

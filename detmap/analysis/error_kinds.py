@@ -36,6 +36,7 @@ class Kinds:
     near: Indices  # the object that decides the kind, or -1
     overlap: Floats  # with that object
     claimant: Indices  # per object left unfound, the best detection that a fix would give it, or -1
+    past_limit: Indices  # per such object, a detection that only the limit kept from it, or -1
     unfound: Bools
 
     @classmethod
@@ -70,7 +71,12 @@ class Kinds:
         members, firsts = np.unique(near[rows], return_index=True)
         claimant = np.full(len(taken), -1, np.int32)
         claimant[members] = rows[firsts]
-        return cls(kind, near, overlap, claimant, ~taken)
+        rows = np.flatnonzero(
+            (ledger.matches.rank >= ledger.matches.protocol._limit) & (own >= iou)
+        )[::-1]
+        past_limit = np.full(len(taken), -1, np.int32)
+        past_limit[nearest[rows, OWN_CLASS]], past_limit[taken] = rows, -1
+        return cls(kind, near, overlap, claimant, past_limit, ~taken)
 
     @property
     def unexplained(self) -> Bools:
@@ -105,7 +111,7 @@ def costs(ledger: Ledger, kinds: Kinds) -> tuple[list[Figures], dict[str, float]
         [curves] = ranking.envelopes(
             [[Run(0, 0, 1)]], objects[None], protocol.interpolation, recalls=recalls
         )
-        return float(curves.ap[averaged(protocol, objects)].mean()) if objects.any() else 0.0
+        return float(curves.ap[averaged(protocol, objects)].mean()) if objects.any() else 1.0
 
     scored, rows = ~ledger.ignored, []
     base = ap(found.label, ledger.hit, scored, objects)

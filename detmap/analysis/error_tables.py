@@ -40,17 +40,24 @@ def detections(ledger: Ledger, kinds: Kinds, rows: Array) -> dict[str, Array]:
 
 
 def missed(ledger: Ledger, kinds: Kinds) -> dict[str, Array]:
-    rows, closest = np.flatnonzero(ledger.missed), kinds.claimant.copy()
+    rows, closest, crowded_out = (
+        np.flatnonzero(ledger.missed),
+        kinds.claimant.copy(),
+        kinds.past_limit >= 0,
+    )
     closest[ledger.partner[ledger.hit]] = np.flatnonzero(ledger.hit)
+    closest[crowded_out] = kinds.past_limit[crowded_out]
     rows = rows[np.argsort(ledger.object_record[rows])]
-    reasons = np.array([*KINDS[:MISSED], "unseen", "low score"], object)
+    reasons = np.array([*KINDS[:MISSED], "unseen", "low score", "past limit"], object)
     return {
         "object": ledger.object_record[rows],
         **ledger.image_columns(ledger.objects.image[rows]),
         "class": ledger.class_names(ledger.objects.label[rows]),
         **ledger.box_columns(ledger.objects, rows),
         "area": ledger.objects.area[rows] if ledger.objects.sized else np.full(len(rows), np.nan),
-        "reason": reasons[np.append(kinds.kind, MISSED)[closest[rows]]],
+        "reason": reasons[
+            np.where(crowded_out, IGNORED, np.append(kinds.kind, MISSED)[closest])[rows]
+        ],
         "detection": np.append(ledger.matches.record, -1)[closest[rows]],
         "score": np.append(ledger.found.score, np.nan)[closest[rows]],
     }

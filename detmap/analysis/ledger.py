@@ -10,10 +10,12 @@ import numpy as np
 
 from detmap.data import Boxes, Columns, Detections, Truths
 from detmap.evaluation import Run
+from detmap.figures import Counts
 from detmap.geometry.boxes import as_xywh
 from detmap.io.frames import NOMINAL_SIDE
 from detmap.kernels.arrays import Array, Bools, Indices, Ints
 from detmap.matches import Matches, flag, operating_threshold
+from detmap.matching import find_matches
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,25 +34,30 @@ class Ledger:
 
     @classmethod
     def of(cls, run: Run) -> Ledger:
-        matches, loaded = run.result._matches, run.loaded
+        matches, loaded, iou = run.cut.matches, run.loaded, run.result.operating_point.iou
+        if run.cut.threshold != operating_threshold(
+            matches.protocol
+        ):  # partners are noted only there
+            matches = find_matches(
+                loaded.truths, loaded.detections, matches.protocol.replace(iou_thresholds=iou)
+            )
         threshold, counted = operating_threshold(matches.protocol), matches.counted()
         hit, ignored = (
             flag(own, matches.layout.bit(threshold)) for own in (matches.hits, matches.ignored)
         )
         records = matches.object_record[counted]
         objects = _aligned(loaded.truths, records, matches.object_label[counted])
-        lowest = np.take(run.lowest, matches.label) if np.ndim(run.lowest) else run.lowest
         partner = np.full(len(hit), -1, np.int32)
         partner[hit] = _rows(records, matches.partner[hit])
         return cls(
             matches,
-            matches.protocol.iou_thresholds[threshold],
+            iou,
             _aligned(loaded.detections, matches.record, matches.label),
             replace(objects, classes=matches.classes),
             records,
             hit,
             ignored,
-            ~ignored & (matches.score >= lowest),
+            run.cut.kept(),
             partner,
         )
 
@@ -74,6 +81,15 @@ class Ledger:
         fn = count(self.objects.image[self.missed])
         counts = {"objects": objects, "tp": objects - fn, "fp": fp, "fn": fn, "errors": fp + fn}
         return self.image_columns(np.arange(len(objects))) | counts
+
+    def class_counts(self) -> list[Counts]:
+        labels = (
+            self.found.label[self.kept & self.hit],
+            self.found.label[self.kept],
+            self.objects.label,
+        )
+        counts = (np.bincount(label, minlength=len(self.matches.classes)) for label in labels)
+        return list(map(Counts.of, *counts))
 
     def image_columns(self, image: Array) -> dict[str, Array]:
         images = self.matches.images

@@ -14,6 +14,7 @@ from detmap.cli.base import Command, emit
 @click.argument("gt")
 @click.argument("dt", nargs=-1, required=True)
 @click.option("-o", "--out", default="report.html", metavar="FILE", show_default=True)
+@options.many("--labels", str, "NAME", "What to call each model. Default: its file.")
 @options.bootstrap(1000)
 @options.slices
 @options.confidence

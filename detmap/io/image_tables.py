@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from detmap.io.records import Keys
 from detmap.io.sources import plain_file, reading
 from detmap.io.table_layout import fields_of
 
+_INDEX_COLUMN = re.compile(r"(Unnamed: \d+|__index_level_\d+__)?")  # as pandas writes its index
+
 
 class ImageTable(NamedTuple):
     source: str
@@ -22,11 +25,7 @@ class ImageTable(NamedTuple):
     locate: Callable[[int], str]
 
     def places_in(self, images: Images) -> list[int]:
-        """Find each distinct image by its id, or else by its file name."""
-        by_id = Lookup.of_ids(images.ids).each(self.image.values)
-        names = zip(images.file_names, images.ids, strict=True)
-        by_name = Lookup.of_files([name or key for name, key in names]).each(self.image.values)
-        places = by_name if by_name.count(NOT_FOUND) < by_id.count(NOT_FOUND) else by_id
+        places = _places(self.image, images)
         if max(places, default=NOT_FOUND) == NOT_FOUND:
             raise InputError(
                 f"{self.source} has none of the ground truth's images; it has "
@@ -36,7 +35,15 @@ class ImageTable(NamedTuple):
         return places
 
 
-def read_image_table(given: Any, name: str) -> ImageTable:
+def _places(keys: Keys, images: Images) -> list[int]:
+    """Find each distinct image by its id, or else by its file name."""
+    by_id = Lookup.of_ids(images.ids).each(keys.values)
+    names = zip(images.file_names, images.ids, strict=True)
+    by_name = Lookup.of_files([name or key for name, key in names]).each(keys.values)
+    return by_name if by_name.count(NOT_FOUND) < by_id.count(NOT_FOUND) else by_id
+
+
+def read_image_table(given: Any, name: str, images: Images) -> ImageTable:
     """From a CSV or TSV file, a data frame, or a dict of columns."""
     import_extra("pyarrow", "tables")
     from detmap.io import table_files, table_records
@@ -48,17 +55,29 @@ def read_image_table(given: Any, name: str) -> ImageTable:
     else:
         source, (table, locate) = name, table_files.from_frame(given, name)
     header = [name.strip() for name in table.column_names]
-    fields = fields_of(header, source)
-    image_at = fields.get("image", fields.get("file_name"))
-    if image_at is None:
+    named, lower = fields_of(header, source), [own.lower() for own in header]
+    if "id" in lower:
+        named.setdefault("image", lower.index("id"))
+    keys = [named[field] for field in ("file_name", "image") if field in named]
+    if not keys:
         raise InputError(
             f"{source} has no column for the image; it has {show_some(header, 12)}.\n"
             "Name one column image_id or file_name."
         )
-    rows, columns = table_records.as_keys(table, image_at, source)
+    rows, columns = table_records.as_keys(table, keys, source)
+    # As for detections, a file name outranks an id, since two files may number images differently.
+    image = next(
+        (
+            columns[at]
+            for at in keys
+            if max(_places(columns[at], images), default=NOT_FOUND) > NOT_FOUND
+        ),
+        columns[keys[0]],
+    )
     others = {
-        name: keys
-        for at, (name, keys) in enumerate(zip(header, columns, strict=True))
-        if at != image_at and name
+        own: columns[at]
+        for at, own in enumerate(header)
+        if not _INDEX_COLUMN.fullmatch(own)
+        and (at not in keys or (columns[at] is not image and "frame" in own.lower()))
     }
-    return ImageTable(source, columns[image_at], others, lambda row: locate(int(rows[row])))
+    return ImageTable(source, image, others, lambda row: locate(int(rows[row])))

@@ -37,7 +37,7 @@ def completed(truths: Truths, truth: Records, options: InputOptions, remarks: Re
 
 def _with_image_labels(truths: Truths, truth: Records, given: Any) -> Truths:
     """Read rows of ImageID, LabelName and Confidence, which is 1 for present and 0 for absent."""
-    table = read_image_table(given, "image_labels")
+    table = read_image_table(given, "image_labels", truths.images)
     fields = fields_of(list(table.columns), table.source)
     label_at = fields.get("label", fields.get("name"))
     if label_at is None or "score" not in fields:

@@ -111,4 +111,4 @@ def header_likeness(cells: Sequence[str]) -> int:
     return sum(name.removeprefix("bbox") in _KNOWN for name in map(_folded, cells) if name)
 
 
-_KNOWN = {"", *" ".join([*_NAMES.values(), *(names for names, _ in _BOXES)]).split()}
+_KNOWN = {"", "id", *" ".join([*_NAMES.values(), *(names for names, _ in _BOXES)]).split()}

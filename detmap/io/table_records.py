@@ -113,15 +113,17 @@ def read(table: Any, locate: Callable[[int], str], source: str, role: Role) -> R
     return records
 
 
-def as_keys(table: Any, key_at: int, source: str) -> tuple[Array, list[Keys]]:
-    """The rows that are not empty, and their columns as distinct values. One must be ids."""
+def as_keys(table: Any, keys: list[int], source: str) -> tuple[Array, list[Keys]]:
+    """The rows that are not empty, and their columns as distinct values. Those at `keys` hold ids."""
     header = table.column_names
     columns = [_tidy(table.column(at), name, source) for at, name in enumerate(header)]
     filled = ~np.logical_and.reduce([_is_missing(column, blank_only=True) for column in columns])
     found = []
     for at, column in enumerate(column.filter(filled) for column in columns):
-        if at == key_at or hasattr(column.type, "value_field"):
+        if at in keys:
             found.append(_keys(column, header[at], []))
+        elif hasattr(column.type, "value_field"):
+            found.append(Keys.of([tuple(map(str, cell or ())) for cell in column.to_pylist()]))
         else:
             encoded = column.dictionary_encode(null_encoding="encode")
             cells = [None if cell == "" else cell for cell in encoded.dictionary.to_pylist()]

@@ -108,6 +108,10 @@ class Protocol:
         return self.max_detections[-1] if self.max_detections else NO_LIMIT
 
     @property
+    def _overlap(self) -> str:
+        return "OKS" if self.geometry == "keypoints" else "IoU"
+
+    @property
     def _epsilon(self) -> float:
         """What the reference adds below the line of each precision."""
         return float(np.spacing(1)) if self.interpolation == "coco" else 0.0

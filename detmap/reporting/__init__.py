@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from detmap import tables
-from detmap.analysis.difference import Difference, paired
+from detmap.analysis.difference import Difference, attributed, paired
 from detmap.analysis.error_analysis import ErrorAnalysis
 from detmap.arrays import check_count
 from detmap.cuts import Confidence
@@ -16,7 +16,7 @@ from detmap.errors import InputError, import_extra
 from detmap.evaluation import Run, announce, choose_protocol
 from detmap.extras import Extras
 from detmap.files import write_text
-from detmap.intervals import whole_scopes
+from detmap.intervals import step_warnings, whole_scopes
 from detmap.io.options import InputOptions
 from detmap.parallel import using_threads
 from detmap.protocols import Protocol
@@ -53,11 +53,11 @@ def report(
     Later models are compared with the first. `labels` names them, in place of their files.
     """
     jinja, plotly = (import_extra(name, "report") for name in ("jinja2", "plotly.offline"))
-    check_count(top, "top")
+    check_count(top, "top", least=1)
     names = _names(models) if labels is None else list(map(str, labels))
-    if not models or len(names) != len(models):
+    if not models or len(set(names)) != len(models) or len(names) != len(models):
         raise InputError(
-            "give the detections of at least one model, and a label for each or for none."
+            "give the detections of at least one model, and a different label for each or for none."
         )
     if any(
         _is_path(source) and os.path.realpath(source) == os.path.realpath(out)
@@ -74,7 +74,7 @@ def report(
             gt, models, options, None if confidence is None else Confidence.of(confidence)
         )
         shown = _models(names, runs, extras, top)
-    warnings = list(dict.fromkeys(warning for model in shown for warning in model.result.warnings))
+    warnings = attributed({model.name: model.warnings for model in shown})
     photos = [pictures.worst(model.errors, options.images, warnings) for model in shown]
 
     environment = jinja.Environment(
@@ -91,6 +91,7 @@ def report(
         truth=Path(gt).name if _is_path(gt) else None,
         models=shown,
         best=best,
+        deviations=attributed({model.name: model.result.deviations for model in shown}),
         findings=found,
         warnings=list(dict.fromkeys(warnings)),
         photos=photos,
@@ -110,11 +111,14 @@ def _models(names: list[str], runs: list[Run], extras: Extras, top: int) -> list
     return [
         Model(
             names[at],
-            extras.added_to(run.result, run.lowest, resampled[at] if draws else None),
+            extras.added_to(run.result, run.cut, resampled[at] if draws else None),
             errors[at],
             Difference.of([runs[0], run], [resampled[0], resampled[at]], "AP", draws, top)
             if draws and at
             else None,
+            list(step_warnings(resampled[at].metrics["AP"] - resampled[0].metrics["AP"]))
+            if draws
+            else [],
         )
         for at, run in enumerate(runs)
     ]

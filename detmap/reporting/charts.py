@@ -19,7 +19,8 @@ def data_of(model: Model) -> dict[str, Any]:
     by_iou, (labels, matrix) = curves.ap_by_iou(result), errors._busiest_confusion()
     return {
         "name": model.name,
-        "iou": errors.iou,
+        "curveIou": float(drawn.iou_thresholds[at]),
+        "overlap": matches.protocol._overlap,
         "meanPrecision": drawn.precision[:, at].mean(axis=0).round(4).tolist(),
         "classes": [
             {"name": name, "precision": precision}
@@ -31,16 +32,17 @@ def data_of(model: Model) -> dict[str, Any]:
             "iou": by_iou.iou_thresholds.round(6).tolist(),
             "ap": by_iou.ap.round(4).tolist(),
         },
-        "slider": _slider(model, at),
+        "slider": _slider(model),
         "errors": errors.errors,
         "bins": errors.calibration["bins"] if errors.calibration else [],
         "confusion": {"labels": labels, "matrix": matrix.tolist()},
     }
 
 
-def _slider(model: Model, threshold: int) -> dict[str, Any]:
+def _slider(model: Model) -> dict[str, Any]:
     """True pooled counts at round confidences, and at the operating point itself."""
-    matches, chosen = model.result._matches, model.errors.operating_point.confidence
+    matches, chosen = model.errors._ledger.matches, model.errors.operating_point.confidence
+    threshold = operating_threshold(matches.protocol)
     low, high = tallies.confidence_grid(matches.score)[[0, -1]]
     share = np.arange(_SLIDER_STEPS + 1) / _SLIDER_STEPS
     chosen = (low / 2 + high / 2) if chosen is None else chosen

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from statistics import NormalDist
 from typing import NamedTuple
 
 from detmap import tables
 from detmap.errors import counted
-from detmap.intervals import Support
+from detmap.intervals import FEWEST_IMAGES, FEWEST_OBJECTS, Support
 from detmap.reporting.model import Model
 
 _ADVICE = {
@@ -16,10 +17,10 @@ _ADVICE = {
         "Check that look-alike classes are labelled consistently, and add examples of them.",
     ),
     "localisation": (
-        "loose boxes",
+        "detections that fit too loosely",
         "Check that the labels are tight, and try a higher resolution.",
     ),
-    "both": ("loose boxes of the wrong class", "Look at crowded images first."),
+    "both": ("loose detections of the wrong class", "Look at crowded images first."),
     "duplicate": ("finding objects twice", "Try a lower IoU threshold for NMS."),
     "background": (
         "detections on background",
@@ -32,7 +33,7 @@ _ADVICE = {
     ),
 }
 _NAMED = 3
-_NOTABLE_COST, _NOTABLE_GAP, _FEWEST_IN_SLICE = 0.005, 0.05, 10
+_NOTABLE_COST, _NOTABLE_GAP = 0.005, 0.05
 
 
 class Finding(NamedTuple):
@@ -54,7 +55,10 @@ def findings(models: list[Model], best: Model) -> list[Finding]:
                 lead, rest = lead + colon + rest, ""
             found.append(
                 Finding(
-                    lead.removesuffix(".") + ".", rest + f" Moved most: {classes}." * bool(moved)
+                    lead.removesuffix(".") + ".",
+                    rest
+                    + f" Moved most: {classes}."
+                    * (bool(moved) and len(model.difference.per_class) > 1),
                 )
             )
     return [*found, *_errors(best), *_classes(best), *_deployment(best), *_slices(best)]
@@ -68,12 +72,14 @@ def _headline(model: Model, *, several: bool) -> Finding:
 
 
 def _errors(model: Model) -> Iterator[Finding]:
-    errors = model.errors
+    errors, overlap = model.errors, model.result._tallies.protocol._overlap
     worst = max(errors.errors, key=lambda row: row["cost"])
     if worst["cost"] >= _NOTABLE_COST:
         what, advice = _ADVICE[worst["kind"]]
+        if worst["kind"] == "missed" and (errors._kinds.past_limit >= 0).sum() > worst["count"] / 2:
+            advice = "Most of them were detected, but past the limit on detections. Raise it."
         gain = (
-            f"Fixing that alone would raise AP at IoU {errors.iou:g} from {errors.AP:.3f} to "
+            f"Fixing that alone would raise AP at {overlap} {errors.iou:g} from {errors.AP:.3f} to "
             f"{min(errors.AP + worst['cost'], 1):.3f}."
         )
         yield Finding(f"The biggest loss comes from {what}.", f"{gain} {advice}")
@@ -86,7 +92,7 @@ def _errors(model: Model) -> Iterator[Finding]:
     ):
         yield Finding(
             "Many hits fit loosely.",
-            f"AP falls from {loose:.3f} at IoU 0.5 to {tight:.3f} at 0.75.",
+            f"AP falls from {loose:.3f} at {overlap} 0.5 to {tight:.3f} at 0.75.",
         )
     if errors.confusions and (swap := errors.confusions[0])["count"] >= 3:
         yield Finding(
@@ -144,14 +150,19 @@ def _deployment(model: Model) -> Iterator[Finding]:
 
 
 def _slices(model: Model) -> Iterator[Finding]:
-    rows = [row for row in model.result.slices or [] if row["objects"] >= _FEWEST_IN_SLICE]
+    rows = [
+        row
+        for row in model.result.slices or []
+        if row["objects"] >= FEWEST_OBJECTS and row["images"] >= FEWEST_IMAGES
+    ]
     worst = min(rows, key=lambda row: row["AP"] - row["AP_same_classes"], default=None)
-    if worst and worst["AP_same_classes"] - worst["AP"] >= _NOTABLE_GAP:
-        unsure = worst.get("interval") and worst["interval"][1] >= worst["AP_same_classes"]
+    if worst and (gap := worst["AP_same_classes"] - worst["AP"]) >= _NOTABLE_GAP:
+        # The worst of many slices is low by chance alone, so its interval is widened to suit.
+        wider = NormalDist().inv_cdf(0.025 / len(rows)) / NormalDist().inv_cdf(0.025)
+        sure = worst.get("interval") and gap > wider * (worst["interval"][1] - worst["AP"])
         yield Finding(
-            f"AP is lowest where {worst['attribute']} is {worst['value'] or 'not given'}.",
+            f"AP falls furthest where {worst['attribute']} is {worst['value'] or 'not given'}.",
             f"It is {worst['AP']:.3f} on those {counted(worst['images'], 'image')}, against "
             f"{worst['AP_same_classes']:.3f} for the same classes overall."
-            + " Chance could explain that."
-            * bool(unsure),
+            + ("" if sure else " Chance could explain that."),
         )

@@ -14,3 +14,8 @@ class Model(NamedTuple):
     result: Result
     errors: ErrorAnalysis
     difference: Difference | None  # from the first model
+    doubts: list[str]  # about that difference
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self.result.warnings, *self.errors.warnings, *self.doubts]

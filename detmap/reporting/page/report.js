@@ -9,14 +9,14 @@
 
   // Plotly reads some tags in its labels. Users' names must stay text.
   const label = (text, most = 30) =>
-    (text.length > most ? `${text.slice(0, most - 1)}…` : text)
+    (text.length > most ? `${text.slice(0, most / 3)}…${text.slice((-2 * most) / 3)}` : text)
       .replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
   const colour = (at) => COLOURS[at % COLOURS.length];
   const axis = (text, more) => ({
     title: { text, standoff: 8 }, gridcolor: "#eef1f4", zeroline: false, fixedrange: true, automargin: true, ...more,
   });
   const perModel = (trace) =>
-    models.map((model, at) => ({ name: label(model.name), line: { color: colour(at) }, ...trace(model, at) }));
+    models.map((model, at) => ({ name: label(model.name, 48), line: { color: colour(at) }, ...trace(model, at) }));
 
   function draw(id, traces, layout) {
     const usual = {
@@ -129,7 +129,7 @@
 
   drawCurves();
   draw("by-iou", perModel(({ byIou }) => ({ x: byIou.iou, y: byIou.ap, mode: "lines+markers" })), {
-    xaxis: axis("IoU threshold"), yaxis: axis("AP", { range: UNIT }),
+    xaxis: axis(`${models[0].overlap} threshold`), yaxis: axis("AP", { range: UNIT }),
   });
   const kinds = models[0].errors.toSorted((a, b) => b.cost - a.cost).map(({ kind }) => kind);
   const bars = ({ errors }, at) => ({
