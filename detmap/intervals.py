@@ -113,7 +113,7 @@ def step_warnings(deltas: Series) -> Iterator[str]:
     draws, ripples = (own[~np.isnan(own)] for own in (deltas.draws, deltas.ripples))
     if len(draws) > 1 and ripples.var() > max(_STEP_SHARE * draws.var(), 1e-12):
         yield (
-            f"AP is sampled on a grid of recalls, whose steps alone can move this difference by "
+            "AP is sampled on a grid of recalls, whose steps alone can move this difference by "
             f"about {3 * ripples.std():.2g}. Intervals then hold less surely, so treat them as "
             "rough. For an AP with no steps, pass --rule interpolation=continuous."
         )

@@ -60,10 +60,12 @@ def _prepared(
     """Apply the rules that come before matching."""
     by_probiou = protocol.geometry == "obb" and protocol.rotated_overlap == "probiou"
     if not truths.sized:
-        if by_probiou or (protocol.iou_arithmetic == "pixels" and protocol.geometry == "bbox"):
+        by_pixels = protocol.iou_arithmetic == "pixels" and protocol.geometry == "bbox"
+        if by_pixels or by_probiou or protocol.geometry == "keypoints":
+            needing = "OKS" if protocol.geometry == "keypoints" else protocol.name
             raise InputError(
-                f"{protocol.name} counts pixels, but the boxes are fractions of images whose sizes "
-                "are not known.\n"
+                f"{needing} counts pixels, but the boxes are fractions of images whose sizes are "
+                "not known.\n"
                 "Pass --images with the folder of the images."
             )
         protocol = protocol.replace(area_ranges=protocol.area_ranges[:1])

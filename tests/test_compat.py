@@ -273,3 +273,54 @@ print(*(name for name in sys.modules if name.startswith("detmap.kernels.")))
     assert not any(
         name in done.stdout for name in ("rle", "raster", "keypoints", "quads", "json_shapes")
     )
+
+
+def test_subclasses_and_replaced_annotations_count_as_in_pycocotools():
+    def scores(coco, cocoeval):
+        class Filtered(coco):
+            def createIndex(self):  # noqa: N802
+                self.dataset["annotations"] = self.dataset["annotations"][::2]
+                super().createIndex()
+
+        class Choosy(coco):
+            def getAnnIds(self, *args, **kwargs):  # noqa: N802
+                return [key for key in super().getAnnIds(*args, **kwargs) if key % 3]
+
+        edited = coco(str(WAREHOUSE[0]))
+        for key in range(1, 100):
+            edited.anns[key] = edited.anns[key] | {"bbox": [0, 0, 1, 1]}
+        for gt in Filtered(str(WAREHOUSE[0])), Choosy(str(WAREHOUSE[0])), edited:
+            finished(evaluation := cocoeval(gt, gt.loadRes(str(WAREHOUSE[1])), "bbox"))
+            yield evaluation.stats.tolist()
+
+    assert list(scores(*OURS)) == list(scores(*THEIRS))
+
+
+@pytest.mark.parametrize("kind", ["segm", "keypoints"])
+def test_the_steps_that_detectron2_calls_itself(kind):
+    pair = []
+    for coco, cocoeval in OURS, THEIRS:
+        gt = coco(str(SHAPES / "gt.json"))
+        gt.anns[1]["iscrowd"] = 1
+        results = str(SHAPES / ("masks.json" if kind == "segm" else "keypoints.json"))
+        pair.append(cocoeval(gt, gt.loadRes(results), kind))
+        pair[-1]._prepare()
+    ours, theirs = pair
+    np.testing.assert_equal(*(dict(e._gts) for e in pair))
+    theirs.evaluate()
+    for image in theirs.params.imgIds:
+        np.testing.assert_equal(*(e.evaluateImg(image, 1, [0, 1e10], 1) for e in pair))
+    ours.ious = {key: np.multiply(overlaps, 0.5) for key, overlaps in ours.ious.items()}
+    with pytest.raises(detmap.DetmapError, match="ious was changed"):
+        [ours.evaluateImg(image, 1, [0, 1e10], 20) for image in ours.params.imgIds]
+
+
+def test_reading_the_dicts_does_not_change_the_score(warehouse):
+    gt = compat.COCO(WAREHOUSE[0])
+    dt = gt.loadRes([row | {"image_id": f"{row['image_id']:04}"} for row in warehouse[1]])
+    before = five_lines(gt, dt).stats.tolist()
+    assert (
+        dt.anns
+        and gt.anns
+        and five_lines(gt, dt).stats.tolist() == before == detmap.evaluate(*WAREHOUSE).stats
+    )

@@ -223,6 +223,11 @@ def test_open_images_own_files_with_a_hierarchy(save):
         "raises the score"
         in run("eval", gt, gt.with_name("dt.csv"), "--protocol", "openimages").stderr
     )
+    for option, wrong in [
+        ("--image-labels", save("named.csv", marks.replace("/m/", ""))),
+        ("--hierarchy", save("odd.json", {"Subcategory": 5})),
+    ]:
+        assert run("eval", gt, gt.with_name("dt.csv"), option, wrong).exit_code == 2
     machine = save("machine.csv", marks + f"{image},machine,/m/cat,0.8\n")
     assert "line 82" in run("eval", gt, gt.with_name("dt.csv"), "--image-labels", machine).stderr
 

@@ -7,11 +7,14 @@ import pytest
 from conftest import INTERPRETED, run
 from hypothesis import given
 from oracle import pycocotools, quietly
+from PIL import Image
 from scenes import keypoint_scenes, scenes
 from shapely import Polygon, oriented_envelope
 
 import detmap
 from detmap.geometry.rotated import Gaussians, Quads, corners_of, crosses_itself
+from detmap.io.load import load
+from detmap.io.options import InputOptions
 
 PAIRS = 150 if INTERPRETED else 4000
 
@@ -260,3 +263,73 @@ def test_rotated_protocols_and_errors(harbour, save):
     with pytest.warns(detmap.DetmapWarning, match="degrees"):
         found = {"image_id": "P0", "category_id": 0, "rbox": [9, 9, 5, 5, 45], "score": 1}
         detmap.evaluate(folder / "gt.json", [found], geometry="obb")
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "difficult"),
+    [
+        ("10,10,50,10,50,30,10,30,ship,0", "ship", False),
+        ("10; 10; 50; 10; 50; 30; 10; 30; big ship; 1;", "big ship", True),
+        ("10 10 50 10 50 30 10 30 ship difficult", "ship", True),
+        ("10 10 50 10 50 30 10 30 50% ship False", "50% ship", False),
+        ("gsd: 0.146\n10 10 50 10 50 30 10 30 737-800", "737-800", False),
+        ("10 10 50 10 50 30 10 30 Boeing 737 2", "Boeing 737", True),
+        ("10 10 50 10 50 30 10 30 3 0", "3", False),
+        ("10\t10\t50\t10\t50\t30\t10\t30\t船\t0", "船", False),
+    ],
+)
+def test_dota_as_people_write_it(save, line, name, difficult):
+    for empty in range(30):
+        save(f"gt/{empty}.txt", "imagesource:GF\n" * (empty % 2))
+    options = InputOptions(gt_format="dota" if name == "3" else None)
+    truths = load(save("gt/a.txt", line).parent, [], options).truths
+    assert truths.boxes.tolist() == [[10, 10, 50, 30]]
+    assert (truths.classes.names, truths.difficult.tolist()) == ([name], [difficult])
+
+
+def test_dota_with_decimal_commas_is_refused(save):
+    folder = save("gt/a.txt", "10,5 10,5 50,5 10,5 50,5 30,5 10,5 30,5 ship 0").parent
+    with pytest.raises(detmap.InputError, match="line 1: '10,5 10,5"):
+        detmap.evaluate(folder, [], gt_format="dota")
+
+
+@pytest.mark.parametrize("columns", [2, 3])
+def test_yolo_pose(save, columns):
+    points = np.c_[np.linspace(0.3, 0.7, 8).reshape(4, 2), [2] * 4][:, :columns]
+    line = "0 0.5 0.5 0.6 0.2 " + " ".join(map(str, points.ravel()))
+    labels, found = save("labels/val/a.txt", line).parent, save("run/a.txt", line + " 0.9").parent
+    options = {"geometry": "keypoints", "sigmas": [0.05] * 4}
+    with pytest.raises(detmap.InputError, match="OKS counts pixels"):
+        detmap.evaluate(labels, found, **options)
+    Image.new("L", (64, 36)).save(save("images/val/a.png", b""))
+    data = save("data.yaml", f"val: images/val\nnames: [person]\nkpt_shape: [4, {columns}]")
+    for own in options, {}:
+        assert detmap.evaluate(data, found, **own).metrics["AP"] == pytest.approx(1)
+
+
+def test_arrays_of_another_shape_are_not_misread():
+    def ap(geometry, key, found, true, **more):
+        evaluator, entry = detmap.Evaluator(geometry=geometry), {"labels": [1], "scores": [1]}
+        evaluator.update([entry | {key: found}], [entry | {key: true} | more])
+        return evaluator.compute().metrics["AP"]
+
+    square, frame = np.array([[0, 0], [9, 0], [9, 9], [0, 9]]), {"height": 40, "width": 40}
+    assert ap("segm", "masks", [square + 20], [square], **frame) == 0
+    assert ap("segm", "masks", square[None] + 0.1, [square], **frame) == pytest.approx(1)
+    with pytest.warns(detmap.DetmapWarning, match="dense mask as an array"):
+        ap("segm", "masks", np.ones((1, 8, 8), int).tolist(), np.ones((1, 8, 8), int))
+    for geometry, key, wrong in [
+        ("keypoints", "keypoints", np.ones((1, 3, 17))),
+        ("segm", "masks", 5),
+        ("segm", "masks", np.array(1)),
+        ("segm", "labels", None),
+    ]:
+        with pytest.raises(detmap.InputError):
+            ap(geometry, key, wrong, wrong, boxes=[[0, 0, 9, 9]])
+
+
+def test_a_null_gives_way_to_another_field(save):
+    record = {"image_id": 1, "category_id": 1, "rbox": [9, 9, 5, 5, 1], "poly": None}
+    results = [record | {"score": 1}]
+    for dt in results, save("dt.json", results):
+        assert detmap.evaluate([record], dt, geometry="obb").metrics["AP"] == pytest.approx(1)

@@ -39,6 +39,7 @@ class COCO:
             self.dataset = {}
         else:
             self._source = Source(annotation_file, "annotation")
+            self.createIndex()  # a subclass may have its own
 
     @cached_property
     def dataset(self) -> dict[str, Any]:
@@ -46,7 +47,7 @@ class COCO:
             return {}
         document, name = self._source.parsed(), self._source.name
         if self._source.role == "detection":
-            document = {"info": {}, "annotations": _completed(results_in(document, name))}
+            document = {"annotations": _completed(results_in(document, name))}
         if not isinstance(document, dict):
             raise InputError(
                 f"{name} holds {show(document)}.\nGive a data set; loadRes reads results."
@@ -92,7 +93,8 @@ class COCO:
         self, imgIds: Any = (), catIds: Any = (), areaRng: Any = (), iscrowd: Any = None
     ) -> list[Any]:
         images, labels = listed(imgIds), set(listed(catIds))
-        anns = self._annotations_of(images) if images else self.dataset["annotations"]
+        indexed = (ann for image in images for ann in self.imgToAnns.get(image, ()))
+        anns = indexed if images else self.dataset["annotations"]
         return [
             ann["id"]
             for ann in anns
@@ -151,6 +153,7 @@ class COCO:
         results = COCO.__new__(COCO)
         results._source = source
         results._sections = {"images": list(images), "categories": list(map(copy.copy, categories))}
+        results._sections["info"] = copy.deepcopy(self._section("info") or {})
         return results
 
     def loadNumpyAnnotations(self, data: Array) -> list[dict[str, Any]]:
@@ -175,15 +178,16 @@ class COCO:
     def _unparsed(self) -> Source | None:
         return None if "dataset" in vars(self) or "imgToAnns" in vars(self) else self._source
 
-    def _annotations_of(self, images: list[Any]) -> list[Any]:
-        return [ann for image in images for ann in self.imgToAnns.get(image, ())]
-
     def _section(self, name: str, geometry: Geometry = "bbox") -> Any:
         """The images or categories. Scanning for them also reads what `geometry` will need."""
         if (source := self._unparsed()) and self._sections is None:
             with suppress(InputError):  # captions, say: the parser may still accept it
                 records = source.records(geometry)
-                found = {"images": records.images, "categories": records.categories}
+                found = {
+                    "images": records.images,
+                    "categories": records.categories,
+                    "info": records.info,
+                }
                 self._sections = {key: value for key, value in found.items() if value is not None}
         return (self._sections if source and self._sections else self.dataset).get(name, [])
 

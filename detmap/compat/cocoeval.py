@@ -12,7 +12,7 @@ import numpy as np
 from detmap.compat import mask
 from detmap.compat.accumulation import Accumulation, summary
 from detmap.compat.coco import COCO
-from detmap.compat.loading import Inputs, inputs_of
+from detmap.compat.loading import Inputs, annotations_of, inputs_of
 from detmap.compat.params import Params, listed
 from detmap.compat.per_image import PerImage, matches_of
 from detmap.data import in_id_order
@@ -93,6 +93,12 @@ class COCOeval:
         return self._per_image.ious(imgId, catId)
 
     def evaluateImg(self, imgId: Any, catId: Any, aRng: Any, maxDet: int) -> dict[str, Any] | None:
+        given = vars(self).get("ious", {}).get((imgId, catId), ())
+        if len(given) and not np.array_equal(given, self._per_image.ious(imgId, catId)):
+            raise DetmapError(
+                "ious was changed, but detmap matches by its own overlaps.\n"
+                "Use pycocotools for this."
+            )
         return self._per_image.entry(imgId, catId, aRng, maxDet)
 
     @cached_property
@@ -152,11 +158,20 @@ class COCOeval:
         self._prepared = _copied(self.params)
 
     def _by_image_and_class(self, coco: Any) -> dict[tuple[Any, Any], list[Any]]:
-        index = defaultdict(list)
-        labels = {*listed(self.params.catIds)}
-        for ann in COCO._annotations_of(coco, listed(self.params.imgIds)) if self._prepared else []:
-            if ann["category_id"] in labels or not self.params.useCats:
-                index[ann["image_id"], ann["category_id"]].append(ann)
+        """Copies as pycocotools prepares them. detectron2's own evaluator reads these."""
+        index, params = defaultdict(list), self._prepared
+        labels = {*listed(params.catIds)} if params else set()
+        for ann in annotations_of(coco, listed(params.imgIds)) if params else []:
+            if ann["category_id"] in labels or not params.useCats:
+                own = (
+                    {**ann, "segmentation": coco.annToRLE(ann)}
+                    if params.iouType == "segm"
+                    else {**ann}
+                )
+                if coco is self.cocoGt:
+                    unlabelled = params.iouType == "keypoints" and ann.get("num_keypoints") == 0
+                    own["ignore"] = unlabelled or ann.get("iscrowd", 0)
+                index[ann["image_id"], ann["category_id"]].append(own)
         return index
 
     def __str__(self) -> str:

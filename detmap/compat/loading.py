@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,7 +71,10 @@ def inputs_of(gt: Any, dt: Any, params: Any) -> Inputs:
 def _records(
     given: Any, role: Role, protocol: Protocol, images: list[Any]
 ) -> tuple[Records, Array]:
-    source = given._unparsed() if isinstance(given, COCO) else None
+    chooses = isinstance(given, COCO) and any(
+        getattr(type(given), name) is not getattr(COCO, name) for name in ("getAnnIds", "loadAnns")
+    )
+    source = given._unparsed() if isinstance(given, COCO) and not chooses else None
     # A loop that evaluates batch by batch is better served by one index than by a scan per batch.
     if (
         source
@@ -87,7 +91,9 @@ def _records(
                 else records.ids
             )
             return records, ids
-    anns = COCO._annotations_of(given, images)
+    anns = (
+        given.loadAnns(given.getAnnIds(imgIds=images)) if chooses else annotations_of(given, images)
+    )
     name = "the ground truth" if role == "annotation" else "the results"
     records = coco.from_parsed(anns, name, role, protocol.geometry)
     records.locator = lambda row: f"{name}, id {show(anns[row].get('id'))}"
@@ -96,6 +102,21 @@ def _records(
         if areas and None not in areas:
             records.numbers["area"] = values.number_column(areas, "area", records.faults)
     return records, np.array([ann.get("id", row + 1) for row, ann in enumerate(anns)], object)
+
+
+def annotations_of(given: Any, images: list[Any]) -> list[Any]:
+    """From the index, however it spells the images' ids, with any that were replaced in `anns`."""
+    index, keys = given.imgToAnns, images
+    if not set(map(type, chain(index, images))) <= {int}:
+        chosen = Lookup.of_ids(list(dict.fromkeys(images)))
+        keys = [key for key in index if chosen(key) != NOT_FOUND]
+    anns = [ann for key in dict.fromkeys(keys) for ann in index.get(key, ())]
+    by_id = vars(given).get("anns", {})
+    if all(by_id.get(ann.get("id"), ann) is ann for ann in anns):
+        return anns
+    # One that merely shares its id with another is no replacement.
+    indexed = {id(ann) for own in index.values() for ann in own}
+    return [ann if id(other := by_id.get(ann.get("id"), ann)) in indexed else other for ann in anns]
 
 
 def _every(chosen: list[Any], *columns: Keys) -> list[Any]:

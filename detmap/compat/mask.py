@@ -121,7 +121,7 @@ def _masks(given: Any, frame: tuple[Any, Any] | None = None) -> Masks:
     from detmap.kernels.json_shapes import HEIGHT, KIND
 
     shapes = [given] if isinstance(given, Mapping) else list(given)
-    outlines, unused = Outlines.parsed(shapes, masks=False), Keys(np.empty(0, np.int32), [])
+    outlines, unused = Outlines.parsed(shapes, "segm"), Keys(np.empty(0, np.int32), [])
     sizes = outlines.table[:, HEIGHT:KIND]
     if polygons := [row for row, shape in enumerate(shapes) if not isinstance(shape, Mapping)]:
         if frame is None:

@@ -50,19 +50,24 @@ class PerImage:
         self.object_ids = [object_ids[record] for record in self.records[1].tolist()]
 
         # Per area range and threshold, the id of each detection's object, and the other way round.
-        by_record, row_ids = (
+        by_record, self.row_ids = (
             np.append(_as_numbers(object_ids), 0.0),
             _as_numbers(self.detection_ids),
         )
-        place = np.zeros(len(object_ids), np.intp)
-        place[self.records[1]] = np.arange(len(self.members))
+        self.place = np.zeros(len(object_ids), np.intp)
+        self.place[self.records[1]] = np.arange(len(self.members))
         self.detection_matches = [by_record[partner] for partner in self.partners]
-        self.object_matches = [np.zeros((len(p), len(self.members))) for p in self.partners]
-        for partner, table in zip(self.partners, self.object_matches, strict=True):
-            threshold, row = np.nonzero(partner >= 0)
-            table[threshold, place[partner[threshold, row]]] = row_ids[
-                row
-            ]  # a crowd keeps its last
+        self.object_matches = [self._matched_by(area, slice(None)) for area in range(layout.areas)]
+
+    def _matched_by(self, area: int, rows: slice) -> Array:
+        """Per threshold and object, the id of its detection among `rows`. A crowd keeps its last."""
+        partner = self.partners[area][:, rows]
+        (threshold, row), table = (
+            np.nonzero(partner >= 0),
+            np.zeros((len(partner), len(self.members))),
+        )
+        table[threshold, self.place[partner[threshold, row]]] = self.row_ids[rows][row]
+        return table
 
     def entry(self, image: Any, label: Any, bounds: Any, limit: int) -> dict[str, Any] | None:
         """One item of `evalImgs`."""
@@ -72,10 +77,17 @@ class PerImage:
         if tuple(bounds) not in self.ranges:
             raise InputError(f"the area range {show(bounds)} is not in params.areaRng. Add it.")
         area, (first, end) = self.ranges.index(tuple(bounds)), self.found.get(key, (0, 0))
-        rows, members = slice(first, min(end, first + limit)), _NO_ROWS
+        rows, members, cut_short = (
+            slice(first, min(end, first + limit)),
+            _NO_ROWS,
+            end > first + limit,
+        )
         if key in self.objects:
             first, end = self.objects[key]
             members = first + self.uncounted[area][first:end].argsort(kind="stable")
+        matched = self.object_matches[area].take(members, axis=1)
+        if cut_short:
+            matched = self._matched_by(area, rows)[:, members]
         return {
             "image_id": image,
             "category_id": label,
@@ -84,7 +96,7 @@ class PerImage:
             "dtIds": self.detection_ids[rows],
             "gtIds": [self.object_ids[member] for member in members.tolist()],
             "dtMatches": self.detection_matches[area][:, rows],
-            "gtMatches": self.object_matches[area].take(members, axis=1),
+            "gtMatches": matched,
             "dtScores": self.scores[rows],
             "gtIgnore": self.uncounted[area][members].astype(int),
             "dtIgnore": self.ignored[area][:, rows],
@@ -110,7 +122,9 @@ class PerImage:
             place[records] = np.arange(len(records))
             places.append(place[listed_records])
         counts = np.bincount(places[0], minlength=len(self.rows))
-        return overlaps[np.lexsort(places[::-1])], np.append(0, np.cumsum(counts))
+        overlaps = overlaps[np.lexsort(places[::-1])]
+        overlaps.flags.writeable = False  # a change would not reach the matching
+        return overlaps, np.append(0, np.cumsum(counts))
 
 
 def threshold_places(protocol: Protocol, thresholds: Any) -> list[int]:

@@ -163,13 +163,13 @@ def _outlines(
     parts, boxes = [], []
     for place, entry in enumerate(entries):
         given = [entry[key] for key in _SHAPE_KEYS[geometry] if entry.get(key) is not None]
-        if not given and len(values.plain(entry.get("labels", [0]))):
+        if not given and values.plain(entry.get("labels")) not in ([], ()):
             raise InputError(
                 f"{name}[{place}] has no {' or '.join(_SHAPE_KEYS[geometry])}; it has "
                 f"{show(list(entry))}.\n"
                 "Add that key."
             )
-        parts.append(Outlines.parsed(given[0] if given else [], masks=geometry == "segm"))
+        parts.append(Outlines.parsed(given[0] if given else [], geometry))
         boxes.append(np.full((len(parts[-1].kind), 4), np.nan))
         if boxed and geometry == "keypoints" and entry.get("boxes") is not None:
             stated = as_boxes(entry["boxes"], f"{name}[{place}]: boxes")

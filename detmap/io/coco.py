@@ -33,6 +33,7 @@ def from_parsed(document: Any, source: str, role: Role, geometry: Geometry = "bb
         if isinstance(document.get("annotations"), list | tuple):
             records = _from_list(document["annotations"], source, role, geometry)
             records.images, records.categories = document.get("images"), document.get("categories")
+            records.info = document.get("info")
             return records
         found = f"has no list of annotations; its keys are {show_some(list(document)) or 'none'}"
     else:
@@ -79,8 +80,11 @@ def _from_list(rows: Any, source: str, role: Role, geometry: Geometry) -> Record
 
         shapes = column(fields[0])
         for name in fields[1:]:
-            shapes = [row.get(name, shape) for row, shape in zip(rows, shapes, strict=True)]
-        records.outlines = Outlines.parsed(shapes, masks=geometry == "segm")
+            shapes = [
+                shape if row.get(name) is None else row[name]
+                for row, shape in zip(rows, shapes, strict=True)
+            ]
+        records.outlines = Outlines.parsed(shapes, geometry)
     optional = "id" if role == "annotation" else "file_name"
     if optional in present and None not in (ids := list(map(values.as_id, column(optional)))):
         if role == "annotation":

@@ -47,7 +47,7 @@ def from_columns(
     if geometry != "bbox":
         from detmap.io.outlines import Outlines
 
-        outlines = Outlines.parsed(columns[shape], masks=geometry == "segm")
+        outlines = Outlines.parsed(columns[shape], geometry)
     if outlines and (geometry == "obb" or "bbox" not in columns):
         boxes = np.full((len(outlines.kind), 4), np.nan)
     else:

@@ -83,6 +83,7 @@ class _Scanner:
             raise Unrecognised
         records = self.found.records(source, self.role)
         records.images, records.categories = sections.get("images"), sections.get("categories")
+        records.info = sections.get("info")
         return records
 
     def dataset(self, start: int, sections: dict[str, Any]) -> int:

@@ -16,10 +16,10 @@ from detmap.protocols.rules import COCO_SIGMAS
 def read(records: Records, outlines: Outlines, setting: Setting) -> Shaped:
     sigmas = np.array(setting.sigmas or COCO_SIGMAS)
     first, count, numbers = outlines.flat()
-    # A detection's visibilities play no part, so it may leave them out.
+    # A detection's visibilities play no part, so it may leave them out. So may YOLO labels.
     full, bare = (
         count == 3 * len(sigmas),
-        (count == 2 * len(sigmas)) & (records.role == "detection"),
+        (count == 2 * len(sigmas)) & (records.role == "detection" or records.pose),
     )
     records.refuse(
         ~(full | bare),

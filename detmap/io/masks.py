@@ -139,6 +139,12 @@ def _check_polygons(records: Records, outlines: Outlines, is_polygon: Bools) -> 
         ),
         "Fix the step that made them",
     )
+    if len(numbers) and np.fmax.reduce(numbers) <= 1 and (lengths >= 6).any():
+        records.warnings.append(
+            f"{records.source}: every polygon lies within the first pixel. For fractions of the "
+            f"image, pass --{'gt-' * (records.role == 'annotation')}normalized; give a dense mask "
+            "as an array."
+        )
     if (flat := is_polygon & (holding(firsts[lengths >= 6]) == 0)).any():
         records.warnings.append(
             f"{records.locate(int(flat.argmax()))}: no polygon has three points, so the mask is "

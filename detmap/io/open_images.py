@@ -69,6 +69,7 @@ def _with_image_labels(truths: Truths, truth: Records, given: Any) -> Truths:
         table.image.spread(table.places_in(truths.images)),
         _ids(labels.values, truths),
     )
+    _check_related(class_ids, truths, table.source)
     lists: dict[int, dict[str, list[Id]]] = defaultdict(lambda: {ABSENT: [], PRESENT: []})
     for place, code, mark in zip(
         image.tolist(), labels.codes.tolist(), present.tolist(), strict=True
@@ -85,6 +86,7 @@ def _with_hierarchy(truths: Truths, truth: Records, given: Any) -> Truths:
         with reading(Path(given)):
             given = json_parse.parse(Path(given), source)
     pairs = sorted(_descents(given, (), source), key=str)
+    _check_related(_ids([name for pair in pairs for name in pair], truths), truths, source)
     if not truth.lists_every_class:
         classes = join_classes.extended(truths.classes, [name for pair in pairs for name in pair])
         truths = catalogs.renumbered(truths, truths.images, classes)
@@ -93,11 +95,6 @@ def _with_hierarchy(truths: Truths, truth: Records, given: Any) -> Truths:
     for above, below in zip(ids[::2], ids[1::2], strict=True):
         ancestors[below].append(above)
         descendants[above].append(below)
-    if not {*ids} & {truths.classes.ids[label] for label in np.unique(truths.label).tolist()}:
-        raise InputError(
-            f"{source} relates none of the ground truth's classes.\n"
-            "Give the hierarchy whose LabelName values are those of the boxes."
-        )
     details = [
         own
         | {
@@ -108,6 +105,15 @@ def _with_hierarchy(truths: Truths, truth: Records, given: Any) -> Truths:
         for own in truths.images.details
     ]
     return replace(_with_copies(truths, ancestors), images=Images(truths.images.ids, details))
+
+
+def _check_related(ids: list[Id], truths: Truths, source: str) -> None:
+    if len(truths) and not {*ids} & {*truths.classes.ids}:
+        raise InputError(
+            f"{source} has none of the ground truth's classes, such as "
+            f"{show(truths.classes.ids[0])}.\n"
+            "Give the file whose LabelName values are those of the boxes."
+        )
 
 
 def _ids(labels: list[Any], truths: Truths) -> list[Id]:
@@ -121,12 +127,12 @@ def _ids(labels: list[Any], truths: Truths) -> list[Id]:
 def _descents(node: Any, above: tuple[Id, ...], source: str) -> set[tuple[Id, Id]]:
     """Each class under `node` with each of its ancestors. The root is no class."""
     children = node.get("Subcategory", []) if isinstance(node, Mapping) else None
+    children = children if isinstance(children, list) else [None]
     names = [
-        values.as_id(child.get("LabelName")) if isinstance(child, Mapping) else None
-        for child in (children if isinstance(children, list) else [None])
+        values.as_id(own.get("LabelName")) if isinstance(own, Mapping) else None for own in children
     ]
     found: set[tuple[Id, Id]] = set()
-    for name, child in zip(names, children or names, strict=False):
+    for name, child in zip(names, children, strict=True):
         if name is None or name in above:
             raise InputError(
                 f"{source}: {show(node)} is not a part of a hierarchy.\n"

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from detmap.arrays import as_array
-from detmap.errors import InputError
+from detmap.errors import InputError, show
+from detmap.geometry.shapes import Geometry
 from detmap.io import values
 from detmap.kernels.arrays import Array, Bytes, Floats, Floats2D, Ints, Ints2D
 from detmap.kernels.json_shapes import (
@@ -67,16 +68,28 @@ class Outlines:
         return cls(table, packed[: used[0]], numbers[: used[1]])
 
     @classmethod
-    def parsed(cls, given: Any, *, masks: bool) -> Outlines:
+    def parsed(cls, given: Any, geometry: Geometry) -> Outlines:
         """From a value per record, or from one array. A mask may be dense."""
+        if (
+            isinstance(given, str | Mapping)
+            or not isinstance(given, Sized)
+            or getattr(given, "shape", None) == ()
+        ):
+            raise InputError(
+                f"the shapes are {show(given)}.\nGive a list or an array, with one per row."
+            )
         if hasattr(given, "shape") and (whole := as_array(given, "a shape")).dtype.kind in "biuf":
-            if masks and whole.ndim > 2:
+            if geometry == "segm" and whole.ndim > 2 and not _are_points(whole):
                 return _of_dense(whole)
+            if geometry == "keypoints" and whole.ndim > 2:
+                whole = _with_visibility(whole)
             width = math.prod(whole.shape[1:])
             first = np.arange(len(whole)) * width
             return cls.of_lists(whole.astype(np.float64).ravel(), first, np.full(len(whole), width))
-        gathered = _Gathered(masks)
-        table = np.array(list(map(gathered.add, given)), np.int64).reshape(-1, COLUMNS)
+        gathered = _Gathered(geometry)
+        table = np.array(list(map(gathered.add, cast("Sequence[Any]", given))), np.int64).reshape(
+            -1, COLUMNS
+        )
         return cls(table, np.frombuffer(gathered.text, np.uint8), np.asarray(gathered.numbers))
 
     @classmethod
@@ -133,6 +146,17 @@ class Growing:
         return Outlines(np.concatenate(self.tables), text, numbers)
 
 
+def _are_points(array: Array) -> bool:
+    """Rows of x and y, since no mask is two pixels wide."""
+    return array.shape[-1] == 2 and array.dtype != bool
+
+
+def _with_visibility(points: Array) -> Array:
+    if points.ndim != 3 or points.shape[-1] not in (2, 3):
+        raise InputError(f"the keypoints have shape {points.shape}.\nGive (n, points, 3).")
+    return np.dstack([points, np.ones((*points.shape[:2], 3 - points.shape[-1]))])
+
+
 def _of_dense(masks: Array) -> Outlines:
     from detmap.geometry.rasters import from_dense
 
@@ -153,13 +177,15 @@ def _of_dense(masks: Array) -> Outlines:
 
 
 class _Gathered:
-    def __init__(self, masks: bool) -> None:
-        self.masks, self.text, self.numbers = masks, bytearray(), array("d")
+    def __init__(self, geometry: Geometry) -> None:
+        self.geometry, self.text, self.numbers = geometry, bytearray(), array("d")
 
     def add(self, value: Any) -> tuple[int, ...]:
-        if self.masks and len(getattr(value, "shape", ())) > 1:
-            dense = _of_dense(as_array(value, "a mask")[None])
-            value = {"size": dense.table[0, HEIGHT:KIND], "counts": dense.text.tobytes()}
+        if len(getattr(value, "shape", ())) > 1:
+            own = Outlines.parsed(as_array(value, "a shape")[None], self.geometry)
+            value = own.numbers
+            if own.kind[0] == PACKED:
+                value = {"size": own.table[0, HEIGHT:KIND], "counts": own.text.tobytes()}
         if isinstance(value, Mapping):
             return self.add_rle(values.plain(value.get("size")), values.plain(value.get("counts")))
         value, first = values.plain(value), len(self.numbers)

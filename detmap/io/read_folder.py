@@ -124,7 +124,7 @@ def _read_texts(
         like_yolo = truth.format == "yolo" and options.box_format in (None, "cxcywh")
         likely = "yolo" if like_yolo else "text" if described else None
         records = text_folders.read(
-            folder, paths, "detection", kind, likely=likely, geometry=geometry
+            folder, paths, "detection", kind, likely=likely, geometry=geometry, pose=truth.pose
         )
     else:
         records = text_folders.read(

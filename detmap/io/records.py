@@ -65,8 +65,10 @@ class Records:
     # The source's own lists, as COCO writes them, if it has them.
     images: list[dict[str, Any]] | None = None
     categories: list[dict[str, Any]] | None = None
+    info: Any = None
 
     complete: bool = True  # False if `images` lacks those without boxes
+    pose: bool = False  # YOLO labels whose further numbers are keypoints, not a polygon
     is_coco: bool = False  # a YOLO data set that ultralytics treats as COCO itself
 
     format: str = "coco"

@@ -33,13 +33,14 @@ def read(
     *,
     likely: str | None,
     geometry: Geometry,
+    pose: bool = False,
 ) -> Records:
     """Read a file per image. `likely` settles the kind only if the numbers cannot."""
     source, kind = str(folder), kind or ("dota" if dota.recognises(paths) else None)
     lines = read_lines(paths, source, dota.with_class_first if kind == "dota" else bytes)
     kind = kind or _kind(lines, role, likely, source)
     if kind == "yolo":
-        records = as_yolo(lines, source, role, geometry, keypoints=geometry == "keypoints")
+        records = as_yolo(lines, source, role, geometry, keypoints=pose or geometry == "keypoints")
     else:
         records = (
             _as_dota(lines, source, role, geometry)
@@ -83,6 +84,7 @@ def read_devkit(paths: Sequence[str], source: str, geometry: Geometry) -> Record
 def _as_dota(lines: Lines, source: str, role: Role, geometry: Geometry) -> Records:
     sound = (lines.count == 9) | ((lines.count == 8) & (role == "annotation"))
     records, last = _of_corners(lines, source, role, geometry, 0, sound), lines.columns(8, 1)[:, 0]
+    records.label = Keys(lines.label.codes, list(map(dota.class_of, lines.label.values)))
     if role == "detection":
         records.numbers["score"] = last
     else:  # tools that cut images into tiles write 2 for an object that is cut off
@@ -126,7 +128,7 @@ def as_yolo(
     if polygon.any():
         boxes[polygon] = _enclosing(lines, polygon, sides[polygon] // 2)
     records = _records(lines, source, role, boxes, "yolo")
-    records.box_format, records.normalized = "cxcywh", True
+    records.box_format, records.normalized, records.pose = "cxcywh", True, keypoints
     if scored:
         records.numbers["score"] = lines.columns(4 if (sides == 4).all() else sides, 1)[:, 0]
     sound = (sides == 4) | polygon | ((sides > 4) & keypoints)
@@ -201,6 +203,8 @@ def _records(lines: Lines, source: str, role: Role, boxes: Floats2D, kind: str) 
 
 def _refuse_lines(records: Records, lines: Lines, wrong: Bools, layout: str) -> None:
     remedy = f"Write each line as: {layout}"
+    if records.format == "text" and (lines.count[wrong] >= 8).any():
+        remedy += " (for corners and then a class number, pass the format dota)"
     if (
         wrong.all()
         and len(lines)

@@ -21,6 +21,7 @@ from detmap.kernels.json_text import (
     FALSE,
     FIVE_BYTES,
     FOUR_BYTES,
+    NULL,
     OPEN_LIST,
     OPEN_OBJECT,
     QUOTE,
@@ -162,7 +163,7 @@ def scan_records(
             ids[SHAPE_PLACES, row] = 0
             for side in range(4):
                 boxes[row, side] = np.nan
-        at, seen, closed, member = stop, 0, False, 0
+        at, seen, closed, member, shape = stop, 0, False, 0, 0
         while not closed:
             at, field = read_lead(text, at, leads, member % REMEMBERED_LEADS)
             if at == REFUSED:
@@ -182,8 +183,11 @@ def scan_records(
                     at, ids[np.uint64(field), row] = read_id(text, at)
                     as_number |= 1 << field
             elif field > BOX:
-                if shapes >> field & 1 and (seen & shapes) >> field == 1:
-                    ids[SHAPE_PLACES, row] = at
+                if shapes >> field & 1 and field >= shape:
+                    if word_at(text, at) & FOUR_BYTES != NULL:
+                        ids[SHAPE_PLACES, row], shape = at, field
+                    elif field == shape:  # a repeated key takes back what it gave
+                        break
                 at = skip_value(text, at, depth_left)
             elif FIRST_FLAG <= field < BOX and word_at(text, at) & FOUR_BYTES == TRUE:
                 numbers[field - FIRST_NUMBER, row] = 1.0
