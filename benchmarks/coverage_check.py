@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -96,11 +97,12 @@ if __name__ == "__main__":
         "| --- " * 8 + "|",
         sep="\n",
     )
-    for classes, images in SETTINGS:
-        found = measure(classes, images, population=max(200_000, 100 * images))
-        print(
-            f"| {classes} | {images:,} | "
-            + " | ".join(f"{found[name]:.1%}" for name in columns)
-            + " |",
-            flush=True,
-        )
+    populations = [max(200_000, 100 * images) for _, images in SETTINGS]
+    with ProcessPoolExecutor(2) as pool:  # each holds a population
+        jobs = [
+            pool.submit(measure, *own, population=n)
+            for own, n in zip(SETTINGS, populations, strict=True)
+        ]
+        for (classes, images), job in zip(SETTINGS, jobs, strict=True):
+            shares = " | ".join(f"{job.result()[name]:.1%}" for name in columns)
+            print(f"| {classes} | {images:,} | {shares} |", flush=True)

@@ -21,8 +21,6 @@ from detmap.scoring import Scope, ap_scopes
 LEVEL = 0.95
 FEWEST_OBJECTS, FEWEST_IMAGES = 10, 5  # for a class to be judged
 _Z = NormalDist().inv_cdf((1 + LEVEL) / 2)
-# AP on n images runs high by about c / √n. So it rises by (√2 - 1) of that on half of them.
-_BIAS_PER_RISE = 1 / (math.sqrt(2) - 1)
 _STEP_SHARE = 0.1  # of the variance
 _SMALL_SET, _THIN_SHARE = 100, 0.1
 
@@ -43,9 +41,8 @@ class Estimate(NamedTuple):
         # the noise of a sample smooths over. Replicates show about half of that variance.
         variance = draws.var(ddof=1) + 2 * np.nanvar(resampled.ripples, ddof=1)
         error = math.sqrt(variance * images / (images - 1))
-        rise = resampled.halved - value if abs(resampled.halved - value) > 1e-12 else 0.0
         freedom = max(1 / (1 / (images - 1) + 1 / (len(draws) - 1)), 1)
-        return cls(value, error, _BIAS_PER_RISE * rise, freedom)
+        return cls(value, error, resampled.bias, freedom)
 
     def interval(self, lowest: float = 0) -> list[float]:
         """It reaches around the figure both as measured and with its bias taken off."""

@@ -66,11 +66,11 @@ class Series:
 
     draws: Floats  # NaN for a replicate with no object
     ripples: Floats  # how far each lies from the exact area under its envelope
-    halved: float  # the mean on the half-samples
+    bias: float  # how much higher it runs than it would on endless data
 
     def __sub__(self, other: Series) -> Series:
         return Series(
-            self.draws - other.draws, self.ripples - other.ripples, self.halved - other.halved
+            self.draws - other.draws, self.ripples - other.ripples, self.bias - other.bias
         )
 
 
@@ -96,21 +96,32 @@ def replicate(
     work = max(classes * matches.layout.thresholds * 101, len(pool), len(matches.score) // 8, 1)
     step, every = _WORK_PER_TASK // work + 1, range(draws.replicates + HALVES)
     batches = parallel.stream(score, [every[at : at + step] for at in every[::step]], "resampling")
-    found = Replicates({}, [])
+    found, once = Replicates({}, []), np.ones((1, images), np.int32)
+    wholes = {area: resampler.ap(once)[0, 0] for area, resampler in resamplers.items()}
     for (name, scope), parts in zip(scopes.items(), zip(*batches, strict=True), strict=True):
         (ap, ripples), (halves, _) = np.split(
             np.concatenate(parts, axis=1), [draws.replicates], axis=1
         )
         # Class by class, so that a rare class counts although half of the halves lack it.
-        halved = _mean(halves.T, ~np.isnan(halves.T))
+        rise = halves - wholes[scope.area][:, scope.thresholds].mean(-1)
+        bias = _mean(rise.T, ~np.isnan(rise.T)) * _bias_per_rise(matches.objects[scope.area])
         means = (
             _mean(own, averaged(protocol, ~np.isnan(own)) & scope.classes)
-            for own in (ap, ripples, halved)
+            for own in (ap, ripples, bias)
         )
         found.metrics[name] = Series(next(means), next(means), float(next(means)))
         if len(found.metrics) == 1:
-            found.per_class.extend(map(Series, ap.T, ripples.T, halved.tolist()))
+            found.per_class.extend(map(Series, ap.T, ripples.T, bias.tolist()))
     return found
+
+
+def _bias_per_rise(objects: Array) -> Array:
+    """A bias that falls as n ** -power rises by 2 ** power - 1 of itself on half the images.
+
+    In simulation the power is a half for a rare class, and nears two thirds for a common one.
+    """
+    power = 1 / 2 + objects / (objects + 400) / 6
+    return np.asarray(1 / (2**power - 1))
 
 
 def _mean(values: Array, among: Array) -> Array:
