@@ -22,7 +22,7 @@ LEVEL = 0.95
 FEWEST_OBJECTS, FEWEST_IMAGES = 10, 5  # for a class to be judged
 _Z = NormalDist().inv_cdf((1 + LEVEL) / 2)
 _STEP_SHARE = 0.1  # of the variance
-_SMALL_SET, _THIN_SHARE = 100, 0.1
+_SMALL_SET, _THIN_SHARE = 30, 0.1
 
 
 class Estimate(NamedTuple):

@@ -36,9 +36,10 @@ def test_the_bootstrap_is_seeded_and_marks_thin_classes():
     assert one == again and one.intervals != other.intervals
     assert all(low < one.metrics[name] < high for name, (low, high) in one.intervals.items())
     assert [row.name for row in one.per_class if row.thin and row.interval is None] == ["forklift"]
-    assert "too thin to judge" in str(one) and "in only 35 images" in one.warnings[0]
+    assert "too thin to judge" in str(one) and "1 of 5 classes are too thin" in one.warnings[0]
     document = json.loads(run("eval", GT, DT, "--bootstrap", 200, "--seed", 1, "--json").stdout)
     assert document == one.to_dict()
+    assert "in only 2 images" in run("eval", GT, DT, "--bootstrap", 10, "--image-ids", 1, 4).stderr
     assert run("eval", GT, DT, "--bootstrap", 3).exit_code == 2
 
 
