@@ -25,7 +25,7 @@ for kernel in sys.modules["detmap.kernels.jit"].IMPORTED:
     kernel.load()
 done("load the kernels")
 engine = sys.modules["detmap.evaluation"]
-loaded = engine.load(*sys.argv[1:], engine.InputOptions())
+[loaded] = engine.load_each(sys.argv[1], sys.argv[2:], engine.InputOptions())
 done("read, check and join")
 matches = engine.find_matches(loaded.truths, loaded.detections, engine.get_protocol("coco"))
 done("match")
