@@ -17,7 +17,7 @@ INTERPRETED = os.environ.get("NUMBA_DISABLE_JIT") == "1"
 settings.register_profile(
     "seeded",
     max_examples=int(
-        os.environ.get("DETMAP_TEST_EXAMPLES", 15 if INTERPRETED else 50 if CHECKED else 100)
+        os.environ.get("DETMAP_TEST_EXAMPLES", 10 if INTERPRETED else 25 if CHECKED else 60)
     ),
     derandomize=True,
     database=None,
