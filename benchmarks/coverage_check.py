@@ -15,9 +15,9 @@ import workloads
 
 import detmap
 from detmap.data import Remarks
-from detmap.intervals import Estimate, Support, step_warnings, with_intervals
-from detmap.resampling import Draws, replicate
-from detmap.scoring import Scope, score
+from detmap.scoring.summarize import Scope, score
+from detmap.uncertainty.bootstrap import Draws, replicate
+from detmap.uncertainty.intervals import Estimate, Support, step_warnings, with_intervals
 
 # Classes, and images in a test set. The classes have a long tail.
 SETTINGS = [

@@ -17,14 +17,14 @@ def done(stage: str) -> None:
 
 for stage, modules in [
     ("import NumPy", ["numpy"]),
-    ("import click and detmap", ["detmap.cli", "detmap.evaluation", "detmap.kernels.native"]),
+    ("import click and detmap", ["detmap.cli", "detmap.api.evaluate", "detmap.kernels.native"]),
 ]:
     list(map(import_module, modules))
     done(stage)
 for kernel in sys.modules["detmap.kernels.jit"].IMPORTED:
     kernel.load()
 done("load the kernels")
-engine = sys.modules["detmap.evaluation"]
+engine = sys.modules["detmap.api.evaluate"]
 [loaded] = engine.load_each(sys.argv[1], sys.argv[2:], engine.InputOptions())
 done("read, check and join")
 matches = engine.find_matches(loaded.truths, loaded.detections, engine.get_protocol("coco"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from detmap import _moved, errors
 from detmap.version import __version__
 
 if TYPE_CHECKING:
@@ -14,40 +15,40 @@ if TYPE_CHECKING:
     from detmap.analysis.explanation import Explanation, explain
     from detmap.analysis.threshold_choice import ThresholdChoice
     from detmap.analysis.thresholds import threshold
-    from detmap.ap import ap_per_class, compute_ap, smooth
-    from detmap.conversion import convert
+    from detmap.ap.per_class import ap_per_class, compute_ap, smooth
+    from detmap.api.convert import convert
+    from detmap.api.evaluate import evaluate
+    from detmap.api.evaluator import Evaluator
+    from detmap.api.match import match
+    from detmap.api.merge import merge
     from detmap.errors import DetmapError, DetmapWarning, InputError
-    from detmap.evaluation import evaluate
-    from detmap.evaluator import Evaluator
-    from detmap.merging import merge
-    from detmap.one_image import match
     from detmap.protocols import Protocol, get_protocol
     from detmap.reporting import report
-    from detmap.result import Result
+    from detmap.scoring.result import Result
 
 _HOMES = {
     "DetmapError": "errors",
     "DetmapWarning": "errors",
     "Difference": "analysis.difference",
     "ErrorAnalysis": "analysis.error_analysis",
-    "Evaluator": "evaluator",
+    "Evaluator": "api.evaluator",
     "Explanation": "analysis.explanation",
     "InputError": "errors",
     "Protocol": "protocols",
-    "Result": "result",
+    "Result": "scoring.result",
     "ThresholdChoice": "analysis.threshold_choice",
-    "ap_per_class": "ap",
-    "compute_ap": "ap",
-    "convert": "conversion",
+    "ap_per_class": "ap.per_class",
+    "compute_ap": "ap.per_class",
+    "convert": "api.convert",
     "diff": "analysis.difference",
-    "evaluate": "evaluation",
+    "evaluate": "api.evaluate",
     "explain": "analysis.explanation",
     "find_errors": "analysis.error_analysis",
     "get_protocol": "protocols",
-    "match": "one_image",
-    "merge": "merging",
+    "match": "api.match",
+    "merge": "api.merge",
     "report": "reporting",
-    "smooth": "ap",
+    "smooth": "ap.per_class",
     "threshold": "analysis.thresholds",
 }
 __all__ = [
@@ -67,6 +68,7 @@ __all__ = [
     "convert",
     "curves",
     "diff",
+    "errors",
     "evaluate",
     "explain",
     "find_errors",
@@ -78,6 +80,8 @@ __all__ = [
     "smooth",
     "threshold",
 ]
+
+_moved.install()
 
 
 def __getattr__(name: str) -> Any:

@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from detmap import grouping
 from detmap.geometry.boxes import BoxFormat
 from detmap.geometry.shapes import Shapes
-from detmap.kernels.arrays import Array, Bools, Bytes, Floats, Floats2D, Indices
+from detmap.kernels import grouping
+from detmap.support.dtypes import Array, Bools, Bytes, Floats, Floats2D, Indices
 
 Id = int | str
 Columns = TypeVar("Columns", bound="Boxes")

@@ -14,11 +14,11 @@ import numpy as np
 
 from detmap import curves
 from detmap.errors import import_extra
-from detmap.files import replacing
-from detmap.kernels.arrays import Array
-from detmap.result import Result
-from detmap.sweep import threshold_position
-from detmap.tables import printable
+from detmap.scoring.result import Result
+from detmap.scoring.sweep import threshold_position
+from detmap.support.atomic import replacing
+from detmap.support.display import printable
+from detmap.support.dtypes import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

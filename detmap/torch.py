@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from detmap import shard_file, tallies
-from detmap.arrays import as_array, check_choice, finite_column
+from detmap.api.evaluator import Evaluator
 from detmap.data import Remarks
 from detmap.errors import InputError, import_extra, show
-from detmap.evaluator import Evaluator
 from detmap.geometry.boxes import BoxFormat
-from detmap.scoring import summarise
+from detmap.scoring import accumulate
+from detmap.scoring.summarize import summarise
+from detmap.streaming import shard_file
+from detmap.support.checks import as_array, check_choice, finite_column
 
 if TYPE_CHECKING:
     import torch
@@ -138,7 +139,9 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
         matches = [
             (gather(e, self.process_group) if synced else e)._whole().matches for e in evaluators
         ]
-        counted = [tallies.Tallies.of(copy.copy(each), recalls=self._recalls) for each in matches]
+        counted = [
+            accumulate.Tallies.of(copy.copy(each), recalls=self._recalls) for each in matches
+        ]
         limits, sizes = self.max_detection_thresholds, ("small", "medium", "large")
         keys = [
             "map",
@@ -162,8 +165,8 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
         tensors["classes"] = torch.tensor(matches[0].classes.ids, dtype=torch.int32)
         if self.extended_summary:
             arrays = (
-                *tallies.coco_arrays(matches[-1], self._recalls),
-                tallies.coco_scores(copy.copy(matches[-1]), self._recalls, limits),
+                *accumulate.coco_arrays(matches[-1], self._recalls),
+                accumulate.coco_scores(copy.copy(matches[-1]), self._recalls, limits),
             )
             tensors |= {
                 key: torch.tensor(array)

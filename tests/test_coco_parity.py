@@ -9,8 +9,8 @@ from oracle import outcomes, pycocotools, quietly
 from scenes import scenes
 
 import detmap
-from detmap import parallel
-from detmap.tallies import coco_arrays
+from detmap.scoring.accumulate import coco_arrays
+from detmap.support import parallel
 
 
 def assert_same_arrays(result, reference):

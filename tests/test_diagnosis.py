@@ -7,7 +7,7 @@ from oracle import quietly
 from writers import Writer, corners, fractions
 
 import detmap
-from detmap.io.class_maps import parse
+from detmap.io.join.class_maps import parse
 
 FRAME = {"width": 1280, "height": 720}
 

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from detmap import InputError
-from detmap.io import coco, json_parse, json_scan
+from detmap.io.formats import coco
+from detmap.io.parsing import json_parse, json_scan
 
 NUMBERS = st.integers(-5, 700) | st.floats(-1e6, 1e6).filter(lambda v: v == 0 or abs(v) > 1e-60)
 TEXT = st.text(st.characters(exclude_categories=["Cs"]), max_size=12) | st.just('"},{"image_id": 1')

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from oracle import iou
 from scenes import BOXES
 
-from detmap import grouping
 from detmap.geometry import boxes
-from detmap.io import json_scan
+from detmap.io.parsing import json_scan
+from detmap.kernels import grouping
 from detmap.kernels.boxes import count_unsound
 from detmap.kernels.json_text import first_too_deep
 

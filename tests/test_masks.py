@@ -13,9 +13,10 @@ from pycocotools import mask as theirs
 from scenes import POLYGONS, mask_scenes
 
 import detmap
-from detmap import tallies
 from detmap.compat import mask
-from detmap.io import coco, json_scan
+from detmap.io.formats import coco
+from detmap.io.parsing import json_scan
+from detmap.scoring import accumulate
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__:DeprecationWarning")
 SIDES = st.integers(1, 24)
@@ -122,7 +123,9 @@ def test_scenes_score_as_in_pycocotools(tmp_path_factory, scene):
     for sources in scene, paths:
         result = quietly(detmap.evaluate, *sources, geometry="segm")
         assert result.stats == expected.stats.tolist()
-        assert np.array_equal(tallies.coco_arrays(result._matches)[0], expected.eval["precision"])
+        assert np.array_equal(
+            accumulate.coco_arrays(result._matches)[0], expected.eval["precision"]
+        )
 
 
 @given(st.data())

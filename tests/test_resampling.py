@@ -8,8 +8,8 @@ from oracle import quietly
 from scenes import scenes
 
 import detmap
-from detmap.resampling import HALVES, Draws, Resampler, replicate
-from detmap.scoring import Scope
+from detmap.scoring.summarize import Scope
+from detmap.uncertainty.bootstrap import HALVES, Draws, Resampler, replicate
 
 PROTOCOLS = [
     *map(detmap.get_protocol, ["coco", "ultralytics@8.3.100", "ultralytics", "voc", "voc07"]),

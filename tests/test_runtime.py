@@ -12,8 +12,8 @@ import pytest
 from conftest import ROOT, WAREHOUSE, run
 
 import detmap
-from detmap import parallel
 from detmap.cli import progress
+from detmap.support import parallel
 
 ONE_KERNEL = """
 import numpy as np

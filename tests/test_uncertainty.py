@@ -10,7 +10,7 @@ from conftest import ROOT, WAREHOUSE, run
 from oracle import quietly
 
 import detmap
-from detmap.intervals import Estimate
+from detmap.uncertainty.intervals import Estimate
 
 sys.path.append(str(ROOT / "benchmarks"))
 import coverage_check

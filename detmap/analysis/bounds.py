@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detmap import grouping
-from detmap.kernels.arrays import Array, Floats, Indices
-from detmap.sweep import Sweep
+from detmap.kernels import grouping
+from detmap.scoring.sweep import Sweep
+from detmap.support.dtypes import Array, Floats, Indices
 
 
 class Rates(NamedTuple):

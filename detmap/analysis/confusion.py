@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from detmap.analysis.error_kinds import any_class
-from detmap.analysis.ledger import Ledger
-from detmap.figures import Figures
-from detmap.kernels.arrays import Bools, Ints2D
-from detmap.matching import find_matches
+from detmap.analysis.outcomes import Ledger
+from detmap.matching.matcher import find_matches
+from detmap.scoring.rows import Figures
+from detmap.support.dtypes import Bools, Ints2D
 
 BINS = 10
 

@@ -9,29 +9,29 @@ from typing import Any
 
 import numpy as np
 
-from detmap import tables
-from detmap.analysis.ledger import Ledger
-from detmap.arrays import check_count
-from detmap.cuts import Confidence
+from detmap.analysis.outcomes import Ledger
+from detmap.api.evaluate import Run, announce, choose_protocol
 from detmap.data import in_id_order
 from detmap.errors import InputError, show
-from detmap.evaluation import Run, announce, choose_protocol
-from detmap.figures import Figures
-from detmap.intervals import LEVEL, Estimate, Support, step_warnings
-from detmap.io.lookup import Lookup
 from detmap.io.options import InputOptions
-from detmap.parallel import using_threads
+from detmap.io.spelling import Lookup
 from detmap.protocols import Protocol
-from detmap.resampling import Draws, Replicates, replicate
-from detmap.result import FORMAT_VERSION
-from detmap.scoring import Scope, ap_scopes
+from detmap.scoring.confidence import Confidence
+from detmap.scoring.result import FORMAT_VERSION
+from detmap.scoring.rows import Figures
+from detmap.scoring.summarize import Scope, ap_scopes
+from detmap.support import display
+from detmap.support.checks import check_count
+from detmap.support.parallel import using_threads
+from detmap.uncertainty.bootstrap import Draws, Replicates, replicate
+from detmap.uncertainty.intervals import LEVEL, Estimate, Support, step_warnings
 from detmap.version import __version__
 
 _ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, repr=False)
-class Difference(tables.Printed):
+class Difference(display.Printed):
     """B against A. docs/uncertainty.md describes each field."""
 
     protocol: str
@@ -106,7 +106,7 @@ class Difference(tables.Printed):
         if self.verdict == "no difference":
             return f"There is no difference in {self.metric} between {a} and {b}."
         change = (
-            f"{self.metric} {self.delta:+.4f}, 95% interval {tables.span(self.interval, '+.4f')}"
+            f"{self.metric} {self.delta:+.4f}, 95% interval {display.span(self.interval, '+.4f')}"
         )
         if self.interval is None:
             return (
@@ -118,7 +118,7 @@ class Difference(tables.Printed):
             )
         return f"{b} is {self.verdict} than {a}: {change}."
 
-    def _blocks(self) -> list[tables.Block]:
+    def _blocks(self) -> list[display.Block]:
         return [
             self._sentence(),
             f"Protocol {self.protocol}: {self.metric} is {self.a:.6f} for A and {self.b:.6f} for "
@@ -127,7 +127,7 @@ class Difference(tables.Printed):
             *self._details(),
         ]
 
-    def _details(self) -> list[tables.Block]:
+    def _details(self) -> list[display.Block]:
         judged = [row for row in self.per_class if row["p_value"] is not None]
         moved = [
             [
@@ -136,7 +136,7 @@ class Difference(tables.Printed):
                 f"{row['a']:.3f}",
                 f"{row['b']:.3f}",
                 f"{row['delta']:+.3f}",
-                tables.span(row["interval"], "+.3f"),
+                display.span(row["interval"], "+.3f"),
             ]
             for row in sorted(judged, key=lambda row: row["delta"])
             if row["moved"]
@@ -149,11 +149,11 @@ class Difference(tables.Printed):
         return [
             f"Classes that moved by more than chance, allowing for their number: {len(moved):,} of "
             f"{len(judged):,}." + (f" Too thin to judge: {thin:,} more." if thin else ""),
-            tables.Table(["Class", "Objects", "A", "B", "Change", "95% interval"], moved),
+            display.Table(["Class", "Objects", "A", "B", "Change", "95% interval"], moved),
             "Images with more errors under B, each model at its operating point: "
             f"{self.images['worse']:,} of {sum(self.images.values()):,}. With fewer: "
             f"{self.images['better']:,}.",
-            tables.Table(["Image", "Errors of A", "Errors of B", "Change"], worse),
+            display.Table(["Image", "Errors of A", "Errors of B", "Change"], worse),
         ]
 
 

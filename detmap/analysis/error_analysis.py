@@ -11,26 +11,26 @@ from typing import Any
 
 import numpy as np
 
-from detmap import sheets, tables
 from detmap.analysis import error_kinds, error_tables
 from detmap.analysis.confusion import calibration, confusion
 from detmap.analysis.error_kinds import DUPLICATE, MEANINGS, Kinds
 from detmap.analysis.error_tables import as_rows
-from detmap.analysis.ledger import Ledger
-from detmap.arrays import check_choice, check_count
-from detmap.cuts import Confidence
+from detmap.analysis.outcomes import Ledger
+from detmap.api.evaluate import Run, announce, choose_protocol
 from detmap.errors import InputError, counted, show
-from detmap.evaluation import Run, announce, choose_protocol
-from detmap.figures import Figures, OperatingPoint
 from detmap.io.options import InputOptions
-from detmap.kernels.arrays import Ints2D
-from detmap.matches import operating_threshold
-from detmap.parallel import using_threads
+from detmap.matching.matches import operating_threshold
 from detmap.protocols import Protocol
 from detmap.protocols.standard import deviations
-from detmap.result import FORMAT_VERSION
-from detmap.scoring import Scope, mean_ap
-from detmap.tallies import envelopes
+from detmap.scoring.accumulate import envelopes
+from detmap.scoring.confidence import Confidence
+from detmap.scoring.result import FORMAT_VERSION
+from detmap.scoring.rows import Figures, OperatingPoint
+from detmap.scoring.summarize import Scope, mean_ap
+from detmap.support import display, export
+from detmap.support.checks import check_choice, check_count
+from detmap.support.dtypes import Ints2D
+from detmap.support.parallel import using_threads
 from detmap.version import __version__
 
 TABLES = "images", "detections", "missed"
@@ -45,7 +45,7 @@ _QUESTIONS = {
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ErrorAnalysis(tables.Printed):
+class ErrorAnalysis(display.Printed):
     """docs/errors.md describes each field."""
 
     protocol: str
@@ -116,13 +116,13 @@ class ErrorAnalysis(tables.Printed):
 
     def to_frame(self, table: str = "images") -> Any:
         """A pandas frame with a row for each of the `images`, `detections` or `missed` objects."""
-        return sheets.as_frame(self._sheet(table))
+        return export.as_frame(self._sheet(table))
 
     def to_csv(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write images.csv, detections.csv and missed.csv, and return the paths."""
         paths = [Path(folder, f"{table}.csv") for table in TABLES]
         for table, path in zip(TABLES, paths, strict=True):
-            sheets.write_csv(self._sheet(table), path)
+            export.write_csv(self._sheet(table), path)
         return paths
 
     def to_dict(self) -> dict[str, Any]:
@@ -158,7 +158,7 @@ class ErrorAnalysis(tables.Printed):
         np.add.at(matrix, (place[true], place[predicted]), counts * drawn)
         return [*names, labels[-1]], matrix
 
-    def _sheet(self, table: str) -> sheets.Sheet:
+    def _sheet(self, table: str) -> export.Sheet:
         check_choice(table, TABLES, "table")
         if table == "detections":
             return error_tables.detections(
@@ -170,7 +170,7 @@ class ErrorAnalysis(tables.Printed):
             else error_tables.missed(self._ledger, self._kinds)
         )
 
-    def _blocks(self) -> list[tables.Block]:
+    def _blocks(self) -> list[display.Block]:
         pooled, point = self.operating_point.pooled, self.operating_point
         confidence = "per class" if point.confidence is None else f"{point.confidence:.6g}"
         return [
@@ -185,7 +185,7 @@ class ErrorAnalysis(tables.Printed):
             *self._details().values(),
         ]
 
-    def _costs(self) -> tables.Table:
+    def _costs(self) -> display.Table:
         rows = [
             [
                 row["kind"],
@@ -198,11 +198,11 @@ class ErrorAnalysis(tables.Printed):
                 zip(self.errors, MEANINGS, strict=True), key=lambda pair: -pair[0]["cost"]
             )
         ]
-        return tables.Table(
+        return display.Table(
             ["Error", "Meaning", "AP lost", "In all", "Deployed"], rows, text_columns=2
         )
 
-    def _details(self) -> dict[str, tables.Table]:
+    def _details(self) -> dict[str, display.Table]:
         swaps = [[row["true"], row["predicted"], f"{row['count']:,}"] for row in self.confusions]
         bins = [
             [
@@ -213,7 +213,7 @@ class ErrorAnalysis(tables.Printed):
             ]
             for row in (self.calibration["bins"] if self.calibration else [])
         ]
-        ece = tables.decimal(self.calibration["ece"] if self.calibration else None)
+        ece = display.decimal(self.calibration["ece"] if self.calibration else None)
         doubts = [
             [
                 row["file_name"],
@@ -232,21 +232,21 @@ class ErrorAnalysis(tables.Printed):
             [row["file_name"], *(f"{row[key]:,}" for key in counts)] for row in self.worst_images
         ]
         return {
-            "confusions": tables.Table(
+            "confusions": display.Table(
                 ["True class", "Taken for", "Count"], swaps, "Most confused", 2
             ),
-            "calibration": tables.Table(
+            "calibration": display.Table(
                 ["Scores", "Detections", "Mean score", "Precision"],
                 bins,
                 f"Calibration: scores are off by {ece} on average",
             ),
-            "doubts": tables.Table(
+            "doubts": display.Table(
                 ["Image", "Detected", "Labelled", "Check", "Box (x, y, w, h)", "Score"],
                 doubts,
                 "Possible label errors: the most confident false positives",
                 5,
             ),
-            "worst": tables.Table(
+            "worst": display.Table(
                 ["Image", "Objects", "False positives", "Misses", "Errors"], worst, "Worst images"
             ),
         }

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from detmap.analysis.ledger import Ledger
-from detmap.figures import Figures
-from detmap.kernels.arrays import Bools, Bytes, Floats, Indices, Ints
+from detmap.analysis.outcomes import Ledger
+from detmap.ap.envelope import Ranking, Run
 from detmap.kernels.nearest import ALREADY_FOUND, OTHER_CLASS, OWN_CLASS, PARTNER, note_nearest
-from detmap.matching import visit_overlaps
+from detmap.matching.matcher import visit_overlaps
 from detmap.protocols import Protocol
-from detmap.ranking import Ranking, Run
-from detmap.scoring import averaged
+from detmap.scoring.rows import Figures
+from detmap.scoring.summarize import averaged
+from detmap.support.dtypes import Bools, Bytes, Floats, Indices, Ints
 
 KINDS = "class", "localisation", "both", "duplicate", "background", "missed"
 CLASS, LOCALISATION, BOTH, DUPLICATE, BACKGROUND, MISSED, HIT, IGNORED = range(8)

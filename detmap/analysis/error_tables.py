@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap import sheets
 from detmap.analysis.error_kinds import IGNORED, KINDS, MISSED, Kinds
-from detmap.analysis.ledger import Ledger
-from detmap.figures import Figures
-from detmap.kernels.arrays import Array
+from detmap.analysis.outcomes import Ledger
+from detmap.scoring.rows import Figures
+from detmap.support import export
+from detmap.support.dtypes import Array
 
 _OUTCOMES = np.array([*KINDS, "hit", "ignored"], object)
 
 
-def as_rows(sheet: sheets.Sheet) -> list[Figures]:
+def as_rows(sheet: export.Sheet) -> list[Figures]:
     """NaN becomes None, as JSON needs."""
     rows = zip(*(column.tolist() for column in sheet.values()), strict=True)
     return [

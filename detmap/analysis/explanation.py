@@ -7,19 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from detmap import scoring, tables, tallies
+from detmap.api.evaluate import announce, checked_result, choose_protocol
 from detmap.errors import InputError
-from detmap.evaluation import announce, checked_result, choose_protocol
-from detmap.figures import Figures
 from detmap.io.load import load
 from detmap.io.options import InputOptions
-from detmap.kernels.arrays import Floats
-from detmap.matches import Matches
-from detmap.matching import find_matches
-from detmap.parallel import using_threads
+from detmap.matching.matcher import find_matches
+from detmap.matching.matches import Matches
 from detmap.protocols import Protocol
 from detmap.protocols.wording import describe
-from detmap.result import FORMAT_VERSION
+from detmap.scoring import accumulate, summarize
+from detmap.scoring.result import FORMAT_VERSION
+from detmap.scoring.rows import Figures
+from detmap.support import display
+from detmap.support.dtypes import Floats
+from detmap.support.parallel import using_threads
 
 # Each step, and the protocol's fields that it changes.
 _STEPS = {
@@ -54,7 +55,7 @@ class Step(Figures):
 
 
 @dataclass(frozen=True, repr=False)
-class Explanation(tables.Printed):
+class Explanation(display.Printed):
     """`start` plus each step's `delta` is `end`."""
 
     from_protocol: str
@@ -69,8 +70,8 @@ class Explanation(tables.Printed):
         """The document that `detmap explain --json` prints."""
         return {"format_version": FORMAT_VERSION, **vars(self), "note": NOTE}
 
-    def _blocks(self) -> list[tables.Block]:
-        blocks: list[tables.Block] = [
+    def _blocks(self) -> list[display.Block]:
+        blocks: list[display.Block] = [
             *self.deviations,
             f" {self.start:.6f}  AP under {self.from_protocol}",
             "",
@@ -144,8 +145,8 @@ def explain(
 
 
 def _ap(matches: Matches) -> tuple[float, Floats]:
-    [envelopes] = tallies.envelopes(matches, areas=1)
-    ap = scoring.mean_ap(matches, envelopes)
+    [envelopes] = accumulate.envelopes(matches, areas=1)
+    ap = summarize.mean_ap(matches, envelopes)
     if ap is None:
         raise InputError(
             "no object in the ground truth counts under these rules, so there is no AP to "

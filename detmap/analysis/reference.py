@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from detmap import tallies
+from detmap.api.evaluate import evaluate
 from detmap.errors import InputError, import_extra
-from detmap.evaluation import evaluate
 from detmap.protocols import Protocol
-from detmap.result import FORMAT_VERSION
+from detmap.scoring import accumulate
+from detmap.scoring.result import FORMAT_VERSION
 from detmap.version import __version__
 
 TOLERANCE = 1e-12
@@ -70,7 +70,7 @@ def compare(gt: str, dt: str, protocol: Protocol, threads: int | None) -> dict[s
         )
         pairs = list(
             zip(
-                tallies.coco_arrays(result._matches),
+                accumulate.coco_arrays(result._matches),
                 (theirs.eval["precision"], theirs.eval["recall"]),
                 strict=True,
             )

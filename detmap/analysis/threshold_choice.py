@@ -7,11 +7,11 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from detmap import tables
-from detmap.figures import Figures
-from detmap.files import write_text
 from detmap.io.threshold_file import FORMAT_VERSION
-from detmap.targets import Targets
+from detmap.scoring.rows import Figures
+from detmap.scoring.targets import Targets
+from detmap.support import display
+from detmap.support.atomic import write_text
 from detmap.version import __version__
 
 RATES = "precision", "recall", "fp_per_image"
@@ -19,7 +19,7 @@ _HEADER = "Confidence", "Precision", "Recall", "FP per image", "TP", "FP", "FN"
 
 
 @dataclass(frozen=True, repr=False)
-class ThresholdChoice(tables.Printed):
+class ThresholdChoice(display.Printed):
     """Keep the detections that score `confidence` or more. docs/thresholds.md has the fields."""
 
     protocol: str
@@ -63,19 +63,19 @@ class ThresholdChoice(tables.Printed):
             )
         reached = self.pooled["assured"] or self.pooled
         figures = ", ".join(
-            f"{name.replace('_', ' ')} {tables.decimal(reached[name])}" for name in RATES
+            f"{name.replace('_', ' ')} {display.decimal(reached[name])}" for name in RATES
         )
         verb = "assures" if self.assurance else "gives"
         return f"no confidence gives {wanted}. The closest, {self.confidence!r}, {verb} {figures}."
 
-    def _blocks(self) -> list[tables.Block]:
+    def _blocks(self) -> list[display.Block]:
         pooled, mean = self.pooled, self.class_mean
         headline = (
             "A confidence per class"
             if self.per_class is not None
             else f"Confidence {self.confidence!r}"
         )
-        blocks: list[tables.Block] = [
+        blocks: list[display.Block] = [
             f"{headline}: {self.chosen_by}" + ("" if self.met else " (NOT MET)"),
             f"Keep detections that score at least that. Protocol {self.protocol}, IoU "
             f"{self.iou:g}.",
@@ -92,7 +92,7 @@ class ThresholdChoice(tables.Printed):
                 for row in self.per_class
             ]
             blocks.append(
-                tables.Table(["Class", *_HEADER, "Precision 95%", "Recall 95%", "Met"], rows)
+                display.Table(["Class", *_HEADER, "Precision 95%", "Recall 95%", "Met"], rows)
             )
             blocks.append(f"Any other class uses the overall choice, {self.confidence!r}.")
         summary = [["Pooled counts", *_cells(pooled)[1:]]]
@@ -102,23 +102,23 @@ class ThresholdChoice(tables.Printed):
             summary.append(
                 [
                     "  assured on new data",
-                    *(tables.decimal(pooled["assured"][n]) for n in RATES),
+                    *(display.decimal(pooled["assured"][n]) for n in RATES),
                     "",
                     "",
                     "",
                 ]
             )
         summary.append(
-            ["Mean over classes", *(tables.decimal(mean[n]) for n in RATES[:2]), "", "", "", ""]
+            ["Mean over classes", *(display.decimal(mean[n]) for n in RATES[:2]), "", "", "", ""]
         )
-        nearby = tables.Table(
+        nearby = display.Table(
             _HEADER, list(map(_cells, self.neighbours)), "Trade-offs nearby, pooled"
         )
-        return [*blocks, tables.Table(["", *_HEADER[1:]], summary), nearby]
+        return [*blocks, display.Table(["", *_HEADER[1:]], summary), nearby]
 
 
 def _cells(point: Figures) -> list[str]:
-    rates = (tables.decimal(point[name]) for name in RATES)
+    rates = (display.decimal(point[name]) for name in RATES)
     return [
         repr(point.get("confidence")),
         *rates,

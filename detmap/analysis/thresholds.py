@@ -10,24 +10,26 @@ from typing import Any
 
 import numpy as np
 
-from detmap import curves, grouping, scoring, tallies
+from detmap import curves
 from detmap.analysis.bounds import Rates, Sample
 from detmap.analysis.threshold_choice import ThresholdChoice
-from detmap.ap import best_f1_point
+from detmap.ap.per_class import best_f1_point
+from detmap.api.evaluate import announce, checked_result, choose_protocol
 from detmap.errors import InputError, show
-from detmap.evaluation import announce, checked_result, choose_protocol
-from detmap.figures import Counts, Figures, OperatingPoint
 from detmap.io.load import load
 from detmap.io.options import InputOptions
-from detmap.kernels.arrays import Floats
-from detmap.matches import Matches, flag
-from detmap.matching import find_matches
-from detmap.parallel import using_threads
+from detmap.kernels import grouping
+from detmap.matching.matcher import find_matches
+from detmap.matching.matches import Matches, flag
 from detmap.protocols import Protocol
 from detmap.protocols.standard import deviations
-from detmap.result import Result
-from detmap.sweep import Sweep
-from detmap.targets import Targets
+from detmap.scoring import accumulate, summarize
+from detmap.scoring.result import Result
+from detmap.scoring.rows import Counts, Figures, OperatingPoint
+from detmap.scoring.sweep import Sweep
+from detmap.scoring.targets import Targets
+from detmap.support.dtypes import Floats
+from detmap.support.parallel import using_threads
 
 _Z_95 = NormalDist().inv_cdf(0.975)
 _HIGH_CUT = 0.1  # validation runs keep scores down to between 0.001 and 0.05
@@ -230,8 +232,8 @@ def _choose(result: Result, goal: _Goal, per_class: bool) -> dict[str, Any]:
 
 
 def _point_at(matches: Matches, confidence: float | Floats) -> OperatingPoint:
-    choices = tallies.choices_at(tallies.Cut(matches, 0, confidence))
-    return scoring.operating_point(choices, matches.objects[0], len(matches.images))[0]
+    choices = accumulate.choices_at(accumulate.Cut(matches, 0, confidence))
+    return summarize.operating_point(choices, matches.objects[0], len(matches.images))[0]
 
 
 def _choose_per_class(result: Result, goal: _Goal, overall: float) -> dict[int, Figures]:

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from detmap.errors import DetmapError, DetmapWarning
-from detmap.tables import printable
+from detmap.support.display import printable
 
 CHECK_FAILED, BAD_INPUT = 1, 2
 
@@ -96,7 +96,7 @@ def _progress_bars() -> Iterator[None]:
         yield
         return
     from detmap.cli.progress import Bars
-    from detmap.parallel import progress
+    from detmap.support.parallel import progress
 
     bars = Bars()
     token = progress.set(bars.update)

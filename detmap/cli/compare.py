@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from detmap import tables
 from detmap.cli import options
 from detmap.cli.base import CHECK_FAILED, Command, emit
+from detmap.support import display
 
 
 @click.command("compare", cls=Command)
@@ -20,7 +20,7 @@ from detmap.cli.base import CHECK_FAILED, Command, emit
 def command(gt: str, dt: str, as_json: bool, threads: int | None, **rules: Any) -> None:
     """Run pycocotools on the same files, and exit 1 unless the two agree."""
     from detmap.analysis.reference import compare
-    from detmap.evaluation import choose_protocol
+    from detmap.api.evaluate import choose_protocol
 
     document = compare(gt, dt, choose_protocol("coco", **rules), threads)
     emit(as_json, document, lambda: _text(document))
@@ -32,8 +32,8 @@ def _text(document: dict[str, Any]) -> str:
     rows = [
         [
             row["name"],
-            tables.decimal(row["detmap"], 12),
-            tables.decimal(row["pycocotools"], 12),
+            display.decimal(row["detmap"], 12),
+            display.decimal(row["pycocotools"], 12),
             "-" if row["difference"] is None else f"{row['difference']:.2g}",
         ]
         for row in document["metrics"]
@@ -52,4 +52,4 @@ def _text(document: dict[str, Any]) -> str:
     if not (document["agree"] or faults):
         faults = ["No known fault of pycocotools explains this. Please report it, with the files."]
     header = ["", "detmap", f"pycocotools {document['pycocotools_version']}", "Difference"]
-    return tables.as_text([tables.Table(header, rows), verdict, *faults])
+    return display.as_text([display.Table(header, rows), verdict, *faults])

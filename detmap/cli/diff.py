@@ -42,7 +42,7 @@ def command(
 ) -> None:
     """Tell whether the detections B are really better than A."""
     from detmap.analysis.difference import diff
-    from detmap.arrays import check_share
+    from detmap.support.checks import check_share
 
     if tolerance is not None and not fail_on_regression:
         raise click.UsageError("--tolerance is for --fail-on-regression. Pass both.")

@@ -40,6 +40,6 @@ def command(gt: str, dt: str, on_dask: bool, scheduler: str | None, **settings: 
 
         output.deliver(dask.evaluate(gt, dt, scheduler=scheduler, **settings))
     else:
-        from detmap.evaluation import evaluate
+        from detmap.api.evaluate import evaluate
 
         output.deliver(evaluate(gt, dt, **settings))

@@ -16,7 +16,7 @@ from detmap.cli.base import Command
 @options.threads
 def command(files: tuple[str, ...], **settings: Any) -> None:
     """Score the shards that --save-matches wrote, as one data set."""
-    from detmap.merging import merge
+    from detmap.api.merge import merge
 
     output = results.Output(settings)
     output.deliver(merge(files, **settings))

@@ -29,7 +29,7 @@ def command(gt: str, dt: tuple[str, ...], out: str, as_json: bool, **settings: A
     from detmap.reporting import report
 
     findings = report(gt, *dt, out=out, **options.with_rules(settings))
-    from detmap.tables import as_text
+    from detmap.support.display import as_text
 
     emit(
         as_json,

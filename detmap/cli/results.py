@@ -12,7 +12,7 @@ from detmap.cli.options import as_json, bootstrap, confidence, slices, together
 from detmap.errors import InputError, import_extra, show
 
 if TYPE_CHECKING:
-    from detmap.result import Result
+    from detmap.scoring.result import Result
 
 options = together(
     confidence,

@@ -20,7 +20,7 @@ def command(as_json: bool, threads: int | None) -> None:
     """Compile every kernel now, as for a container image."""
     from detmap import kernels
     from detmap.kernels import jit, native
-    from detmap.parallel import using_threads
+    from detmap.support.parallel import using_threads
 
     started = time.perf_counter()
     for module in pkgutil.iter_modules(kernels.__path__):

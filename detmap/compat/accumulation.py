@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from detmap import tallies
-from detmap.arrays import finite_column
+from detmap.ap.envelope import Envelopes
 from detmap.compat.params import listed, protocol_of
 from detmap.compat.per_image import threshold_places
 from detmap.errors import InputError
-from detmap.io.lookup import Lookup
-from detmap.kernels.arrays import Array
-from detmap.matches import Matches
-from detmap.ranking import Envelopes
+from detmap.io.spelling import Lookup
+from detmap.matching.matches import Matches
+from detmap.scoring import accumulate
+from detmap.support.checks import finite_column
+from detmap.support.dtypes import Array
 
 # Gives "precision" (threshold, recall, class) or "recall" (threshold, class) by area and limit.
 Table = Callable[[str, int, int], Array]
@@ -53,9 +53,9 @@ class Accumulation:
     def table(self, name: str, area: int, limit: int) -> Array:
         matches, area, limit = self.matches, self.areas[area], self.limits[limit]
         if name == "recall" and area == 0 and limit not in self._curves:
-            return self._chosen(tallies.recall_within(matches, (limit,))[0], area)
+            return self._chosen(accumulate.recall_within(matches, (limit,))[0], area)
         if limit not in self._curves:
-            self._curves[limit] = tallies.envelopes(matches, recalls=self.recalls, limit=limit)
+            self._curves[limit] = accumulate.envelopes(matches, recalls=self.recalls, limit=limit)
         curves = self._curves[limit][area]
         return self._chosen(curves.recall if name == "recall" else curves.samples, area)
 
@@ -63,7 +63,7 @@ class Accumulation:
         """`COCOeval.eval`."""
         areas, limits = range(len(self.areas)), range(len(self.limits))
         protocol = self.matches.protocol.replace(max_detections=self.limits)
-        scores = tallies.coco_scores(self.matches, self.recalls, protocol.max_detections)
+        scores = accumulate.coco_scores(self.matches, self.recalls, protocol.max_detections)
 
         def table(name: str, area: int, limit: int) -> Array:
             if name != "scores":

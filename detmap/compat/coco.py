@@ -16,9 +16,9 @@ from detmap.compat.sources import Source, as_results, fields_of, results_in
 from detmap.errors import InputError, show, show_some
 from detmap.geometry.boxes import around, outlines
 from detmap.geometry.shapes import Geometry
-from detmap.io.lookup import NOT_FOUND, Lookup
+from detmap.io.spelling import NOT_FOUND, Lookup
 from detmap.io.values import plain
-from detmap.kernels.arrays import Array
+from detmap.support.dtypes import Array
 
 __all__ = ["COCO", "maskUtils"]
 

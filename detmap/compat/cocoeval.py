@@ -17,8 +17,8 @@ from detmap.compat.params import Params, listed
 from detmap.compat.per_image import PerImage, matches_of
 from detmap.data import in_id_order
 from detmap.errors import DetmapError
-from detmap.matches import Matches
-from detmap.matching import find_matches
+from detmap.matching.matcher import find_matches
+from detmap.matching.matches import Matches
 
 __all__ = ["COCOeval", "Params", "maskUtils"]
 

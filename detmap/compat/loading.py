@@ -8,19 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detmap import grouping
+from detmap.api.evaluate import announce
 from detmap.compat.coco import COCO, _likely_geometry
 from detmap.compat.params import listed, protocol_of
 from detmap.data import Classes, Columns, Detections, Images, Remarks, Truths
 from detmap.errors import show, show_some
-from detmap.evaluation import announce
-from detmap.io import coco, values
+from detmap.io import values
+from detmap.io.formats import coco
 from detmap.io.load import join_detections, truths_of
-from detmap.io.lookup import NOT_FOUND, Lookup
 from detmap.io.options import InputOptions
 from detmap.io.records import Keys, Records, Role
-from detmap.kernels.arrays import Array, Indices
+from detmap.io.spelling import NOT_FOUND, Lookup
+from detmap.kernels import grouping
 from detmap.protocols import Protocol
+from detmap.support.dtypes import Array, Indices
 
 
 class Inputs(NamedTuple):

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from detmap.arrays import as_array, as_column
 from detmap.errors import DetmapWarning, InputError, show
 from detmap.geometry import boxes
-from detmap.io.columns import as_boxes
+from detmap.io.formats.columns import as_boxes
 from detmap.io.records import Keys, Records
 from detmap.io.values import number, plain
-from detmap.kernels.arrays import Array
+from detmap.support.checks import as_array, as_column
+from detmap.support.dtypes import Array
 
 if TYPE_CHECKING:
     from detmap.geometry.masks import Masks
@@ -116,8 +116,8 @@ def _of_segmentation(segmentation: Any, height: Any, width: Any) -> dict[str, An
 
 def _masks(given: Any, frame: tuple[Any, Any] | None = None) -> Masks:
     """Check and pack. A polygon is drawn in `frame`, and an RLE keeps its own size."""
-    from detmap.io import masks as reading
-    from detmap.io.outlines import Outlines
+    from detmap.io.shapes import masks as reading
+    from detmap.io.shapes.outlines import Outlines
     from detmap.kernels.json_shapes import HEIGHT, KIND
 
     shapes = [given] if isinstance(given, Mapping) else list(given)

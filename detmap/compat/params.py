@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from detmap.arrays import check_choice
 from detmap.io.values import plain
 from detmap.protocols import Protocol
 from detmap.protocols.rules import COCO_SIGMAS
 from detmap.protocols.standard import COCO, for_geometry
+from detmap.support.checks import check_choice
 
 IOU_TYPES = "bbox", "segm", "keypoints"
 

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from detmap import grouping
+from detmap.ap.envelope import Run
 from detmap.compat.loading import Inputs
 from detmap.compat.params import listed, protocol_of
 from detmap.data import Classes, Images
 from detmap.errors import InputError, show
-from detmap.kernels.arrays import Array, Indices
-from detmap.matches import FlagLayout, Matches, flag
-from detmap.matching import find_every_partner, visit_overlaps
+from detmap.kernels import grouping
+from detmap.matching.matcher import find_every_partner, visit_overlaps
+from detmap.matching.matches import FlagLayout, Matches, flag
 from detmap.protocols import Protocol
-from detmap.ranking import Run
+from detmap.support.dtypes import Array, Indices
 
 _NO_ROWS = np.empty(0, np.intp)
 

@@ -11,14 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from detmap import parallel
 from detmap.errors import InputError, show
 from detmap.geometry.shapes import Geometry
-from detmap.io import coco, columns, geometries, json_parse
+from detmap.io.formats import coco, columns
+from detmap.io.parsing import json_parse
 from detmap.io.records import Records, Role
+from detmap.io.shapes import geometries
 from detmap.io.sources import plain_file, reading
 from detmap.io.values import plain
-from detmap.kernels.arrays import Bytes
+from detmap.support import parallel
+from detmap.support.dtypes import Bytes
 
 _READ_AT_ONCE = 8 << 20
 _HEAD_BYTES = 1 << 16

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from detmap.arrays import as_column, as_floats, check_share, finite_column
 from detmap.errors import InputError, show, show_some
-from detmap.kernels.arrays import Floats
-from detmap.sweep import Sweep
+from detmap.scoring.sweep import Sweep
+from detmap.support.checks import as_column, as_floats, check_share, finite_column
+from detmap.support.dtypes import Floats
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from detmap import scoring, tallies
-from detmap.ap import f1_of
+from detmap.ap.per_class import f1_of
 from detmap.errors import InputError
-from detmap.kernels.arrays import Bools, Floats, Floats2D, Floats3D
-from detmap.result import Result
-from detmap.sweep import Sweep, threshold_position
+from detmap.scoring import accumulate, summarize
+from detmap.scoring.result import Result
+from detmap.scoring.sweep import Sweep, threshold_position
+from detmap.support.dtypes import Bools, Floats, Floats2D, Floats3D
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ def ap_by_iou(result: Result) -> ApByIou:
         thresholds,
         np.array(
             [
-                scoring.mean_ap(matches, envelopes, scoring.Scope.at(at))
+                summarize.mean_ap(matches, envelopes, summarize.Scope.at(at))
                 for at in range(len(thresholds))
             ]
         ),
@@ -99,7 +99,7 @@ def by_confidence(result: Result, *, iou: float | None = None) -> ByConfidence:
     matches, (present, names) = result._matches, _classes(result)
     position, grid = (
         threshold_position(matches.protocol, iou),
-        tallies.confidence_grid(matches.score),
+        accumulate.confidence_grid(matches.score),
     )
     curves = matches.ranking.against_confidence(
         matches.layout.bit(position), matches.objects[0], grid

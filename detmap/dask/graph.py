@@ -17,20 +17,20 @@ import distributed
 import numpy as np
 from fsspec.core import url_to_fs
 
-from detmap.cuts import Confidence
+from detmap.api.evaluate import announce, choose_protocol
 from detmap.dask import stages
 from detmap.data import Detections, Images, Remarks, Truths
 from detmap.errors import DetmapError, InputError, show
-from detmap.evaluation import announce, choose_protocol
 from detmap.geometry.boxes import BoxFormat
 from detmap.io.load import load_truth
 from detmap.io.options import InputOptions
 from detmap.io.records import Keys
-from detmap.matching import find_matches
-from detmap.parallel import thread_count
+from detmap.matching.matcher import find_matches
 from detmap.protocols import Protocol
-from detmap.result import Result
-from detmap.scoring import summarise
+from detmap.scoring.confidence import Confidence
+from detmap.scoring.result import Result
+from detmap.scoring.summarize import summarise
+from detmap.support.parallel import thread_count
 
 PIECE_BYTES = 48 << 20
 _OBJECTS_PER_PIECE = 1 << 19

@@ -10,19 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from detmap import grouping
 from detmap.data import Boxes, Classes, Detections, Images, Truths
 from detmap.geometry.boxes import BoxFormat
 from detmap.io.load import join_detections
 from detmap.io.options import InputOptions
 from detmap.io.read import read
 from detmap.io.records import Records
-from detmap.kernels.arrays import Array, Floats, Ints2D
-from detmap.matches import FlagLayout, Matches, operating_threshold
-from detmap.matching import find_matches
-from detmap.parallel import using_threads
+from detmap.kernels import grouping
+from detmap.matching.matcher import find_matches
+from detmap.matching.matches import FlagLayout, Matches, operating_threshold
 from detmap.protocols import Protocol
-from detmap.tallies import Cut, Tallies, confidence_grid
+from detmap.scoring.accumulate import Cut, Tallies, confidence_grid
+from detmap.support.dtypes import Array, Floats, Ints2D
+from detmap.support.parallel import using_threads
 
 DETECTION, OBJECT, CROWD, DIFFICULT = 0, 1, 2, 4
 _SIDES = ["a", "b", "c", "d"]

@@ -9,8 +9,8 @@ import numpy as np
 
 from detmap.geometry.pairs import Pairs
 from detmap.kernels import boxes as kernels
-from detmap.kernels.arrays import Bools, Floats, Floats2D, Floats3D, Indices, Ints
 from detmap.kernels.sorting import sort_groups
+from detmap.support.dtypes import Bools, Floats, Floats2D, Floats3D, Indices, Ints
 
 BoxFormat = Literal["xywh", "xyxy", "cxcywh"]
 Arithmetic = Literal["float64", "float32", "pixels", "corners"]

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from detmap.geometry.shapes import Shapes
-from detmap.kernels.arrays import Bools, Floats, Floats3D, Indices
 from detmap.kernels.keypoints import similarities
+from detmap.support.dtypes import Bools, Floats, Floats3D, Indices
 
 
 @dataclass(frozen=True, eq=False, repr=False)

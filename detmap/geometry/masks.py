@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from detmap import parallel
 from detmap.geometry.shapes import Shapes
 from detmap.kernels import rle
-from detmap.kernels.arrays import Array, Bools, Bytes, Floats, Indices, Ints, Ints2D
 from detmap.kernels.rle import END, HEIGHT, START
+from detmap.support import parallel
+from detmap.support.dtypes import Array, Bools, Bytes, Floats, Indices, Ints, Ints2D
 
 _MASKS_PER_TASK = 1 << 12
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detmap.kernels.arrays import Floats, Indices
+from detmap.support.dtypes import Floats, Indices
 
 
 class Pairs(NamedTuple):

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detmap import parallel
 from detmap.errors import InputError
 from detmap.geometry.masks import Masks
 from detmap.kernels import raster, rle
-from detmap.kernels.arrays import Array, Bytes, Floats, Ints, Ints2D
 from detmap.kernels.rle import END, HEIGHT, START, WIDTH
+from detmap.support import parallel
+from detmap.support.dtypes import Array, Bytes, Floats, Ints, Ints2D
 
 MAX_COORDINATE = 1e7  # well within what pycocotools' 32-bit fine grid can hold
 MAX_CROSSINGS = 1 << 27

@@ -10,7 +10,7 @@ import numpy as np
 from detmap.geometry.boxes import around
 from detmap.geometry.shapes import Shapes
 from detmap.kernels import quads as kernels
-from detmap.kernels.arrays import Bools, Floats, Floats2D, Floats3D, Indices
+from detmap.support.dtypes import Bools, Floats, Floats2D, Floats3D, Indices
 
 _SIGNS = np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]])
 _EPSILON = 1e-7  # ultralytics' own

@@ -11,7 +11,7 @@ import numpy as np
 
 from detmap.geometry import boxes
 from detmap.geometry.pairs import Pairs
-from detmap.kernels.arrays import Array, Bools, Floats, Floats2D, Indices, Ints
+from detmap.support.dtypes import Array, Bools, Floats, Floats2D, Indices, Ints
 
 Geometry = Literal["bbox", "segm", "keypoints", "obb"]
 Kind = TypeVar("Kind", bound="Shapes")

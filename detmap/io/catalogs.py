@@ -10,8 +10,8 @@ import numpy as np
 
 from detmap.data import Classes, Id, Images, Truths, in_id_order
 from detmap.errors import InputError, show, show_some
-from detmap.io.lookup import Lookup, canonical, folded
 from detmap.io.records import Keys, Records
+from detmap.io.spelling import Lookup, canonical, folded
 from detmap.io.values import as_id
 
 

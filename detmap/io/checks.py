@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap import parallel
 from detmap.data import Remarks
 from detmap.errors import InputError, counted
 from detmap.geometry.boxes import BoxFormat, sizes
 from detmap.io.records import Records
 from detmap.io.values import FLAGS
-from detmap.kernels.arrays import Bools, Floats2D
 from detmap.kernels.boxes import count_unsound
+from detmap.support import parallel
+from detmap.support.dtypes import Bools, Floats2D
 
 MAX_COORDINATE = 1e15  # past this, whole pixels are lost and float32 areas near overflow
 MAX_RECORDS = 2**31 - 2

@@ -8,12 +8,12 @@ from typing import Any
 
 from PIL import ExifTags, Image
 
-from detmap import parallel
 from detmap.errors import InputError
 from detmap.io import catalogs
 from detmap.io.folders import ending_in, files_under, image_entries, relative_names
-from detmap.io.lookup import IMAGE_SUFFIXES, NOT_FOUND, Lookup
 from detmap.io.records import Records
+from detmap.io.spelling import IMAGE_SUFFIXES, NOT_FOUND, Lookup
+from detmap.support import parallel
 
 _SIDEWAYS = 5, 6, 7, 8  # the EXIF orientations that swap width and height
 

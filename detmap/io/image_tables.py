@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from detmap.data import Images
 from detmap.errors import InputError, import_extra, show_some
-from detmap.io.lookup import NOT_FOUND, Lookup
+from detmap.io.parsing.table_layout import fields_of
 from detmap.io.records import Keys
 from detmap.io.sources import plain_file, reading
-from detmap.io.table_layout import fields_of
+from detmap.io.spelling import NOT_FOUND, Lookup
 
 _INDEX_COLUMN = re.compile(r"(Unnamed: \d+|__index_level_\d+__)?")  # as pandas writes its index
 
@@ -46,7 +46,8 @@ def _places(keys: Keys, images: Images) -> list[int]:
 def read_image_table(given: Any, name: str, images: Images) -> ImageTable:
     """From a CSV or TSV file, a data frame, or a dict of columns."""
     import_extra("pyarrow", "tables")
-    from detmap.io import table_files, table_records
+    from detmap.io.formats import table_records
+    from detmap.io.parsing import table_files
 
     if isinstance(given, str | os.PathLike):
         source = os.fspath(given)

@@ -12,15 +12,17 @@ import numpy as np
 from detmap.data import Boxes, Detections, Remarks, Truths, in_id_order
 from detmap.errors import counted, show, show_some
 from detmap.geometry.boxes import areas, as_xywh
-from detmap.io import catalogs, checks, frames, geometries, join_classes, subsets
-from detmap.io.join_classes import Labels
-from detmap.io.join_images import join_images
-from detmap.io.lookup import NOT_FOUND, Lookup
+from detmap.io import catalogs, checks, image_sizes
+from detmap.io.join import join_classes, subsets
+from detmap.io.join.join_classes import Labels
+from detmap.io.join.join_images import join_images
 from detmap.io.options import InputOptions
 from detmap.io.read import read
 from detmap.io.records import Records
+from detmap.io.shapes import geometries
 from detmap.io.sources import reading
-from detmap.kernels.arrays import Floats2D, Indices
+from detmap.io.spelling import NOT_FOUND, Lookup
+from detmap.support.dtypes import Floats2D, Indices
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,7 +97,9 @@ def join_detections(
     checks.check_boxes(found, box_format, optional=shaped)
     checks.check_scores(found)
     boxes = (
-        frames.in_pixels(found, image, images, sized=truths.sized) if normalized else found.boxes
+        image_sizes.in_pixels(found, image, images, sized=truths.sized)
+        if normalized
+        else found.boxes
     )
     detections = Detections(
         image,
@@ -175,7 +179,7 @@ def truths_of(
     boxes, sized = truth.boxes, True
     if normalized:
         sized = not may_lack_sizes or any("width" in details for details in images.details)
-        boxes = frames.in_pixels(truth, image, images, sized=sized)
+        boxes = image_sizes.in_pixels(truth, image, images, sized=sized)
         truth.numbers.pop("area", None)
     crowd, difficult, marked = (
         truth.numbers[name] == 1 if name in truth.numbers else np.zeros(len(truth), bool)
@@ -212,7 +216,7 @@ def _shaped(
     known = geometries.known_frames(truths) if geometry == "segm" else np.empty((0, 2))
     boxes, scale = placed.boxes, None
     if normalized:
-        scale = frames.scale_of(records, placed.image, truths.images, sized=truths.sized)
+        scale = image_sizes.scale_of(records, placed.image, truths.images, sized=truths.sized)
         boxes, scale = records.boxes * scale, scale[:, :2]
     setting = geometries.Setting(
         placed.image, known, scale, as_xywh(boxes, placed.box_format), options.protocol.sigmas

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from detmap.errors import InputError, show
-from detmap.io import json_parse
 from detmap.io.folders import ending_in
-from detmap.io.lookup import canonical
+from detmap.io.parsing import json_parse
 from detmap.io.sources import check_size, reading, text_of
+from detmap.io.spelling import canonical
 from detmap.io.values import as_id, plain
 from detmap.kernels.json_text import MAX_NESTING
 

@@ -10,16 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from detmap import grouping
 from detmap.data import ABSENT, PRESENT, Id, Images, Remarks, Truths, in_id_order
 from detmap.errors import InputError, show, show_some
-from detmap.io import catalogs, join_classes, json_parse, values
+from detmap.io import catalogs, values
 from detmap.io.image_tables import read_image_table
-from detmap.io.lookup import NOT_FOUND, Lookup, canonical
+from detmap.io.join import join_classes
 from detmap.io.options import InputOptions
+from detmap.io.parsing import json_parse
+from detmap.io.parsing.table_layout import fields_of
 from detmap.io.records import Keys, Records
 from detmap.io.sources import reading
-from detmap.io.table_layout import fields_of
+from detmap.io.spelling import NOT_FOUND, Lookup, canonical
+from detmap.kernels import grouping
 
 
 def completed(truths: Truths, truth: Records, options: InputOptions, remarks: Remarks) -> Truths:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from detmap.arrays import check_choice
 from detmap.geometry.boxes import BOX_FORMATS, BoxFormat
 from detmap.protocols import Protocol
 from detmap.protocols.standard import COCO
+from detmap.support.checks import check_choice
 
 PathLike: TypeAlias = "str | os.PathLike[str]"
 

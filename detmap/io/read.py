@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from detmap.errors import InputError, import_extra
-from detmap.io import coco, columns, geometries
+from detmap.io.formats import coco, columns
 from detmap.io.options import InputOptions
 from detmap.io.records import Records, Role
+from detmap.io.shapes import geometries
 from detmap.io.sources import plain_file, reading
 
 _HEAD_BYTES = 1 << 14
@@ -45,7 +46,8 @@ def read(
         return columns.from_array(given, source, role)
     if hasattr(given, "__arrow_c_stream__") or hasattr(given, "__dataframe__"):
         import_extra("pyarrow", "tables")
-        from detmap.io import table_files, table_records
+        from detmap.io.formats import table_records
+        from detmap.io.parsing import table_files
 
         return table_records.read(*table_files.from_frame(given, source), source, role)
     if (
@@ -67,7 +69,8 @@ def read_file(path: Path, role: Role, options: InputOptions, source: str = "") -
             return coco.read(plain, source, role, options.protocol.geometry)
         if kind == "table":
             import_extra("pyarrow", "tables")
-            from detmap.io import table_files, table_records
+            from detmap.io.formats import table_records
+            from detmap.io.parsing import table_files
 
             if head.startswith(b"PAR1"):
                 return table_records.read(
@@ -81,22 +84,22 @@ def read_file(path: Path, role: Role, options: InputOptions, source: str = "") -
                     "Give the ground truth first and the detections second. For a text file per "
                     "image, give their folder."
                 )
-            from detmap.io.text_folders import read_devkit
+            from detmap.io.formats.text_folders import read_devkit
 
             return read_devkit([source], source, options.protocol.geometry)
         if kind == "yolo":
-            from detmap.io.yolo import read_dataset
+            from detmap.io.formats.yolo import read_dataset
 
             return read_dataset(path, options)
         if kind == "labelme":
-            from detmap.io import labelme
+            from detmap.io.formats import labelme
 
             return labelme.read(plain.parent, [os.path.join(plain.parent, plain.name)], source)
         if kind in ("text", "dota"):
             raise InputError(
                 f"{source} is one file.\nFor a text file per image, give their folder."
             )
-        from detmap.io import xml_formats
+        from detmap.io.formats import xml_formats
 
         return xml_formats.read(
             plain.parent, [os.path.join(plain.parent, plain.name)], source, chosen

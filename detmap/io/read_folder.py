@@ -6,12 +6,13 @@ import os
 from pathlib import Path
 
 from detmap.errors import InputError, import_extra, show
-from detmap.io import catalogs, names, text_folders
+from detmap.io import catalogs, names
 from detmap.io.folders import ending_in, files_under
-from detmap.io.lookup import NOT_FOUND, Lookup, stem
+from detmap.io.formats import text_folders
 from detmap.io.options import InputOptions
 from detmap.io.records import Records, Role
 from detmap.io.sources import contents, text_of
+from detmap.io.spelling import NOT_FOUND, Lookup, stem
 
 _SUFFIXES = {
     "voc": (".xml",),
@@ -52,7 +53,7 @@ def read_folder(
     if suffix == ".txt":
         return _read_texts(folder, paths, files, options, truth)
     if suffix == ".xml" and truth is None:
-        from detmap.io import xml_formats
+        from detmap.io.formats import xml_formats
 
         return xml_formats.read(folder, _in_split(root, paths, options.split), source, kind)
     if (
@@ -61,14 +62,15 @@ def read_folder(
         and kind != "coco"
         and (len(paths) > 1 or b'"imagePath"' in contents(paths[0]))
     ):
-        from detmap.io import labelme
+        from detmap.io.formats import labelme
 
         return labelme.read(folder, paths, source)
     if len(paths) == 1:
         return Path(paths[0])
     if paths == ending_in(paths, ".parquet"):
         import_extra("pyarrow", "tables")
-        from detmap.io import table_files, table_records
+        from detmap.io.formats import table_records
+        from detmap.io.parsing import table_files
 
         return table_records.read(*table_files.from_parquet(paths, source), source, role)
     raise InputError(
@@ -131,7 +133,8 @@ def _read_texts(
             folder, paths, "annotation", options.gt_format, likely=None, geometry=geometry
         )
         if records.format == "yolo" and options.images is None:
-            from detmap.io import image_files, yolo
+            from detmap.io import image_files
+            from detmap.io.formats import yolo
 
             if beside := yolo.images_beside(folder, files):
                 image_files.complete(records, beside)

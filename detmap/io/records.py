@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from detmap import grouping
 from detmap.geometry.boxes import BoxFormat
-from detmap.kernels.arrays import Array, Floats, Floats2D, Indices
+from detmap.kernels import grouping
+from detmap.support.dtypes import Array, Floats, Floats2D, Indices
 
 if TYPE_CHECKING:
-    from detmap.io.outlines import Outlines
+    from detmap.io.shapes.outlines import Outlines
 
 Role = Literal["annotation", "detection"]
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from detmap.errors import InputError, show
-from detmap.io import json_parse
+from detmap.io.parsing import json_parse
 from detmap.io.sources import reading
 
 FORMAT_VERSION = 1

@@ -13,7 +13,7 @@ import numpy as np
 
 from detmap.errors import show
 from detmap.io.records import Fault, Keys
-from detmap.kernels.arrays import Floats, Floats2D
+from detmap.support.dtypes import Floats, Floats2D
 
 FLAGS = ("iscrowd", "ignore", "difficult")
 _WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap.kernels.arrays import Bools, Floats, Floats2D, Indices, Indices2D, Ints, Word, Words
 from detmap.kernels.bits import ONE, ZERO, low_bits
 from detmap.kernels.jit import kernel
+from detmap.support.dtypes import Bools, Floats, Floats2D, Indices, Indices2D, Ints, Word, Words
 
 
 @kernel

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap.kernels.arrays import Bytes, Singles3D, Word
+from detmap.support.dtypes import Bytes, Singles3D, Word
 
 Single = np.float32
 

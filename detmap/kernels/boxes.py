@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap.kernels.arrays import Bools, Floats, Floats2D, Indices, Indices2D, Ints, Singles3D
 from detmap.kernels.bits import touching_lanes, trailing_zeros
 from detmap.kernels.jit import kernel
+from detmap.support.dtypes import Bools, Floats, Floats2D, Indices, Indices2D, Ints, Singles3D
 
 XYWH, XYXY, CXCYWH = range(3)
 FLOAT64, FLOAT32, PIXELS, CORNERS = range(4)

@@ -17,9 +17,9 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from detmap.files import write_bytes
-from detmap.kernels.arrays import symbol
-from detmap.parallel import thread_count
+from detmap.kernels.signatures import symbol
+from detmap.support.atomic import write_bytes
+from detmap.support.parallel import thread_count
 
 _MOST_WORKERS = 4
 

@@ -15,7 +15,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from detmap.kernels import bits
-from detmap.kernels.arrays import parameters
+from detmap.kernels.signatures import parameters
 
 # No fastmath, which would change last bits. No reference counts or zero-division errors,
 # which would tie the machine code to Numba's runtime.

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap.kernels.arrays import (
+from detmap.kernels.bits import ONE, ZERO, low_bits
+from detmap.kernels.jit import kernel
+from detmap.support.dtypes import (
     Bytes2D,
     Floats,
     Floats2D,
@@ -15,8 +17,6 @@ from detmap.kernels.arrays import (
     Words,
     Words2D,
 )
-from detmap.kernels.bits import ONE, ZERO, low_bits
-from detmap.kernels.jit import kernel
 
 
 @kernel

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap.kernels.arrays import Bytes, Word
 from detmap.kernels.bits import (
     ONE,
     ZERO,
@@ -19,6 +18,7 @@ from detmap.kernels.bits import (
     trailing_zeros,
     word_at,
 )
+from detmap.support.dtypes import Bytes, Word
 
 PADDING = 32
 REFUSED = -1

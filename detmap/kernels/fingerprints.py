@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap.kernels.arrays import Floats, Floats2D, Indices, Ints, Word, Words
 from detmap.kernels.bits import multiply_high
 from detmap.kernels.jit import kernel
+from detmap.support.dtypes import Floats, Floats2D, Indices, Ints, Word, Words
 
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)
 

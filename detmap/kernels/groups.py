@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from detmap.kernels.arrays import Bools, Floats, Indices, Indices2D, Words
 from detmap.kernels.assignment import bars_reached, first_bits, trace
 from detmap.kernels.jit import kernel
+from detmap.support.dtypes import Bools, Floats, Indices, Indices2D, Words
 
 
 @kernel

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap.kernels.arrays import Bytes, Floats2D, Ints, Ints2D, Words2D
 from detmap.kernels.bits import ZERO, byte_at, low_bits, word_at
 from detmap.kernels.decimals import DIGIT_0, POINT, REFUSED, read_digits, read_number
 from detmap.kernels.jit import kernel
@@ -31,6 +30,7 @@ from detmap.kernels.json_text import (
     skip_value,
     spelled,
 )
+from detmap.support.dtypes import Bytes, Floats2D, Ints, Ints2D, Words2D
 
 ID_FIELDS = ("image_id", "category_id", "id", "file_name")
 NUMBER_FIELDS = ("score", "area", "num_keypoints", "iscrowd", "ignore", "difficult")

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap.kernels.arrays import Bytes, Floats, Ints, Ints2D
 from detmap.kernels.bits import byte_at, word_at
 from detmap.kernels.decimals import REFUSED, read_number
 from detmap.kernels.jit import kernel
@@ -25,6 +24,7 @@ from detmap.kernels.json_text import (
     skip_space,
     spelled,
 )
+from detmap.support.dtypes import Bytes, Floats, Ints, Ints2D
 
 # A shape's kind, and the columns of its row. io/outlines.py says what each means.
 ABSENT, LIST, LISTS, LENGTHS, PACKED, UNREADABLE = range(6)

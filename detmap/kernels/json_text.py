@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap.kernels.arrays import Bytes, Word
 from detmap.kernels.bits import ONE, ZERO, byte_at, trailing_zeros, word_at
 from detmap.kernels.decimals import (
     DIGIT_0,
@@ -20,6 +19,7 @@ from detmap.kernels.decimals import (
     skip_digits,
 )
 from detmap.kernels.jit import kernel
+from detmap.support.dtypes import Bytes, Word
 
 MAX_NESTING = 64  # one bit of a word per level
 

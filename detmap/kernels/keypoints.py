@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
-from detmap.kernels.arrays import Floats, Floats2D, Floats3D, Indices
 from detmap.kernels.jit import kernel
+from detmap.support.dtypes import Floats, Floats2D, Floats3D, Indices
 
 _EPSILON = 2.0**-52
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap.kernels.arrays import Bytes, Indices, Ints
 from detmap.kernels.bits import byte_at, leading_zeros
 from detmap.kernels.jit import kernel
+from detmap.support.dtypes import Bytes, Indices, Ints
 
 TABLE_FULL = -1
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio

@@ -20,9 +20,9 @@ import llvmlite
 import numpy as np
 
 from detmap.errors import DetmapError
-from detmap.files import write_bytes
 from detmap.kernels import elf
-from detmap.kernels.arrays import parameters, symbol
+from detmap.kernels.signatures import parameters, symbol
+from detmap.support.atomic import write_bytes
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _SLOT_CODES = {"int64": "q", "float64": "d"}

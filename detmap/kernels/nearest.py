@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from detmap.kernels.arrays import Bools, Floats, Floats2D, Indices, Indices2D
 from detmap.kernels.jit import kernel
+from detmap.support.dtypes import Bools, Floats, Floats2D, Indices, Indices2D
 
 OWN_CLASS, OTHER_CLASS, ALREADY_FOUND, PARTNER = range(4)
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from detmap.kernels.arrays import Bools, Floats, Floats3D, Indices
 from detmap.kernels.jit import kernel
+from detmap.support.dtypes import Bools, Floats, Floats3D, Indices
 
 MOST_CORNERS = 64  # each of four cuts can at most double them
 

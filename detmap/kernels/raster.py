@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap.kernels.arrays import Bools, Bytes, Floats, Ints, Ints2D
 from detmap.kernels.bits import byte_at, word_at
 from detmap.kernels.jit import kernel
 from detmap.kernels.rle import END, HEIGHT, MAX_PIXELS, START, WIDTH, write_length
+from detmap.support.dtypes import Bools, Bytes, Floats, Ints, Ints2D
 
 PART_BITS, MASK_SHIFT = 20, 52
 MAX_PARTS, MAX_BATCH = 1 << PART_BITS, 1 << (63 - MASK_SHIFT)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap.kernels.arrays import Floats, Floats3D, Indices, Indices2D, Ints, Ints2D, Words, Words2D
 from detmap.kernels.curves import sample_class
 from detmap.kernels.jit import kernel
+from detmap.support.dtypes import Floats, Floats3D, Indices, Indices2D, Ints, Ints2D, Words, Words2D
 
 
 @kernel

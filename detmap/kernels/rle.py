@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap.kernels.arrays import Bools, Bytes, Floats, Floats2D, Indices, Ints, Ints2D
 from detmap.kernels.bits import byte_at
 from detmap.kernels.jit import kernel
+from detmap.support.dtypes import Bools, Bytes, Floats, Floats2D, Indices, Ints, Ints2D
 
 FIRST_CHARACTER, MORE, SIGN = ord("0"), 32, 16
 LONGEST_LENGTH = 7  # characters

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap.kernels.arrays import Floats, Indices, Ints, Word, Words
 from detmap.kernels.bits import ONE, ZERO, leading_zeros
 from detmap.kernels.jit import kernel
+from detmap.support.dtypes import Floats, Indices, Ints, Word, Words
 
 _SHORT_RUN = 12
 

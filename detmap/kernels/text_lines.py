@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from detmap.kernels.arrays import Bytes, Floats, Indices, Ints
 from detmap.kernels.bits import byte_at
 from detmap.kernels.decimals import DIGIT_9, LOWER_CASE, REFUSED, read_number
 from detmap.kernels.jit import kernel
+from detmap.support.dtypes import Bytes, Floats, Indices, Ints
 
 TAB, NEWLINE, RETURN, SPACE, HASH, COMMA, SEMICOLON, QUOTE = b'\t\n\r #,;"'
 LOWER_I, LOWER_N, LAST_ASCII = b"in~"

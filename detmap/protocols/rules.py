@@ -10,11 +10,11 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from detmap.arrays import check_choice
+from detmap.ap.envelope import Interpolation
 from detmap.errors import InputError, show
 from detmap.geometry.boxes import Arithmetic
 from detmap.geometry.shapes import Geometry
-from detmap.ranking import Interpolation
+from detmap.support.checks import check_choice
 
 Treatment = Literal["ignored", "dropped", "counted"]
 Crowds = Literal["region", "group", Treatment]

@@ -7,22 +7,22 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from detmap import tables
 from detmap.analysis.difference import Difference, attributed, paired
 from detmap.analysis.error_analysis import ErrorAnalysis
-from detmap.arrays import check_count
-from detmap.cuts import Confidence
+from detmap.api.evaluate import Run, announce, choose_protocol
 from detmap.errors import InputError, import_extra
-from detmap.evaluation import Run, announce, choose_protocol
-from detmap.extras import Extras
-from detmap.files import write_text
-from detmap.intervals import step_warnings, whole_scopes
 from detmap.io.options import InputOptions
-from detmap.parallel import using_threads
 from detmap.protocols import Protocol
 from detmap.reporting import charts, pictures
 from detmap.reporting.findings import findings
 from detmap.reporting.model import Model
+from detmap.scoring.confidence import Confidence
+from detmap.support import display
+from detmap.support.atomic import write_text
+from detmap.support.checks import check_count
+from detmap.support.parallel import using_threads
+from detmap.uncertainty.extras import Extras
+from detmap.uncertainty.intervals import step_warnings, whole_scopes
 from detmap.version import __version__
 
 __all__ = ["report"]
@@ -84,7 +84,11 @@ def report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"decimal": tables.decimal, "span": tables.span, "whole": "{:,}".format}
+    environment.filters |= {
+        "decimal": display.decimal,
+        "span": display.span,
+        "whole": "{:,}".format,
+    }
     best = max(range(len(shown)), key=lambda at: shown[at].result.metrics["AP"] or 0)
     found = findings(shown, shown[best])
     page = environment.get_template("report.html").render(

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from detmap import curves, tallies
-from detmap.matches import operating_threshold
+from detmap import curves
+from detmap.matching.matches import operating_threshold
 from detmap.reporting.model import Model
+from detmap.scoring import accumulate
 
 _SLIDER_STEPS = 1000
 
@@ -43,7 +44,7 @@ def _slider(model: Model) -> dict[str, Any]:
     """True pooled counts at round confidences, and at the operating point itself."""
     matches, chosen = model.errors._ledger.matches, model.errors.operating_point.confidence
     threshold = operating_threshold(matches.protocol)
-    low, high = tallies.confidence_grid(matches.score)[[0, -1]]
+    low, high = accumulate.confidence_grid(matches.score)[[0, -1]]
     share = np.arange(_SLIDER_STEPS + 1) / _SLIDER_STEPS
     chosen = (low / 2 + high / 2) if chosen is None else chosen
     grid = np.unique(np.append(low * (1 - share) + high * share, chosen))

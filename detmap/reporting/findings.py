@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from statistics import NormalDist
 from typing import NamedTuple
 
-from detmap import tables
 from detmap.errors import counted
-from detmap.intervals import FEWEST_IMAGES, FEWEST_OBJECTS, Support
 from detmap.reporting.model import Model
+from detmap.support import display
+from detmap.uncertainty.intervals import FEWEST_IMAGES, FEWEST_OBJECTS, Support
 
 _ADVICE = {
     "class": (
@@ -67,7 +67,7 @@ def findings(models: list[Model], best: Model) -> list[Finding]:
 def _headline(model: Model, *, several: bool) -> Finding:
     ap, interval = model.result.metrics["AP"], (model.result.intervals or {}).get("AP")
     lead = f"{model.name} has the highest AP, {ap:.3f}." if several else f"AP is {ap:.3f}."
-    rest = [f"The 95% interval is {tables.span(interval)}."] * bool(interval)
+    rest = [f"The 95% interval is {display.span(interval)}."] * bool(interval)
     return Finding(lead, " ".join(rest + ["The findings on errors are for this model."] * several))
 
 

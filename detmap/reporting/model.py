@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from detmap.analysis.difference import Difference
 from detmap.analysis.error_analysis import ErrorAnalysis
-from detmap.result import Result
+from detmap.scoring.result import Result
 
 
 class Model(NamedTuple):

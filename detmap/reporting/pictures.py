@@ -11,15 +11,15 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from detmap.analysis.error_analysis import ErrorAnalysis
-from detmap.analysis.ledger import Ledger
+from detmap.analysis.outcomes import Ledger
 from detmap.data import Boxes, Images
 from detmap.errors import show
 from detmap.geometry.boxes import as_xywh, outlines
 from detmap.io.folders import relative_names
-from detmap.io.frames import frames_of
 from detmap.io.image_files import images_under
-from detmap.io.lookup import NOT_FOUND, Lookup
-from detmap.kernels.arrays import Bools
+from detmap.io.image_sizes import frames_of
+from detmap.io.spelling import NOT_FOUND, Lookup
+from detmap.support.dtypes import Bools
 
 _LONGEST_SIDE = 720
 _MOST_OUTLINES = 300  # of a kind, on one image

@@ -1,0 +1,53 @@
+"""The old paths that users' pickles name. Importing one gives a module that forwards to the new."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+_MODULES = {
+    "detmap.analysis.ledger": "detmap.analysis.outcomes",
+    "detmap.ap": "detmap.ap.per_class",
+    "detmap.evaluator": "detmap.api.evaluator",
+    "detmap.figures": "detmap.scoring.rows",
+    "detmap.io.lookup": "detmap.io.spelling",
+    "detmap.matches": "detmap.matching.matches",
+    "detmap.ranking": "detmap.ap.envelope",
+    "detmap.result": "detmap.scoring.result",
+    "detmap.shards": "detmap.streaming.shards",
+    "detmap.streaming": "detmap.streaming.chunks",
+    "detmap.tallies": "detmap.scoring.accumulate",
+    "detmap.targets": "detmap.scoring.targets",
+}
+_NOW_PACKAGES = "detmap.ap", "detmap.streaming"  # lower-case names in them are their modules
+_CLASSES: dict[str, str] = {}
+
+
+def forwarding(old: str) -> Callable[[str], Any]:
+    """The `__getattr__` of a module that moved."""
+
+    def find(name: str) -> Any:
+        if name.startswith("__") or (old in _NOW_PACKAGES and name.islower()):
+            raise AttributeError(f"module {old!r} has no attribute {name!r}")
+        return getattr(import_module(_MODULES[old]), _CLASSES.get(name, name))
+
+    return find
+
+
+class _Finder:
+    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
+        return ModuleSpec(name, self) if name in _MODULES else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__getattr__"] = forwarding(module.__name__)
+
+
+def install() -> None:
+    sys.meta_path.append(_Finder())

@@ -1,0 +1,120 @@
+"""What became of each detection and each object, at the operating IoU and confidence."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from detmap.api.evaluate import Run
+from detmap.data import Boxes, Columns, Detections, Truths
+from detmap.geometry.boxes import as_xywh
+from detmap.io.image_sizes import NOMINAL_SIDE
+from detmap.matching.matcher import find_matches
+from detmap.matching.matches import Matches, flag, operating_threshold
+from detmap.scoring.rows import Counts
+from detmap.support.dtypes import Array, Bools, Indices, Ints
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ledger:
+    """Detections are in the order of `matches`. Only the objects that count are here."""
+
+    matches: Matches
+    iou: float
+    found: Detections
+    objects: Truths
+    object_record: Indices
+    hit: Bools
+    ignored: Bools
+    kept: Bools  # scored, and at or above the confidence
+    partner: Indices  # a hit's object, or -1
+
+    @classmethod
+    def of(cls, run: Run) -> Ledger:
+        matches, loaded, iou = run.cut.matches, run.loaded, run.result.operating_point.iou
+        if run.cut.threshold != operating_threshold(
+            matches.protocol
+        ):  # partners are noted only there
+            matches = find_matches(
+                loaded.truths, loaded.detections, matches.protocol.replace(iou_thresholds=iou)
+            )
+        threshold, counted = operating_threshold(matches.protocol), matches.counted()
+        hit, ignored = (
+            flag(own, matches.layout.bit(threshold)) for own in (matches.hits, matches.ignored)
+        )
+        records = matches.object_record[counted]
+        objects = _aligned(loaded.truths, records, matches.object_label[counted])
+        partner = np.full(len(hit), -1, np.int32)
+        partner[hit] = _rows(records, matches.partner[hit])
+        return cls(
+            matches,
+            iou,
+            _aligned(loaded.detections, matches.record, matches.label),
+            replace(objects, classes=matches.classes),
+            records,
+            hit,
+            ignored,
+            run.cut.kept(),
+            partner,
+        )
+
+    @cached_property
+    def false(self) -> Bools:
+        return self.kept & ~self.hit
+
+    @cached_property
+    def missed(self) -> Bools:
+        return ~self.taken_by(self.kept & self.hit)
+
+    def taken_by(self, hits: Bools) -> Bools:
+        return np.asarray(np.bincount(self.partner[hits], minlength=len(self.objects)) > 0)
+
+    @cached_property
+    def per_image(self) -> dict[str, Any]:
+        def count(image: Indices) -> Ints:
+            return np.bincount(image, minlength=len(self.matches.images))
+
+        objects, fp = count(self.objects.image), count(self.found.image[self.false])
+        fn = count(self.objects.image[self.missed])
+        counts = {"objects": objects, "tp": objects - fn, "fp": fp, "fn": fn, "errors": fp + fn}
+        return self.image_columns(np.arange(len(objects))) | counts
+
+    def class_counts(self) -> list[Counts]:
+        labels = (
+            self.found.label[self.kept & self.hit],
+            self.found.label[self.kept],
+            self.objects.label,
+        )
+        counts = (np.bincount(label, minlength=len(self.matches.classes)) for label in labels)
+        return list(map(Counts.of, *counts))
+
+    def image_columns(self, image: Array) -> dict[str, Array]:
+        images = self.matches.images
+        names = [name or str(key) for name, key in zip(images.file_names, images.ids, strict=True)]
+        return {
+            "image_id": np.array(images.ids, object)[image],
+            "file_name": np.array(names, object)[image],
+        }
+
+    def class_names(self, label: Array) -> Array:
+        """None for label -1."""
+        return np.array([*self.matches.classes.names, None], object)[label]
+
+    def box_columns(self, side: Boxes, rows: Array) -> dict[str, Array]:
+        boxes = as_xywh(side.boxes[rows], side.box_format) / (
+            1 if self.objects.sized else NOMINAL_SIDE
+        )
+        return dict(zip("xywh", boxes.T, strict=True))
+
+
+def _rows(records: Indices, wanted: Indices) -> Indices:
+    row_of = np.zeros(records.max(initial=-1) + 1, np.int32)
+    row_of[records] = np.arange(len(records))
+    return row_of[wanted]
+
+
+def _aligned(side: Columns, records: Indices, label: Indices) -> Columns:
+    return replace(side.take(_rows(side.every_record(), records)), origin=None, label=label)

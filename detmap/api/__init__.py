@@ -1,0 +1,1 @@
+"""The entry points that score, and the pipeline under them."""

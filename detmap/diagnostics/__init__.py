@@ -1,0 +1,1 @@
+"""Warnings about valid input that looks like a mistake."""

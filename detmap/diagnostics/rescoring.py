@@ -1,0 +1,191 @@
+"""Finding out why a score is near zero, by scoring a sample again with each likely fix."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detmap.data import Detections, Truths
+from detmap.diagnostics.box_fixes import Fix, box_fixes
+from detmap.errors import show
+from detmap.io.join import join_classes
+from detmap.io.join.subsets import keep_images
+from detmap.io.load import Written
+from detmap.io.spelling import NOT_FOUND
+from detmap.matching.matcher import find_matches
+from detmap.matching.matches import Matches
+from detmap.protocols import Protocol
+from detmap.scoring import accumulate, summarize
+from detmap.support.dtypes import Array
+
+SUSPICIOUS_AP50 = 0.475  # above this, no fix could beat the score
+_SAMPLE_ROWS = 4000
+_CLASS_MAPS = {
+    "+1": "class numbers seem to be one too low",
+    "-1": "class numbers seem to be one too high",
+    "coco80": "classes seem to be numbered 0 to 79, not by COCO's ids, which run to 90",
+    "-1,coco80": "classes seem to be numbered 1 to 80, not by COCO's ids, which run to 90",
+    "coco91": "classes seem to have COCO's ids, which run to 90, not the numbers 0 to 79",
+    "+0": "class numbers seem to be right as they are written",
+}
+
+
+class Trial(NamedTuple):
+    ap: float
+    hits: int
+    matches: Matches
+
+    def beats(self, other: Trial) -> bool:
+        """Far better, and by more hits than chance would add: a weak model is not a mistake."""
+        return self.ap >= 2 * other.ap + 0.05 and self.hits - other.hits >= max(
+            3, 1.5 * math.sqrt(self.hits)
+        )
+
+
+def trial(truths: Truths, detections: Detections, protocol: Protocol) -> Trial:
+    """Score at IoU 0.5 alone."""
+    rules = protocol.replace(iou_thresholds=0.5, area_ranges=protocol.area_ranges[:1])
+    if rules.class_agnostic:
+        detections = replace(detections, label=np.zeros_like(detections.label))
+    matches = find_matches(truths, detections.take(detections.label != NOT_FOUND), rules)
+    ap = summarize.mean_ap(matches, accumulate.envelopes(matches)[0]) or 0.0
+    return Trial(ap, int(np.count_nonzero(matches.hits)), matches)
+
+
+def misreading(written: Written, protocol: Protocol) -> str | None:
+    """Name the reading of the boxes and classes under which the detections make sense, if any."""
+    truths, detections = _sample(written)
+    agnostic, fixes = protocol.replace(class_agnostic=True), []
+    # Boxes are judged without their classes, so that one fault cannot hide the other.
+    for rules, candidates in (agnostic, box_fixes), (protocol, _class_fixes):
+        if candidates is box_fixes and truths.shapes:
+            continue
+        current = trial(truths, detections, rules)
+        if current.ap >= SUSPICIOUS_AP50 or (
+            candidates is _class_fixes and protocol.class_agnostic
+        ):
+            continue
+        tried = [
+            (trial(*fix.apply(truths, detections), rules), fix)
+            for fix in candidates(written, truths, detections)
+        ]
+        winners = [(outcome.ap, fix) for outcome, fix in tried if outcome.beats(current)]
+        if winners:
+            top = max(ap for ap, _ in winners)
+            fixes.append(
+                next(fix for ap, fix in winners if ap >= 0.9 * top)
+            )  # the plainest that will do
+            truths, detections = fixes[-1].apply(truths, detections)
+    return _verdict(written, protocol, fixes, must_beat=True) if fixes else None
+
+
+def misnamed_classes(written: Written, protocol: Protocol) -> str | None:
+    """Look for a class that the detections call one thing and the ground truth another."""
+    truths, detections = written.truths, written.detections
+    has_objects = np.bincount(truths.label, minlength=len(truths.classes)) > 0
+    is_detected = np.bincount(detections.label + 1, minlength=len(truths.classes) + 1)[1:] > 0
+    idle = np.append(~has_objects, True)[detections.label]
+    pairs = _overlapping_classes(
+        written, truths.take(~is_detected[truths.label]), detections.take(idle)
+    )
+    return (
+        _verdict(written, protocol, [_renaming(written, pairs)], must_beat=False) if pairs else None
+    )
+
+
+def _verdict(
+    written: Written, protocol: Protocol, fixes: list[Fix], *, must_beat: bool
+) -> str | None:
+    truths, detections = written.truths, written.detections
+    before = trial(truths, detections, protocol)
+    for fix in fixes:
+        truths, detections = fix.apply(truths, detections)
+    after = trial(truths, detections, protocol)
+    if not (after.beats(before) if must_beat else after.ap > before.ap):
+        return None
+    causes, remedies = (
+        " and ".join(words)
+        for words in zip(*((fix.cause, fix.remedy) for fix in fixes), strict=True)
+    )
+    return (
+        f"{written.source}: {causes}. Scored as written, AP50 is {before.ap:.2f}; with {remedies}, "
+        f"AP50 would be {after.ap:.2f}."
+    )
+
+
+def _sample(written: Written) -> tuple[Truths, Detections]:
+    """Evenly spaced images that have both objects and detections."""
+    truths, detections = written.truths, written.detections
+    objects, found = (
+        np.bincount(side.image, minlength=len(truths.images)) for side in (truths, detections)
+    )
+    useful = np.flatnonzero((objects > 0) & (found > 0))
+    step = int((objects + found)[useful].sum()) // _SAMPLE_ROWS + 1
+    wanted = np.zeros(len(truths.images), bool)
+    wanted[useful[::step]] = True
+    return keep_images(truths, detections, wanted)
+
+
+def _relabelled(written: Written, places: list[int] | Array) -> Any:
+    table = np.asarray(places, np.int32)
+
+    def apply(truths: Truths, detections: Detections) -> tuple[Truths, Detections]:
+        codes = written.codes[detections.every_record()]
+        return truths, replace(
+            detections, label=np.where(table[codes] == -2, detections.label, table[codes])
+        )
+
+    return apply
+
+
+def _class_fixes(written: Written, truths: Truths, detections: Detections) -> Iterator[Fix]:
+    for class_map, cause in _CLASS_MAPS.items():
+        places = join_classes.places_of(
+            written.labels.meant(truths.classes, class_map), truths.classes
+        )
+        yield Fix(cause, f"--class-map {class_map}", _relabelled(written, places))
+    if pairs := _overlapping_classes(written, truths, detections):
+        yield _renaming(written, pairs)
+
+
+def _overlapping_classes(
+    written: Written, truths: Truths, detections: Detections
+) -> dict[int, int]:
+    """For each written label whose boxes mostly lie on one other class, that class."""
+    if not len(truths) or not len(detections):
+        return {}
+    matches = trial(truths, detections, Protocol(name="any class", class_agnostic=True)).matches
+    hit = matches.hits[0] != 0
+    label_of_record = np.zeros(int(matches.object_record.max()) + 1, np.int64)
+    label_of_record[truths.every_record()] = truths.label
+    codes = written.codes[matches.record[hit]].astype(np.int64)
+    pairs, votes = np.unique(
+        codes << 32 | label_of_record[matches.partner[hit]], return_counts=True
+    )
+    clear = (votes >= 3) & (votes >= 0.7 * np.bincount(codes)[pairs >> 32])
+    present = dict(
+        zip(
+            written.codes[detections.every_record()].tolist(),
+            detections.label.tolist(),
+            strict=True,
+        )
+    )
+    return {
+        code: label
+        for code, label in (divmod(pair, 1 << 32) for pair in pairs[clear].tolist())
+        if present[code] != label
+    }
+
+
+def _renaming(written: Written, pairs: dict[int, int]) -> Fix:
+    names, labels = written.truths.classes.names, written.labels.written
+    examples = ", ".join(
+        f"{show(labels[code])} on {show(names[label])}" for code, label in list(pairs.items())[:4]
+    )
+    places = [pairs.get(code, -2) for code in range(len(labels))]
+    cause = f"some classes land on objects of another class ({examples})"
+    return Fix(cause, "a --class-map file that pairs them", _relabelled(written, places))

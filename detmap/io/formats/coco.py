@@ -1,0 +1,96 @@
+"""COCO data sets and results, from a file or already parsed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from detmap.errors import InputError, show, show_some
+from detmap.geometry.shapes import Geometry
+from detmap.io import values
+from detmap.io.parsing import json_parse, json_scan
+from detmap.io.parsing.json_pieces import Unrecognised
+from detmap.io.records import Fault, Keys, Records, Role
+from detmap.io.shapes import geometries
+from detmap.support.dtypes import Bytes
+
+
+def read(file: Path | Bytes, source: str, role: Role, geometry: Geometry = "bbox") -> Records:
+    try:
+        return json_scan.scan(file, source, role, geometry)
+    except Unrecognised:
+        pass  # outside the handler, the scanner's columns are freed first
+    return from_parsed(json_parse.parse(file, source), source, role, geometry)
+
+
+def from_parsed(document: Any, source: str, role: Role, geometry: Geometry = "bbox") -> Records:
+    if isinstance(document, list | tuple):
+        return _from_list(document, source, role, geometry)
+    if isinstance(document, Mapping):
+        if "image_id" in document and ("bbox" in document or "annotations" not in document):
+            return _from_list([document], source, role, geometry)  # JSON Lines of one line
+        if isinstance(document.get("annotations"), list | tuple):
+            records = _from_list(document["annotations"], source, role, geometry)
+            records.images, records.categories = document.get("images"), document.get("categories")
+            records.info = document.get("info")
+            return records
+        found = f"has no list of annotations; its keys are {show_some(list(document)) or 'none'}"
+    else:
+        found = f"holds only {show(document)}"
+    raise InputError(
+        f"{source} {found}.\n"
+        "Give a COCO data set, with images, annotations and categories, or a list of results, "
+        "each with image_id, category_id, bbox and score."
+    )
+
+
+def _from_list(rows: Any, source: str, role: Role, geometry: Geometry) -> Records:
+    faults: list[Fault] = []
+    if set(map(type, rows)) - {dict}:
+        given = rows
+        rows = [row if isinstance(row, Mapping) else {} for row in given]
+        if wrong := [place for place, row in enumerate(given) if not isinstance(row, Mapping)]:
+            remedy = "Give an object with image_id, category_id and bbox"
+            faults.append(Fault(np.array(wrong), lambda row: f"this is {show(given[row])}", remedy))
+
+    def column(name: str) -> list[Any]:
+        return [row.get(name) for row in rows]
+
+    present = set().union(*rows)
+    fields = [name for name in geometries.FIELDS[geometry] if name in present]
+    boxes = [None] * len(rows) if geometry == "obb" else column("bbox")
+    if geometry == "bbox" and "bbox" not in present:
+        geometries.suggest(present, source)
+    records = Records(
+        source,
+        role,
+        values.key_column(column("image_id"), "image_id", faults),
+        values.key_column(column("category_id"), "category_id", faults),
+        values.box_column(boxes, faults, optional=geometry != "bbox"),
+        {
+            name: values.number_column(column(name), name, faults)
+            for name in values.numbers_of(role, geometry)
+            if name in present
+        },
+        faults=faults,
+    )
+    if fields:
+        from detmap.io.shapes.outlines import Outlines
+
+        shapes = column(fields[0])
+        for name in fields[1:]:
+            shapes = [
+                shape if row.get(name) is None else row[name]
+                for row, shape in zip(rows, shapes, strict=True)
+            ]
+        records.outlines = Outlines.parsed(shapes, geometry)
+    optional = "id" if role == "annotation" else "file_name"
+    if optional in present and None not in (ids := list(map(values.as_id, column(optional)))):
+        if role == "annotation":
+            records.ids = np.array(ids, object)
+        else:
+            records.file_name = Keys.of(ids)
+    return records

@@ -1,0 +1,55 @@
+"""Image sizes, and boxes given as fractions of them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from detmap.data import Images
+from detmap.errors import InputError, show
+from detmap.io.records import Records
+from detmap.io.spelling import NOT_FOUND
+from detmap.io.values import number_column
+from detmap.support.dtypes import Floats2D, Indices, Ints2D
+
+# Stands in when both sides are fractions and no size is known. IoU does not depend on it, and as
+# a power of two it changes no bit.
+NOMINAL_SIDE = 1024.0
+
+
+def frames_of(images: Images) -> Floats2D:
+    """Each image's width and height, or NaN."""
+    given = [image.get(side) for image in images.details for side in ("width", "height")]
+    sides = number_column(given, "size", [])
+    return np.where((sides > 0) & (sides < np.inf), sides, np.nan).reshape(-1, 2)
+
+
+def learn_frames(frames: Floats2D, image: Indices, sizes: Ints2D) -> None:
+    """Where an image states no size, take the height and width of its first mask."""
+    if (unknown := np.isnan(frames.sum(axis=1))).any():
+        rows = np.flatnonzero(unknown[image] & (image != NOT_FOUND))[::-1]
+        frames[image[rows]] = sizes[rows, ::-1]
+
+
+def in_pixels(records: Records, image: Indices, images: Images, *, sized: bool) -> Floats2D:
+    scale = scale_of(records, image, images, sized=sized)
+    scale *= records.boxes
+    return scale
+
+
+def scale_of(records: Records, image: Indices, images: Images, *, sized: bool) -> Floats2D:
+    """Per record, what to multiply the four numbers of its box by."""
+    if not sized:
+        return np.full((len(records), 4), NOMINAL_SIDE)
+    frames = np.tile(np.vstack([frames_of(images), [1, 1]]), 2)  # the last row is for NOT_FOUND
+    scale = frames.take(image, axis=0)
+    if (
+        np.isnan(frames).any()
+        and (unknown := np.isnan(scale).any(axis=1) & (image != NOT_FOUND)).any()
+    ):
+        row = int(unknown.argmax())
+        raise InputError(
+            f"{records.locate(row)}: the box is in fractions of image "
+            f"{show(images.ids[image[row]])}, whose size is not known.\n"
+            "Pass --images with a folder that holds that image."
+        )
+    return scale

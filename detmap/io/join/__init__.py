@@ -1,0 +1,1 @@
+"""Finding each detection's image and class in the ground truth."""

@@ -1,0 +1,81 @@
+"""Scoring only some of the images or classes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from detmap.data import Columns, Detections, Remarks, Truths
+from detmap.errors import InputError, show
+from detmap.io.options import InputOptions
+from detmap.io.spelling import NOT_FOUND, Lookup
+from detmap.io.values import as_id, plain
+from detmap.support.dtypes import Bools
+
+
+def narrow(
+    truths: Truths, detections: Detections, options: InputOptions, remarks: Remarks
+) -> tuple[Truths, Detections]:
+    images, classes = truths.images, truths.classes
+    wanted = np.ones(len(images), bool)
+    if options.image_ids is not None:
+        wanted = _chosen(options.image_ids, "image", images.ids, Lookup.of_files(images.file_names))
+    if options.only_detected_images:
+        undetected = wanted & (np.bincount(detections.image, minlength=len(images)) == 0)
+        wanted &= ~undetected
+        if undetected.any():
+            remarks.warnings.append(
+                f"left out {undetected.sum():,} of {len(images):,} images that have no detections, "
+                f"as asked, with their {undetected[truths.image].sum():,} objects. This can only "
+                "raise the score."
+            )
+    if not wanted.all():
+        remarks.deviations.append(f"scored {wanted.sum():,} of {len(images):,} images")
+        truths, detections = keep_images(truths, detections, wanted)
+
+    if options.classes is not None:
+        wanted = _chosen(options.classes, "class", classes.ids, Lookup.of_names(classes.names))
+        if not wanted.all():
+            remarks.deviations.append(f"scored {wanted.sum():,} of {len(classes):,} classes")
+            kept = np.flatnonzero(wanted).tolist()
+            classes = replace(
+                classes,
+                ids=[classes.ids[at] for at in kept],
+                names=[classes.names[at] for at in kept],
+            )
+            truths = replace(_keep(truths, "label", wanted), classes=classes)
+            detections = _keep(detections, "label", wanted)
+    return truths, detections
+
+
+def keep_images(truths: Truths, detections: Detections, wanted: Bools) -> tuple[Truths, Detections]:
+    images = truths.images.keeping(wanted)
+    return replace(_keep(truths, "image", wanted), images=images), _keep(
+        detections, "image", wanted
+    )
+
+
+def _keep(columns: Columns, name: str, wanted: Bools) -> Columns:
+    kept = columns.take(wanted.take(getattr(columns, name)))
+    positions = np.cumsum(wanted, dtype=np.int32) - np.int32(1)
+    return replace(kept, **{name: positions.take(getattr(kept, name))})
+
+
+def _chosen(given: Any, noun: str, ids: list[Any], by_name: Lookup) -> Bools:
+    given = plain(given)
+    keys = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not keys:
+        raise InputError(f"no {noun} was chosen. Choose at least one, or leave the option out.")
+    by_id, wanted = Lookup.of_ids(ids), np.zeros(len(ids), bool)
+    for key in keys:
+        place = by_id(as_id(key))
+        place = by_name(as_id(key)) if place == NOT_FOUND else place
+        if place == NOT_FOUND:
+            raise InputError(
+                f"the chosen {noun} {show(key)} is not in the ground truth. Give its id or name."
+            )
+        wanted[place] = True
+    return wanted

@@ -1,0 +1,1 @@
+"""From bytes to values: JSON, XML, lines of text and tables."""

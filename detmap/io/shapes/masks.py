@@ -1,0 +1,180 @@
+"""Checking a source's masks, and packing those that it gives another way."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from detmap.errors import counted, show
+from detmap.geometry import rasters
+from detmap.geometry.boxes import outlines as box_outlines
+from detmap.geometry.masks import Masks
+from detmap.io.image_sizes import learn_frames
+from detmap.io.records import Records
+from detmap.io.shapes.geometries import Setting, Shaped, stated_or
+from detmap.io.shapes.outlines import Outlines
+from detmap.io.spelling import NOT_FOUND
+from detmap.kernels import grouping
+from detmap.kernels.json_shapes import (
+    ABSENT,
+    END,
+    HEIGHT,
+    KIND,
+    LENGTHS,
+    LIST,
+    LISTS,
+    PACKED,
+    START,
+    UNREADABLE,
+    WIDTH,
+)
+from detmap.kernels.raster import MAX_PARTS
+from detmap.kernels.rle import MAX_PIXELS
+from detmap.support.dtypes import Array, Bools, Floats2D
+
+
+def read(records: Records, outlines: Outlines, setting: Setting) -> Shaped:
+    if records.role == "detection":
+        outlines = _with_boxes_for_the_absent(records, outlines, setting)
+    sizes = _sizes(records, outlines, setting)
+    if setting.scale is not None:
+        outlines = _scaled(outlines, setting.scale)
+    masks = packed(records, outlines, sizes)
+    return Shaped(masks, stated_or(records, setting.boxes, masks.area))
+
+
+def packed(records: Records, outlines: Outlines, sizes: Array) -> Masks:
+    """Pack and measure each mask, a polygon at the height and width given. A refused one is empty."""
+    kind, table, text = outlines.kind, outlines.table, outlines.text
+    records.refuse(
+        (kind == ABSENT) | (kind == UNREADABLE),
+        lambda row: "segmentation is " + ("missing" if kind[row] == ABSENT else "no mask"),
+        "Give lists of x and y by turns, or an object with size and counts",
+    )
+    records.refuse(
+        sizes[:, 0] * sizes[:, 1].astype(float) > MAX_PIXELS,
+        lambda row: f"its mask is {_shown(sizes[row])}, past the limit of {MAX_PIXELS:,}",
+        "Score the image in tiles",
+    )
+    is_polygon = (kind == LIST) | (kind == LISTS)
+    if is_polygon.any():
+        _check_polygons(records, outlines, is_polygon)
+    sound = np.ones(len(records), bool)
+    for fault in records.faults:
+        sound[fault.rows] = False
+    places = table[:, :KIND].copy()
+    places[~sound] = 0
+    places[is_polygon & sound, HEIGHT:] = sizes[is_polygon & sound]
+    for rows, pack in (is_polygon, rasters.from_polygons), (kind == LENGTHS, rasters.from_lengths):
+        if (rows := rows & sound).any():
+            new = pack(outlines.numbers, places[rows])
+            places[rows, :HEIGHT], text = new.spans + len(text), np.concatenate([text, new.text])
+    masks = Masks.of(text, places)
+
+    def counts(row: int) -> str:
+        span = slice(table[row, START], table[row, END])
+        if kind[row] == PACKED:
+            return show(outlines.text[span].tobytes().decode(errors="replace"))
+        return show([float(f"{length:.10g}") for length in outlines.numbers[span][:8]])
+
+    records.refuse(
+        masks.area < 0,
+        lambda row: f"the RLE {counts(row)} does not describe a mask of {_shown(sizes[row])}",
+        "Encode the mask again, and check that its size is [height, width]",
+    )
+    return masks
+
+
+def _shown(size: Array) -> str:
+    return f"{size[0]:.10g} by {size[1]:.10g} pixels"
+
+
+def _sizes(records: Records, outlines: Outlines, setting: Setting) -> Floats2D:
+    """The height and width of each record's image, which an RLE must share."""
+    kind, own, frames = outlines.kind, outlines.table[:, HEIGHT : WIDTH + 1], setting.frames
+    is_rle = (kind == PACKED) | (kind == LENGTHS)
+    learn_frames(frames, setting.image[is_rle], own[is_rle])
+    sizes: Floats2D = np.vstack([np.floor(frames[:, ::-1]), [0, 0]]).take(setting.image, axis=0)
+    known = setting.image != NOT_FOUND
+    records.refuse(
+        is_rle & known & ((own[:, 0] != sizes[:, 0]) | (own[:, 1] != sizes[:, 1])),
+        lambda row: f"its mask is {_shown(own[row])}, but its image is {_shown(sizes[row])}",
+        "Resize the masks to the original image, and give size as [height, width]",
+    )
+    records.refuse(
+        ((kind == LIST) | (kind == LISTS)) & np.isnan(sizes[:, 0] + sizes[:, 1]),
+        lambda row: "a polygon cannot be drawn, since its image's size is not known",
+        "Give the image a width and a height, or pass --images with its folder",
+    )
+    return sizes
+
+
+def _check_polygons(records: Records, outlines: Outlines, is_polygon: Bools) -> None:
+    rows, numbers = np.flatnonzero(is_polygon), outlines.numbers
+    rows = rows[np.argsort(outlines.table[rows, START], kind="stable")]
+    starts, ends = outlines.table[rows, START], outlines.table[rows, END]
+
+    def holding(places: Array) -> Array:
+        """How many of some sorted places lie in each record."""
+        counts = np.zeros(len(records), np.int64)
+        counts[rows] = np.searchsorted(places, ends) - np.searchsorted(places, starts)
+        return counts
+
+    breaks = np.flatnonzero(np.isnan(numbers))
+    breaks = breaks[
+        np.searchsorted(starts, breaks, "right") > np.searchsorted(ends, breaks, "right")
+    ]
+    firsts = np.sort(np.concatenate([starts, breaks + 1]))
+    lengths = np.sort(np.concatenate([ends, breaks])) - firsts
+    records.refuse(
+        holding(firsts[lengths % 2 == 1]) > 0,
+        lambda row: "a polygon has an odd count of numbers",
+        "Give an x and a y for each point",
+    )
+    records.refuse(
+        (holding(np.flatnonzero(np.abs(numbers) > rasters.MAX_COORDINATE)) > 0)
+        | (holding(breaks) >= MAX_PARTS),
+        lambda row: (
+            f"its polygons pass the limit of {rasters.MAX_COORDINATE:g} pixels from the origin, or "
+            f"of {MAX_PARTS:,} to a mask"
+        ),
+        "Fix the step that made them",
+    )
+    if len(numbers) and np.fmax.reduce(numbers) <= 1 and (lengths >= 6).any():
+        records.warnings.append(
+            f"{records.source}: every polygon lies within the first pixel. For fractions of the "
+            f"image, pass --{'gt-' * (records.role == 'annotation')}normalized; give a dense mask "
+            "as an array."
+        )
+    if (flat := is_polygon & (holding(firsts[lengths >= 6]) == 0)).any():
+        records.warnings.append(
+            f"{records.locate(int(flat.argmax()))}: no polygon has three points, so the mask is "
+            f"empty ({counted(int(flat.sum()), 'mask')} in all). Write each polygon as one list of "
+            "x and y by turns; four numbers are two points, not a box."
+        )
+
+
+def _with_boxes_for_the_absent(records: Records, outlines: Outlines, setting: Setting) -> Outlines:
+    """As in pycocotools, a result with no mask is scored as its whole box."""
+    rows = np.flatnonzero((outlines.kind == ABSENT) & ~np.isnan(setting.boxes[:, 0]))
+    if not len(rows):
+        return outlines
+    records.warnings.append(
+        f"{records.locate(int(rows[0]))} has no mask, so its whole box is taken as one "
+        f"({counted(len(rows), 'detection')} in all). Give each detection its segmentation."
+    )
+    boxes = setting.boxes[rows] / (1 if setting.scale is None else np.tile(setting.scale[rows], 2))
+    table, first = outlines.table.copy(), len(outlines.numbers) + 8 * np.arange(len(rows))
+    table[rows, START], table[rows, END], table[rows, KIND] = first, first + 8, LIST
+    return Outlines(table, outlines.text, np.append(outlines.numbers, box_outlines(boxes)))
+
+
+def _scaled(outlines: Outlines, scale: Floats2D) -> Outlines:
+    rows = np.flatnonzero((outlines.kind == LIST) | (outlines.kind == LISTS))
+    starts, numbers = outlines.table[rows, START], outlines.numbers.copy()
+    counts = outlines.table[rows, END] - starts
+    places, before = grouping.ranges(starts, counts), np.cumsum(~np.isnan(numbers))
+    axis = (
+        before[places] - before[starts].repeat(counts) + np.isnan(numbers[starts]).repeat(counts)
+    ) % 2
+    numbers[places] *= scale[rows.repeat(counts), axis]
+    return Outlines(outlines.table, outlines.text, numbers)

@@ -1,0 +1,223 @@
+"""Masks, keypoints and corners as a source wrote them, before anything is known of their images."""
+
+from __future__ import annotations
+
+import math
+from array import array
+from collections.abc import Mapping, Sequence, Sized
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+from detmap.errors import InputError, show
+from detmap.geometry.shapes import Geometry
+from detmap.io import values
+from detmap.kernels.json_shapes import (
+    ABSENT,
+    COLUMNS,
+    END,
+    HEIGHT,
+    KIND,
+    LENGTHS,
+    LIST,
+    LISTS,
+    PACKED,
+    START,
+    UNREADABLE,
+    read_shapes,
+)
+from detmap.support.checks import as_array
+from detmap.support.dtypes import Array, Bytes, Floats, Floats2D, Ints, Ints2D
+
+_LONGEST_SIDE = 2**32
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Outlines:
+    """A row per record: where its shape starts and ends, an RLE's height and width, and its kind.
+
+    A PACKED mask lies in `text`. In `numbers` lie a LIST, LISTS with a NaN between them, and the
+    LENGTHS of an uncompressed RLE.
+    """
+
+    table: Ints2D
+    text: Bytes
+    numbers: Floats
+
+    @property
+    def kind(self) -> Ints:
+        return self.table[:, KIND]
+
+    @classmethod
+    def of_lists(cls, numbers: Floats, first: Array, count: Array) -> Outlines:
+        table = np.zeros((len(first), COLUMNS), np.int64)
+        table[:, START], table[:, END] = first, first + np.maximum(count, 0)
+        table[:, KIND] = np.where(count > 0, LIST, ABSENT)
+        if np.isnan(numbers).any():
+            before = np.append(0, np.cumsum(np.isnan(numbers)))
+            table[before[table[:, END]] > before[table[:, START]], KIND] = UNREADABLE
+        return cls(table, np.empty(0, np.uint8), numbers)
+
+    @classmethod
+    def scanned(cls, text: Bytes, places: Ints, packed: Bytes, numbers: Floats) -> Outlines | None:
+        """Read JSON values into the buffers given. None if any is for the library reader."""
+        table, used = np.zeros((len(places), COLUMNS), np.int64), np.zeros(2, np.int64)
+        if read_shapes(text, places, table, packed, numbers, used):
+            return None
+        return cls(table, packed[: used[0]], numbers[: used[1]])
+
+    @classmethod
+    def parsed(cls, given: Any, geometry: Geometry) -> Outlines:
+        """From a value per record, or from one array. A mask may be dense."""
+        if (
+            isinstance(given, str | Mapping)
+            or not isinstance(given, Sized)
+            or getattr(given, "shape", None) == ()
+        ):
+            raise InputError(
+                f"the shapes are {show(given)}.\nGive a list or an array, with one per row."
+            )
+        if hasattr(given, "shape") and (whole := as_array(given, "a shape")).dtype.kind in "biuf":
+            if geometry == "segm" and whole.ndim > 2 and not _are_points(whole):
+                return _of_dense(whole)
+            if geometry == "keypoints" and whole.ndim > 2:
+                whole = _with_visibility(whole)
+            width = math.prod(whole.shape[1:])
+            first = np.arange(len(whole)) * width
+            return cls.of_lists(whole.astype(np.float64).ravel(), first, np.full(len(whole), width))
+        gathered = _Gathered(geometry)
+        table = np.array(list(map(gathered.add, cast("Sequence[Any]", given))), np.int64).reshape(
+            -1, COLUMNS
+        )
+        return cls(table, np.frombuffer(gathered.text, np.uint8), np.asarray(gathered.numbers))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Outlines]) -> Outlines:
+        whole = Growing()
+        for part in parts:
+            whole.add(part, 1)
+        return whole.outlines()
+
+    def flat(self) -> tuple[Ints, Ints, Floats]:
+        """Where each record's numbers start and how many there are, however they were nested."""
+        listed = (self.kind == LIST) | (self.kind == LISTS)
+        start, end, numbers = (
+            self.table[:, START] * listed,
+            self.table[:, END] * listed,
+            self.numbers,
+        )
+        if (self.kind == LISTS).any():
+            before = np.append(0, np.cumsum(kept := ~np.isnan(numbers)))
+            start, end, numbers = before[start], before[end], numbers[kept]
+        return start, end - start, numbers
+
+
+def windows(numbers: Floats, first: Ints, width: int) -> Floats2D:
+    """The `width` numbers from each of `first` on."""
+    if not len(first):
+        return np.empty((0, width))
+    return np.lib.stride_tricks.sliding_window_view(numbers, width)[first]
+
+
+class Growing:
+    """Outlines end to end, each copied once."""
+
+    def __init__(self) -> None:
+        self.tables = [np.empty((0, COLUMNS), np.int64)]
+        self.pools: list[Array] = [np.empty(0, np.uint8), np.empty(0)]
+        self.used = [0, 0]
+
+    def add(self, part: Outlines, parts_to_come: float) -> None:
+        table = part.table.copy()
+        table[:, :HEIGHT] += np.where(part.kind == PACKED, *self.used)[:, None]
+        self.tables.append(table)
+        given: list[Array] = [part.text, part.numbers]
+        for at, new in enumerate(given):
+            used, self.used[at] = self.used[at], self.used[at] + len(new)
+            if self.used[at] > len(self.pools[at]):
+                room = self.used[at] + max(int(len(new) * parts_to_come * 1.25), used // 2)
+                old, self.pools[at] = self.pools[at], np.empty(room, new.dtype)
+                self.pools[at][:used] = old[:used]
+            self.pools[at][used : self.used[at]] = new
+
+    def outlines(self) -> Outlines:
+        text, numbers = (pool[:used] for pool, used in zip(self.pools, self.used, strict=True))
+        return Outlines(np.concatenate(self.tables), text, numbers)
+
+
+def _are_points(array: Array) -> bool:
+    """Rows of x and y, since no mask is two pixels wide."""
+    return array.shape[-1] == 2 and array.dtype != bool
+
+
+def _with_visibility(points: Array) -> Array:
+    if points.ndim != 3 or points.shape[-1] not in (2, 3):
+        raise InputError(f"the keypoints have shape {points.shape}.\nGive (n, points, 3).")
+    return np.dstack([points, np.ones((*points.shape[:2], 3 - points.shape[-1]))])
+
+
+def _of_dense(masks: Array) -> Outlines:
+    from detmap.geometry.rasters import from_dense
+
+    masks = masks[:, 0] if masks.ndim == 4 and masks.shape[1] == 1 else masks
+    if masks.ndim != 3:
+        raise InputError(f"the masks have shape {masks.shape}.\nGive (n, height, width).")
+    if masks.dtype.kind == "f":
+        if masks.size and not (masks.min() >= 0 and masks.max() <= 1):
+            raise InputError(
+                f"a mask holds values from {masks.min():g} to {masks.max():g}, so they are not "
+                "probabilities.\n"
+                "Threshold the masks first, as in logits > 0."
+            )
+        masks = masks > 0.5
+    packed = from_dense(masks)
+    rest = np.broadcast_to([*masks.shape[1:], PACKED], (len(masks), 3))
+    return Outlines(np.hstack([packed.spans, rest]), packed.text, np.empty(0))
+
+
+class _Gathered:
+    def __init__(self, geometry: Geometry) -> None:
+        self.geometry, self.text, self.numbers = geometry, bytearray(), array("d")
+
+    def add(self, value: Any) -> tuple[int, ...]:
+        if len(getattr(value, "shape", ())) > 1:
+            own = Outlines.parsed(as_array(value, "a shape")[None], self.geometry)
+            value = own.numbers
+            if own.kind[0] == PACKED:
+                value = {"size": own.table[0, HEIGHT:KIND], "counts": own.text.tobytes()}
+        if isinstance(value, Mapping):
+            return self.add_rle(values.plain(value.get("size")), values.plain(value.get("counts")))
+        value, first = values.plain(value), len(self.numbers)
+        if not isinstance(value, list | tuple):
+            return 0, 0, 0, 0, ABSENT if value is None else UNREADABLE
+        nested = bool(value) and isinstance(values.plain(value[0]), list | tuple)
+        for place, part in enumerate(value if nested else [value]):
+            self.numbers.extend([math.nan] * bool(place))
+            if not self.add_numbers(values.plain(part)):
+                return 0, 0, 0, 0, UNREADABLE
+        if len(self.numbers) == first:
+            return 0, 0, 0, 0, ABSENT
+        return first, len(self.numbers), 0, 0, LISTS if nested else LIST
+
+    def add_rle(self, size: Any, counts: Any) -> tuple[int, ...]:
+        sides = list(map(values.number, size)) if isinstance(size, list | tuple) else []
+        if len(sides) == 2 and all(0 <= s < _LONGEST_SIDE and s.is_integer() for s in sides):
+            if isinstance(counts, str | bytes):
+                first = len(self.text)
+                self.text += counts.encode(errors="replace") if isinstance(counts, str) else counts
+                return first, len(self.text), *map(int, sides), PACKED
+            first = len(self.numbers)
+            if self.add_numbers(counts):
+                return first, len(self.numbers), *map(int, sides), LENGTHS
+        return 0, 0, 0, 0, UNREADABLE
+
+    def add_numbers(self, part: Any) -> bool:
+        if not isinstance(part, list | tuple):
+            return False
+        try:
+            numbers = array("d", part)
+        except (TypeError, ValueError, OverflowError):
+            numbers = array("d", map(values.number, part))
+        self.numbers.extend(numbers)
+        return not math.isnan(sum(numbers))

@@ -1,0 +1,62 @@
+"""Checking a source's rotated boxes."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from detmap.errors import InputError
+from detmap.geometry.rotated import Quads, corners_of, crosses_itself
+from detmap.io.checks import MAX_COORDINATE, shown_box
+from detmap.io.records import Records
+from detmap.io.shapes.geometries import Setting, Shaped, stated_or
+from detmap.io.shapes.outlines import Outlines, windows
+
+
+def read(records: Records, outlines: Outlines, setting: Setting) -> Shaped:
+    first, count, numbers = outlines.flat()
+    if (count == 10).any():  # a ring that comes back to its first corner
+        ring = windows(numbers, first[count == 10], 10)
+        count[count == 10] = np.where((ring[:, :2] == ring[:, 8:]).all(axis=1), 8, 10)
+    records.refuse(
+        (count != 5) & (count != 8),
+        lambda row: f"it has {count[row] or 'no usable'} numbers for its rotated box",
+        "Give poly, four corners; or rbox, which is cx, cy, w, h and an angle in radians",
+    )
+    written, angled = np.zeros((len(records), 8)), count == 5
+    for width in 5, 8:
+        written[count == width, :width] = windows(numbers, first[count == width], width)
+
+    def shown(row: int) -> str:
+        return shown_box(written[:, : count[row]], row)
+
+    wrong = (np.abs(written) > MAX_COORDINATE).any(axis=1)
+    wrong |= angled & (written[:, 2:4] < 0).any(axis=1)
+    records.refuse(
+        wrong,
+        lambda row: f"{shown(row)} has a negative size or a number past {MAX_COORDINATE:g}",
+        "Fix the step that made it",
+    )
+    corners = np.where(wrong[:, None], 0, written).reshape(-1, 4, 2)
+    if (angled := angled & ~wrong).any():
+        if setting.scale is not None:
+            raise InputError(
+                f"{records.source} has angles, which mean nothing in fractions of the image.\n"
+                "Give its rotated boxes in pixels, or as corners."
+            )
+        corners[angled] = corners_of(written[angled])
+        if (wide := angled & (np.abs(written[:, 4]) > 2 * math.pi + 0.01)).any():
+            records.warnings.append(
+                f"{records.locate(int(wide.argmax()))}: the angle of {shown(int(wide.argmax()))} "
+                "is more than a full turn in radians. If the angles are degrees, convert them."
+            )
+    if setting.scale is not None:
+        corners *= setting.scale[:, None]
+    records.refuse(
+        crosses_itself(corners),
+        lambda row: f"the sides of {shown(row)} cross",
+        "List the corners in order around the box",
+    )
+    quads = Quads.of(corners)
+    return Shaped(quads, stated_or(records, setting.boxes, quads.area))

@@ -1,0 +1,53 @@
+"""True counts at every confidence that could be deployed: the one primitive under all curves."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from detmap.errors import InputError, show
+from detmap.kernels import grouping
+from detmap.matching.matches import Matches, flag, operating_threshold
+from detmap.protocols import Protocol
+from detmap.support.dtypes import Array, Bools, Floats, Indices, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """One point per distinct score, from the highest. A point keeps scores at or above its own."""
+
+    confidence: Floats
+    tp: Ints
+    fp: Ints
+    rows: Indices  # the rows swept, by falling score
+    hit: Bools  # per swept row
+
+    @classmethod
+    def of(cls, scores: Floats, hits: Bools, rows: Array) -> Sweep:
+        bounds = np.array([0, len(rows)], np.int64)
+        ranked, falling = grouping.rank_groups(rows.astype(np.int32), bounds, scores)
+        last = np.flatnonzero(np.append(falling[1:] != falling[:-1], True))[: len(rows)]
+        tp = np.cumsum(hit := hits[ranked], dtype=np.int64)[last]
+        return cls(falling[last], tp, last + 1 - tp, ranked, hit)
+
+    @classmethod
+    def of_matches(cls, matches: Matches, threshold: int) -> Sweep:
+        """Pool all classes, without the ignored detections."""
+        at = matches.layout.bit(threshold)
+        return cls.of(
+            matches.score, flag(matches.hits, at), np.flatnonzero(~flag(matches.ignored, at))
+        )
+
+    def points_kept(self, confidences: float | Floats) -> Array:
+        """How many of the points lie at or above each confidence."""
+        return np.asarray(np.searchsorted(-self.confidence, np.negative(confidences), side="right"))
+
+
+def threshold_position(protocol: Protocol, iou: float | None) -> int:
+    position = operating_threshold(protocol) if iou is None else protocol._position(iou)
+    if position is None:
+        raise InputError(
+            f"the result was not scored at IoU {show(iou)}. Evaluate with iou={show(iou)}."
+        )
+    return position

@@ -1,0 +1,180 @@
+"""Saved matches: an uncompressed .npz with a JSON header. docs/training.md gives the format."""
+
+from __future__ import annotations
+
+import json
+import os
+import zipfile
+from pathlib import Path
+from typing import IO, Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from detmap.data import Classes, Images, Remarks
+from detmap.errors import InputError
+from detmap.io.sources import reading
+from detmap.matching.matches import FlagLayout, Matches, flag
+from detmap.protocols import Protocol
+from detmap.streaming.shards import Shard
+from detmap.support.atomic import replacing
+from detmap.support.dtypes import Array
+from detmap.version import __version__
+
+FORMAT_VERSION = 2  # 1 lacks the frequencies and the later rules, whose defaults it meant
+_PER_IMAGE = {"truth_prints": "<u8", "detection_prints": "<u8", "fed": "?"}
+_PER_DETECTION = {
+    "record": "<i4",
+    "image": "<i4",
+    "label": "<i4",
+    "score": "<f8",
+    "rank": "<i4",
+    "partner": "<i4",
+}
+_FLAGS = {"hits": "<u8", "ignored": "<u8"}
+_PER_OBJECT = {
+    "object_record": "<i4",
+    "object_image": "<i4",
+    "object_label": "<i4",
+    "object_uncounted": "<u8",
+}
+_IN_MATCHES = _PER_DETECTION | _FLAGS | _PER_OBJECT
+
+
+class _Version(BaseModel):
+    kind: Literal["matches"]
+    format_version: int
+
+
+class _Header(_Version):
+    detmap_version: str
+    protocol: str
+    settings: dict[str, Any]
+    identified: bool
+    images: list[tuple[int | str, str | None]]
+    classes: list[tuple[int | str, str]]
+    frequencies: list[tuple[int | str, str]] = []
+    warnings: list[str]
+    deviations: list[str]
+
+
+def save(shard: Shard, path: str | os.PathLike[str]) -> None:
+    with replacing(path) as file:
+        write(shard, file)
+
+
+def write(shard: Shard, file: IO[bytes]) -> None:
+    matches = shard.matches
+    header = {
+        "kind": "matches",
+        "format_version": FORMAT_VERSION,
+        "detmap_version": __version__,
+        "protocol": matches.protocol.name,
+        "settings": matches.protocol._settings(),
+        "identified": shard.identified,
+        "images": list(zip(matches.images.ids, matches.images.file_names, strict=True)),
+        "classes": list(zip(matches.classes.ids, matches.classes.names, strict=True)),
+        "frequencies": matches.classes.frequency,
+        **vars(shard.remarks),
+    }
+    arrays = {
+        name: getattr(shard, name).astype(kind, copy=False) for name, kind in _PER_IMAGE.items()
+    }
+    arrays |= {
+        name: getattr(matches, name).astype(kind, copy=False) for name, kind in _IN_MATCHES.items()
+    }
+    np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
+
+
+def load(path: str | os.PathLike[str]) -> Shard:
+    with reading(Path(path)), open(path, "rb") as file:
+        return read(file, os.fspath(path))
+
+
+def read(file: IO[bytes], source: str) -> Shard:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            text = _array(archive, "header", "u1").tobytes()
+            if (version := _Version.model_validate_json(text).format_version) > FORMAT_VERSION:
+                raise InputError(
+                    f"{source} has format version {version}, from a later detmap.\nUpgrade detmap."
+                )
+            header = _Header.model_validate_json(text)
+            arrays = {
+                name: _array(archive, name, kind)
+                for name, kind in (_PER_IMAGE | _IN_MATCHES).items()
+            }
+        return _checked(header, arrays)
+    except (zipfile.BadZipFile, KeyError, ValueError, EOFError, RuntimeError) as error:
+        if isinstance(error, InputError) and str(error).startswith(source):
+            raise
+        cause = "its header is not valid" if isinstance(error, ValidationError) else error
+        raise InputError(
+            f"{source} is not a whole file of saved matches: {cause}.\n"
+            "Write it again with --save-matches."
+        ) from error
+
+
+def _array(archive: zipfile.ZipFile, name: str, kind: str) -> Array:
+    """Trust no size but that of the bytes that are really there."""
+    if archive.getinfo(f"{name}.npy").compress_type != zipfile.ZIP_STORED:
+        raise ValueError(f"{name} is compressed")
+    with archive.open(f"{name}.npy") as member:
+        np.lib.format.read_magic(member)
+        shape, by_column, dtype = np.lib.format.read_array_header_1_0(member)
+        if dtype != np.dtype(kind):
+            raise ValueError(f"{name} holds {dtype}")
+        return np.ascontiguousarray(
+            np.frombuffer(member.read(), dtype).reshape(shape, order="F" if by_column else "C")
+        )
+
+
+def _checked(header: _Header, arrays: dict[str, Array]) -> Shard:
+    """The kernels index by these columns unchecked, so check them all here."""
+    protocol = Protocol(name=header.protocol).replace(**header.settings)
+    images = Images(
+        [key for key, _ in header.images],
+        [{} if name is None else {"file_name": name} for _, name in header.images],
+    )
+    classes = Classes(
+        [key for key, _ in header.classes],
+        [name for _, name in header.classes],
+        tuple(header.frequencies),
+    )
+    layout, rows, objects = (
+        FlagLayout.of(protocol),
+        arrays["score"].size,
+        arrays["object_label"].size,
+    )
+    for names, shape in (
+        (_PER_IMAGE, (len(images),)),
+        (_PER_DETECTION, (rows,)),
+        (_FLAGS, (layout.words, rows)),
+        (_PER_OBJECT, (objects,)),
+    ):
+        if wrong := [name for name in names if arrays[name].shape != shape]:
+            raise ValueError(f"{wrong[0]} has the wrong length")
+    for name in "image", "label", "object_image", "object_label":
+        if (
+            (arrays[name] < 0)
+            | (arrays[name] >= len(images if name.endswith("image") else classes))
+        ).any():
+            raise ValueError(f"{name} is out of range")
+    if not np.isfinite(arrays["score"]).all() or (arrays["hits"] & arrays["ignored"]).any():
+        raise ValueError("its scores or flags are impossible")
+    columns: dict[str, Any] = {name: arrays[name] for name in _IN_MATCHES}
+    matches = Matches(protocol, images, classes, **columns)
+    if (
+        np.bincount(matches.label[flag(matches.hits, layout.bit(0))], minlength=len(classes))
+        > matches.objects[0]
+    ).any():
+        raise ValueError("it has more hits than objects")
+    truth_prints, detection_prints, fed = (arrays[name] for name in _PER_IMAGE)
+    return Shard(
+        matches,
+        truth_prints,
+        detection_prints,
+        fed,
+        header.identified,
+        Remarks(header.warnings, header.deviations),
+    )

@@ -1,0 +1,195 @@
+"""`Matches` that know their images well enough to be merged with others."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from detmap.data import Classes, Detections, Id, Images, Remarks, Truths, in_id_order
+from detmap.errors import InputError, show
+from detmap.kernels import grouping
+from detmap.kernels.fingerprints import add_fingerprints
+from detmap.matching.matches import Matches
+from detmap.protocols import Protocol
+from detmap.support.dtypes import Array, Bools, Floats, Floats2D, Indices, Ints, Words
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Shard:
+    matches: Matches
+    # Per image: hashes of its objects and its detections, and whether the model is known to have
+    # seen it. An image that was not fed gives way to the same image in another shard.
+    truth_prints: Words
+    detection_prints: Words
+    fed: Bools
+    identified: bool  # False if the images were only counted, so that no two are ever the same
+    remarks: Remarks
+
+    @classmethod
+    def of(
+        cls, truths: Truths, detections: Detections, matches: Matches, remarks: Remarks
+    ) -> Shard:
+        images, labels = len(truths.images), label_hashes(truths.classes.ids)
+        found = fingerprints(
+            images, detections.image, labels[detections.label], detections.boxes, detections.score
+        )
+        fed = np.bincount(detections.image, minlength=images) > 0
+        return cls(matches, truth_fingerprints(truths), found, fed, True, remarks)
+
+
+def label_hashes(ids: Sequence[Id]) -> Ints:
+    small = (
+        key if isinstance(key, int) and abs(key) < 2**63 else zlib.crc32(ascii(key).encode())
+        for key in ids
+    )
+    return np.fromiter(small, np.int64, len(ids))
+
+
+def fingerprints(
+    images: int, image: Indices, labels: Ints, boxes: Floats2D, values: Floats
+) -> Words:
+    prints = np.zeros(images, np.uint64)
+    add_fingerprints(image, labels, boxes, values, prints)
+    return prints
+
+
+def marked(labels: Ints, crowd: Bools, difficult: Bools) -> Ints:
+    return np.asarray(labels * 4 + crowd * 2 + difficult, np.int64)
+
+
+def truth_fingerprints(truths: Truths) -> Words:
+    labels = marked(label_hashes(truths.classes.ids)[truths.label], truths.crowd, truths.difficult)
+    return fingerprints(len(truths.images), truths.image, labels, truths.boxes, truths.area)
+
+
+def clash(image: Id, what: str) -> InputError:
+    return InputError(
+        f"image {show(image)} came twice, with different {what}.\n"
+        "Give each image its own id, and score one model's run at a time."
+    )
+
+
+def check_same_protocol(one: Protocol, other: Protocol) -> None:
+    ours, theirs = one._settings(), other._settings()
+    if differing := [rule for rule in ours if ours[rule] != theirs[rule]]:
+        raise InputError(
+            f"cannot merge matches made under different protocols: {one.name} and {other.name} "
+            f"differ in {', '.join(differing)}.\n"
+            "Score every part with the same protocol and options."
+        )
+
+
+def check_all_or_no_ids(identified: set[bool] | set[bool | None]) -> None:
+    if len(identified) > 1:
+        raise InputError(
+            "some images have an image_id and some do not.\nGive every image one, or none."
+        )
+
+
+def merged(shards: Sequence[Shard]) -> Shard:
+    """Join one or more shards. Identified images come out in id order, whatever the input's."""
+    first, parts = shards[0].matches, [shard.matches for shard in shards]
+    for part in parts[1:]:
+        check_same_protocol(first.protocol, part.protocol)
+    kinds = {shard.identified for shard in shards if len(shard.matches.images)}
+    check_all_or_no_ids(kinds)
+    per_image = [
+        np.concatenate([getattr(s, name) for s in shards])
+        for name in ("truth_prints", "detection_prints", "fed")
+    ]
+    ids = [image for part in parts for image in part.images.ids]
+    ids = list(range(len(ids))) if kinds == {False} else ids
+    chosen = _one_of_each(ids, *per_image)
+    details = [image for part in parts for image in part.images.details]
+    images = Images([ids[at] for at in chosen], [details[at] for at in chosen])
+    classes = _all_classes([part.classes for part in parts])
+
+    # A repeated image goes to a group past the last, which is then cut off.
+    places = np.full(len(ids), len(images), np.int32)
+    places[chosen] = np.arange(len(images))
+    image_places = np.split(places, np.cumsum([len(part.images) for part in parts])[:-1])
+    position = {label: place for place, label in enumerate(classes.ids)}
+    label_places = [
+        np.array([position[label] for label in part.classes.ids], np.int32) for part in parts
+    ]
+    columns: dict[str, Any] = {}
+    for prefix, names in (
+        ("", ["record", "score", "rank", "partner", "hits", "ignored"]),
+        ("object_", ["record", "uncounted"]),
+    ):
+        joined = {
+            name: np.concatenate([getattr(part, prefix + name) for part in parts], axis=-1)
+            for name in names
+        }
+        for name, tables in ("image", image_places), ("label", label_places):
+            renumbered = (
+                grouping.take(table, getattr(part, prefix + name))
+                for table, part in zip(tables, parts, strict=True)
+            )
+            joined[name] = np.concatenate(list(renumbered))
+        columns |= {
+            prefix + name: column for name, column in _by_image(joined, len(images)).items()
+        }
+
+    remarks = Remarks(
+        *(
+            list(dict.fromkeys(note for s in shards for note in getattr(s.remarks, kind)))
+            for kind in ("warnings", "deviations")
+        )
+    )
+    truth_prints, detection_prints, fed = (column[chosen] for column in per_image)
+    matches = replace(first, images=images, classes=classes, **columns)
+    return Shard(matches, truth_prints, detection_prints, fed, kinds != {False}, remarks)
+
+
+def _one_of_each(
+    ids: list[Id], truth_prints: Words, detection_prints: Words, fed: Bools
+) -> list[int]:
+    chosen: dict[Id, int] = {}
+    for at, image in enumerate(ids):
+        earlier = chosen.setdefault(image, at)
+        if earlier == at:
+            continue
+        if truth_prints[earlier] != truth_prints[at]:
+            raise clash(image, "objects")
+        if fed[earlier] and fed[at] and detection_prints[earlier] != detection_prints[at]:
+            raise clash(image, "detections")
+        chosen[image] = earlier if fed[earlier] else at
+    return [chosen[image] for image in in_id_order(chosen)]
+
+
+def _all_classes(lists: list[Classes]) -> Classes:
+    names: dict[Id, str] = {}
+    for label, name in {
+        pair for classes in lists for pair in zip(classes.ids, classes.names, strict=True)
+    }:
+        known = names.setdefault(label, name)
+        if known == str(label):
+            names[label] = name
+        elif name not in (known, str(label)):
+            one, other = map(show, sorted([known, name]))
+            raise InputError(
+                f"class {show(label)} is {one} in one part and {other} in another.\n"
+                "Number classes alike."
+            )
+    ids = in_id_order(names)
+    frequency = dict(pair for classes in lists for pair in classes.frequency)
+    return Classes(ids, [names[label] for label in ids], tuple(frequency.items()))
+
+
+def _by_image(columns: dict[str, Array], images: int) -> dict[str, Array]:
+    image = columns["image"]
+    if not len(image) or (image[-1] < images and (image[1:] >= image[:-1]).all()):
+        return columns
+    order, starts = grouping.group(image, images + 1)
+    rows = order[: starts[images]]
+    return {
+        name: grouping.take(column, rows)
+        if column.ndim == 1
+        else np.array([grouping.take(word, rows) for word in column])
+        for name, column in columns.items()
+    }

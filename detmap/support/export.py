@@ -1,0 +1,49 @@
+"""Columns of figures, as CSV or as a data frame."""
+
+from __future__ import annotations
+
+import csv
+import io
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from detmap.errors import import_extra
+from detmap.support.atomic import replacing
+
+Sheet = Mapping[str, Any]  # a list or an array per column
+_ROWS_AT_ONCE = 50_000
+
+
+def of_rows(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> dict[str, list[Any]]:
+    return {column: [row.get(column) for row in rows] for column in columns}
+
+
+def as_frame(sheet: Sheet) -> Any:
+    return import_extra("pandas", "tables").DataFrame(sheet)
+
+
+def write_csv(sheet: Sheet, path: str | os.PathLike[str]) -> None:
+    with replacing(path) as file:
+        text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
+        writer = csv.writer(text)
+        writer.writerow(map(_as_cell, sheet))
+        for first in range(0, len(next(iter(sheet.values()))), _ROWS_AT_ONCE):
+            parts = (_cells(column[first : first + _ROWS_AT_ONCE]) for column in sheet.values())
+            writer.writerows(zip(*parts, strict=True))
+        text.detach()
+
+
+def _cells(column: Any) -> list[Any]:
+    if not isinstance(column, np.ndarray) or column.dtype == object:
+        return list(map(_as_cell, column))
+    cells = np.where(np.isnan(column), None, column) if column.dtype.kind == "f" else column  # type: ignore[call-overload]
+    return list(cells.tolist())
+
+
+def _as_cell(value: object) -> object:
+    """Keep a spreadsheet from running a user's text as a formula."""
+    risky = isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
+    return f"'{value}" if risky else value

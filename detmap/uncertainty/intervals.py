@@ -1,0 +1,157 @@
+"""From resamples to 95% intervals. docs/uncertainty.md gives the method and its measured coverage."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from detmap.errors import counted
+from detmap.matching.matches import Matches
+from detmap.scoring.result import Result
+from detmap.scoring.rows import ClassFigures, Figures
+from detmap.scoring.summarize import Scope, ap_scopes
+from detmap.support.dtypes import Bools, Ints
+from detmap.uncertainty.bootstrap import Draws, Replicates, Series, replicate
+
+LEVEL = 0.95
+FEWEST_OBJECTS, FEWEST_IMAGES = 10, 5  # for a class to be judged
+_Z = NormalDist().inv_cdf((1 + LEVEL) / 2)
+_STEP_SHARE = 0.1  # of the variance
+_SMALL_SET, _THIN_SHARE = 30, 0.1
+
+
+class Estimate(NamedTuple):
+    value: float
+    error: float  # the standard error
+    bias: float  # how much higher it runs than it would on endless data
+    freedom: float  # Student's degrees of freedom
+
+    @classmethod
+    def of(cls, value: float, resampled: Series, images: int) -> Estimate | None:
+        """`images` counts those that hold its objects. None if there are too few to tell."""
+        draws = resampled.draws[~np.isnan(resampled.draws)]
+        if min(images, len(draws)) < 2:
+            return None
+        # AP moves in steps as recall passes its grid. The truth lies on a step of its own, which
+        # the noise of a sample smooths over. Replicates show about half of that variance.
+        variance = draws.var(ddof=1) + 2 * np.nanvar(resampled.ripples, ddof=1)
+        error = math.sqrt(variance * images / (images - 1))
+        freedom = max(1 / (1 / (images - 1) + 1 / (len(draws) - 1)), 1)
+        return cls(value, error, resampled.bias, freedom)
+
+    def interval(self, lowest: float = 0) -> list[float]:
+        """It reaches around the figure both as measured and with its bias taken off."""
+        reach = self.error * math.sqrt(
+            self.freedom * math.expm1((_Z / self._shrink) ** 2 / self.freedom)
+        )
+        low, high = sorted([self.value, self.value - self.bias])
+        return [max(low - reach, lowest), min(high + reach, 1.0)]
+
+    def p_value(self) -> float:
+        """Under 0.05 just when the interval leaves out 0."""
+        low, high = sorted([self.value, self.value - self.bias])
+        if low <= 0 <= high or not self.error:
+            return float(low <= 0 <= high)
+        t = min(abs(low), abs(high)) / self.error
+        return math.erfc(
+            self._shrink * math.sqrt(self.freedom * math.log1p(t * t / self.freedom) / 2)
+        )
+
+    @property
+    def _shrink(self) -> float:
+        """From Wallace's formula, which turns Student's t into a normal deviate."""
+        return (8 * self.freedom + 1) / (8 * self.freedom + 3)
+
+
+class Support(NamedTuple):
+    """How much ground truth stands behind the figures."""
+
+    objects: Ints  # per class
+    class_images: Ints
+    images: int  # that hold any object
+
+    @classmethod
+    def of(cls, matches: Matches, area: int = 0) -> Support:
+        image, label = (
+            c[matches.counted(area)] for c in (matches.object_image, matches.object_label)
+        )
+        classes = max(len(matches.classes), 1)
+        pairs = np.unique(image.astype(np.int64) * classes + label)
+        class_images = np.bincount(pairs % classes, minlength=len(matches.classes))
+        return cls(matches.objects[area], class_images, len(np.unique(image)))
+
+    @property
+    def thin(self) -> Bools:
+        few = (self.objects < FEWEST_OBJECTS) | (self.class_images < FEWEST_IMAGES)
+        return few & (self.objects > 0)
+
+    def warnings(self) -> Iterator[str]:
+        """Where simulation shows that the intervals cover less than they claim."""
+        thin, classes = int(self.thin.sum()), int(np.count_nonzero(self.objects))
+        causes = [f"the objects are in only {counted(self.images, 'image')}"] * (
+            0 < self.images < _SMALL_SET
+        )
+        if thin > _THIN_SHARE * classes:
+            causes.append(f"{thin:,} of {counted(classes, 'class')} are too thin to judge")
+        if causes:
+            yield (
+                f"{', and '.join(causes)}. On such data the 95% intervals hold less often than "
+                "they claim, so treat them as rough. Label more images, or choose the common "
+                "classes with --classes."
+            )
+
+
+def step_warnings(deltas: Series) -> Iterator[str]:
+    draws, ripples = (own[~np.isnan(own)] for own in (deltas.draws, deltas.ripples))
+    if len(draws) > 1 and ripples.var() > max(_STEP_SHARE * draws.var(), 1e-12):
+        yield (
+            "AP is sampled on a grid of recalls, whose steps alone can move this difference by "
+            f"about {3 * ripples.std():.2g}. Intervals then hold less surely, so treat them as "
+            "rough. For an AP with no steps, pass --rule interpolation=continuous."
+        )
+
+
+def whole_scopes(matches: Matches) -> dict[str, Scope]:
+    """The APs that need no other area range than the first."""
+    scopes = ap_scopes(matches.protocol, matches.classes)
+    return {name: scope for name, scope in scopes.items() if scope and not scope.area}
+
+
+def with_intervals(result: Result, draws: Draws, resampled: Replicates | None = None) -> Result:
+    matches, support = result._matches, Support.of(result._matches)
+    resampled = resampled or replicate(matches, whole_scopes(matches), draws)
+
+    def estimate(value: float | None, column: Series, images: int) -> Estimate | None:
+        return None if value is None else Estimate.of(value, column, images)
+
+    estimates = {
+        name: estimate(result.metrics[name], column, support.images)
+        for name, column in resampled.metrics.items()
+    }
+    per_class = []
+    for row, column, images, thin in zip(
+        result.per_class,
+        resampled.per_class,
+        support.class_images.tolist(),
+        support.thin.tolist(),
+        strict=True,
+    ):
+        own = None if thin else estimate(row.AP, column, images)
+        per_class.append(ClassFigures(row, interval=own and own.interval(), thin=thin))
+    return replace(
+        result,
+        per_class=per_class,
+        intervals={name: own and own.interval() for name, own in estimates.items()},
+        bootstrap=Figures(
+            replicates=int(draws.replicates),
+            seed=int(draws.seed),
+            level=LEVEL,
+            bias={name: own and own.bias for name, own in estimates.items()},
+        ),
+        warnings=[*result.warnings, *support.warnings()],
+    )
