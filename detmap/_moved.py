@@ -24,7 +24,13 @@ _MODULES = {
     "detmap.targets": "detmap.scoring.targets",
 }
 _NOW_PACKAGES = "detmap.ap", "detmap.streaming"  # lower-case names in them are their modules
-_CLASSES: dict[str, str] = {}
+_CLASSES = {
+    "ClassFigures": "ClassRow",
+    "Figures": "Row",
+    "Ledger": "Outcomes",
+    "Tallies": "Accumulated",
+}
+FIELDS = {"_ledger": "_outcomes", "_tallies": "_accumulated"}
 
 
 def forwarding(old: str) -> Callable[[str], Any]:

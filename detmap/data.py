@@ -17,7 +17,7 @@ from detmap.support.dtypes import Array, Bools, Bytes, Floats, Floats2D, Indices
 Id = int | str
 Columns = TypeVar("Columns", bound="Boxes")
 
-# A detection's excuse: it is ignored if it matches nothing; in any case; or as past a limit.
+# A detection's ignore rule: it is ignored if it matches nothing; in any case; or as past a limit.
 IF_UNMATCHED, ALWAYS, PAST_LIMIT = 1, 2, 3
 # An image's lists of classes: checked and absent, checked and present, and not all boxed.
 ABSENT, PRESENT, PARTIAL = "neg_category_ids", "pos_category_ids", "not_exhaustive_category_ids"
@@ -114,7 +114,7 @@ class Detections(Boxes):
 
     score: Floats
     area: Floats | None = None  # for the area ranges, where that is not the box's
-    excuse: Bytes | None = None  # 0, or one of the excuses above
+    ignore_rule: Bytes | None = None  # 0, or one of the ignore rules above
 
     def beyond(self, limit: int, images: int) -> Bools:
         """Which are not among their image's best `limit`."""
@@ -129,7 +129,7 @@ class Detections(Boxes):
         """Call this before leaving classes out, since they still take their places in the limit."""
         if limit is None:
             return self
-        return replace(self, excuse=self.beyond(limit, images) * np.uint8(PAST_LIMIT))
+        return replace(self, ignore_rule=self.beyond(limit, images) * np.uint8(PAST_LIMIT))
 
     @classmethod
     def none(cls) -> Detections:

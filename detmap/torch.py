@@ -140,7 +140,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
             (gather(e, self.process_group) if synced else e)._whole().matches for e in evaluators
         ]
         counted = [
-            accumulate.Tallies.of(copy.copy(each), recalls=self._recalls) for each in matches
+            accumulate.Accumulated.of(copy.copy(each), recalls=self._recalls) for each in matches
         ]
         limits, sizes = self.max_detection_thresholds, ("small", "medium", "large")
         keys = [

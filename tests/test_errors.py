@@ -84,7 +84,7 @@ def test_every_table_adds_up_to_the_operating_point(scene, protocol, agnostic):
     result = quietly(detmap.evaluate, *scene, **options)
     assume(result.metrics["AP"] is not None)
     analysis, pooled = quietly(detmap.find_errors, *scene, **options), result.operating_point.pooled
-    matrix, images = analysis.confusion_matrix, analysis._sheet("images")
+    matrix, images = analysis.confusion_matrix, analysis._columns("images")
     assert (analysis.AP, analysis.operating_point.pooled) == (result.metrics["AP50"], pooled)
     assert matrix[:-1].sum(axis=1).tolist() == [row.objects for row in result.per_class]
     assert (matrix.trace(), matrix[:, :-1].sum()) == (pooled.tp, pooled.tp + pooled.fp)
@@ -94,8 +94,8 @@ def test_every_table_adds_up_to_the_operating_point(scene, protocol, agnostic):
         pooled.fn,
     ]
     assert sum(row["deployed"] for row in analysis.errors[:5]) == pooled.fp
-    assert len(analysis._sheet("missed")["object"]) == pooled.fn
-    assert analysis._sheet("detections")["score"].tolist() == [row["score"] for row in scene[1]]
+    assert len(analysis._columns("missed")["object"]) == pooled.fn
+    assert analysis._columns("detections")["score"].tolist() == [row["score"] for row in scene[1]]
     json.dumps(analysis.to_dict(), allow_nan=False)
 
 

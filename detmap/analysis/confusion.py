@@ -7,31 +7,31 @@ from dataclasses import replace
 import numpy as np
 
 from detmap.analysis.error_kinds import any_class
-from detmap.analysis.outcomes import Ledger
+from detmap.analysis.outcomes import Outcomes
 from detmap.matching.matcher import find_matches
-from detmap.scoring.rows import Figures
+from detmap.scoring.rows import Row
 from detmap.support.dtypes import Bools, Ints2D
 
 BINS = 10
 
 
-def confusion(ledger: Ledger) -> Ints2D:
+def confusion(outcomes: Outcomes) -> Ints2D:
     """Rows of true class, predicted class and count, the largest first. Background is last.
 
     Hits are the diagonal. False positives and missed objects are then matched across classes.
     """
-    background = len(ledger.matches.classes)
-    false = replace(ledger.found.take(ledger.false), origin=None)
-    missed = replace(ledger.objects.take(ledger.missed), origin=None)
+    background = len(outcomes.matches.classes)
+    false = replace(outcomes.found.take(outcomes.false), origin=None)
+    missed = replace(outcomes.objects.take(outcomes.missed), origin=None)
     # With one label throughout, tied scores keep their order.
     sides = replace(missed, label=0 * missed.label), replace(false, label=0 * false.label)
-    crossed = find_matches(*sides, any_class(ledger.matches.protocol, ledger.iou))
+    crossed = find_matches(*sides, any_class(outcomes.matches.protocol, outcomes.iou))
     rows, members = crossed.record[crossed.hits[0] != 0], crossed.partner[crossed.hits[0] != 0]
     differ = false.label[rows] != missed.label[members]
     true = np.full(len(false), background)
     true[rows[differ]] = missed.label[members[differ]]
     hits, unseen = (
-        ledger.found.label[ledger.kept & ledger.hit],
+        outcomes.found.label[outcomes.kept & outcomes.hit],
         np.delete(missed.label, members[differ]),
     )
     pairs = np.concatenate([hits, true, unseen]) * (background + 1)
@@ -41,19 +41,20 @@ def confusion(ledger: Ledger) -> Ints2D:
     return np.column_stack([*np.divmod(cells[order], background + 1), counts[order]])
 
 
-def calibration(ledger: Ledger) -> Figures | None:
+def calibration(outcomes: Outcomes) -> Row | None:
     """Precision by band of score. None unless the scores run from 0 to 1."""
-    score = ledger.found.score
-    if not (~ledger.ignored).any() or score.min() < 0 or score.max() > 1:
+    score = outcomes.found.score
+    if not (~outcomes.ignored).any() or score.min() < 0 or score.max() > 1:
         return None
     band = np.minimum((score * BINS).astype(np.intp), BINS - 1)
 
-    def bands(rows: Bools) -> list[Figures]:
+    def bands(rows: Bools) -> list[Row]:
         sums = (
-            np.bincount(band[rows], w, BINS).tolist() for w in (None, score[rows], ledger.hit[rows])
+            np.bincount(band[rows], w, BINS).tolist()
+            for w in (None, score[rows], outcomes.hit[rows])
         )
         return [
-            Figures(
+            Row(
                 low=k / BINS,
                 high=(k + 1) / BINS,
                 detections=count,
@@ -64,12 +65,12 @@ def calibration(ledger: Ledger) -> Figures | None:
             if count
         ]
 
-    def gap(rows: list[Figures]) -> float | None:
+    def gap(rows: list[Row]) -> float | None:
         gaps, weights = (
             [abs(r["score"] - r["precision"]) for r in rows],
             [r["detections"] for r in rows],
         )
         return float(np.average(gaps, weights=weights)) if rows else None
 
-    every = bands(~ledger.ignored)
-    return Figures(bins=every, ece=gap(every), ece_deployed=gap(bands(ledger.kept)))
+    every = bands(~outcomes.ignored)
+    return Row(bins=every, ece=gap(every), ece_deployed=gap(bands(outcomes.kept)))

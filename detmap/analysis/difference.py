@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from detmap.analysis.outcomes import Ledger
-from detmap.api.evaluate import Run, announce, choose_protocol
+from detmap.analysis.outcomes import Outcomes
+from detmap.api.evaluate import Evaluation, announce, choose_protocol
 from detmap.data import in_id_order
 from detmap.errors import InputError, show
 from detmap.io.options import InputOptions
@@ -18,7 +18,7 @@ from detmap.io.spelling import Lookup
 from detmap.protocols import Protocol
 from detmap.scoring.confidence import Confidence
 from detmap.scoring.result import FORMAT_VERSION
-from detmap.scoring.rows import Figures
+from detmap.scoring.rows import Row
 from detmap.scoring.summarize import Scope, ap_scopes
 from detmap.support import display
 from detmap.support.checks import check_count
@@ -41,17 +41,17 @@ class Difference(display.Printed):
     delta: float
     interval: list[float] | None
     verdict: str
-    per_class: list[Figures]
-    worse_images: list[Figures]
+    per_class: list[Row]
+    worse_images: list[Row]
     images: dict[str, int]
-    bootstrap: Figures
+    bootstrap: Row
     deviations: list[str]
     warnings: list[str]
 
     @classmethod
     def of(
         cls,
-        runs: Sequence[Run],
+        runs: Sequence[Evaluation],
         resampled: Sequence[Replicates],
         metric: str,
         draws: Draws,
@@ -85,7 +85,7 @@ class Difference(display.Printed):
             verdict,
             _classes(runs, resampled, metric, support),
             *_images(runs, top),
-            Figures(replicates=int(draws.replicates), seed=int(draws.seed), level=LEVEL),
+            Row(replicates=int(draws.replicates), seed=int(draws.seed), level=LEVEL),
             notes[0],
             list(dict.fromkeys([*notes[1], *support.warnings(), *step_warnings(deltas)])),
         )
@@ -167,7 +167,7 @@ def attributed(notes: Mapping[str, Sequence[str]]) -> list[str]:
     return list(dict.fromkeys(named))
 
 
-def _scope(run: Run, metric: str) -> Scope:
+def _scope(run: Evaluation, metric: str) -> Scope:
     matches = run.result._matches
     scopes = {
         name: own for name, own in ap_scopes(matches.protocol, matches.classes).items() if own
@@ -178,7 +178,7 @@ def _scope(run: Run, metric: str) -> Scope:
 
 
 def paired(
-    runs: Sequence[Run], scopes: Sequence[Mapping[str, Scope]], draws: Draws
+    runs: Sequence[Evaluation], scopes: Sequence[Mapping[str, Scope]], draws: Draws
 ) -> list[Replicates]:
     """Resample alike. A model may have brought images of its own, but only ones without objects."""
     every = [run.result._matches for run in runs]
@@ -196,11 +196,12 @@ def paired(
 
 
 def _classes(
-    runs: Sequence[Run], resampled: Sequence[Replicates], metric: str, support: Support
-) -> list[Figures]:
+    runs: Sequence[Evaluation], resampled: Sequence[Replicates], metric: str, support: Support
+) -> list[Row]:
     classes, scope = [run.result._matches.classes for run in runs], _scope(runs[0], metric)
     a, b = (
-        run.result._tallies.by_area[scope.area].ap[:, scope.thresholds].mean(axis=1) for run in runs
+        run.result._accumulated.by_area[scope.area].ap[:, scope.thresholds].mean(axis=1)
+        for run in runs
     )
     labels = np.flatnonzero((support.objects > 0) & scope.classes).tolist()
     places, rows = Lookup(classes[1].ids).each(classes[0].ids), []
@@ -210,13 +211,13 @@ def _classes(
         own = (
             None if thin else Estimate.of(after - before, deltas, int(support.class_images[label]))
         )
-        row = Figures(
+        row = Row(
             id=classes[0].ids[label],
             name=classes[0].names[label],
             objects=int(support.objects[label]),
         )
         row.update(a=before, b=after, delta=after - before, thin=thin, moved=False)
-        rows.append(Figures(row, interval=own and own.interval(-1), p_value=own and own.p_value()))
+        rows.append(Row(row, interval=own and own.interval(-1), p_value=own and own.p_value()))
     # Holm's correction: the chance that any class is named in error stays at 5%.
     judged, adjusted = (
         sorted((r for r in rows if r["p_value"] is not None), key=lambda r: r["p_value"]),
@@ -228,21 +229,23 @@ def _classes(
     return rows
 
 
-def _images(runs: Sequence[Run], top: int) -> tuple[list[Figures], dict[str, int]]:
-    sheets = [Ledger.of(run).per_image for run in runs]
+def _images(runs: Sequence[Evaluation], top: int) -> tuple[list[Row], dict[str, int]]:
+    per_image = [Outcomes.of(run).per_image for run in runs]
     names = {
-        k: n for sheet in sheets for k, n in zip(sheet["image_id"], sheet["file_name"], strict=True)
+        k: n
+        for columns in per_image
+        for k, n in zip(columns["image_id"], columns["file_name"], strict=True)
     }
     a, b = (
-        np.append(sheet["errors"], 0)[Lookup(sheet["image_id"].tolist()).each(list(names))]
-        for sheet in sheets
+        np.append(columns["errors"], 0)[Lookup(columns["image_id"].tolist()).each(list(names))]
+        for columns in per_image
     )
     worst, images = (
         np.argsort(a - b, kind="stable")[: min(top, (b > a).sum())].tolist(),
         list(names.items()),
     )
     rows = [
-        Figures(
+        Row(
             image_id=images[at][0],
             file_name=images[at][1],
             a=int(a[at]),
@@ -282,7 +285,7 @@ def diff(
     draws, given = Draws(bootstrap, seed), None if confidence is None else Confidence.of(confidence)
     rules = choose_protocol(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
     with using_threads(threads):
-        runs = Run.of_each(gt, [a, b], InputOptions(protocol=rules, **input_options), given)
+        runs = Evaluation.of_each(gt, [a, b], InputOptions(protocol=rules, **input_options), given)
         metric = {name.lower(): name for name in runs[0].result.metrics}.get(
             str(metric).lower(), metric
         )

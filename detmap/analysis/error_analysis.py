@@ -15,8 +15,8 @@ from detmap.analysis import error_kinds, error_tables
 from detmap.analysis.confusion import calibration, confusion
 from detmap.analysis.error_kinds import DUPLICATE, MEANINGS, Kinds
 from detmap.analysis.error_tables import as_rows
-from detmap.analysis.outcomes import Ledger
-from detmap.api.evaluate import Run, announce, choose_protocol
+from detmap.analysis.outcomes import Outcomes
+from detmap.api.evaluate import Evaluation, announce, choose_protocol
 from detmap.errors import InputError, counted, show
 from detmap.io.options import InputOptions
 from detmap.matching.matches import operating_threshold
@@ -25,7 +25,7 @@ from detmap.protocols.standard import deviations
 from detmap.scoring.accumulate import envelopes
 from detmap.scoring.confidence import Confidence
 from detmap.scoring.result import FORMAT_VERSION
-from detmap.scoring.rows import Figures, OperatingPoint
+from detmap.scoring.rows import OperatingPoint, Row
 from detmap.scoring.summarize import Scope, mean_ap
 from detmap.support import display, export
 from detmap.support.checks import check_choice, check_count
@@ -51,61 +51,65 @@ class ErrorAnalysis(display.Printed):
     protocol: str
     iou: float
     AP: float
-    errors: list[Figures]
+    errors: list[Row]
     bounds: dict[str, float]
     operating_point: OperatingPoint
-    confusions: list[Figures]
-    calibration: Figures | None
-    possible_label_errors: list[Figures]
-    worst_images: list[Figures]
+    confusions: list[Row]
+    calibration: Row | None
+    possible_label_errors: list[Row]
+    worst_images: list[Row]
     deviations: list[str]
     warnings: list[str]
-    _ledger: Ledger = field(repr=False)
+    _outcomes: Outcomes = field(repr=False)
     _kinds: Kinds = field(repr=False)
     _cells: Ints2D = field(repr=False)
 
     @classmethod
-    def of(cls, run: Run, top: int, rules: Protocol) -> ErrorAnalysis:
-        ledger, result = Ledger.of(run), run.result
-        if not len(ledger.objects):
+    def of(cls, run: Evaluation, top: int, rules: Protocol) -> ErrorAnalysis:
+        outcomes, result = Outcomes.of(run), run.result
+        if not len(outcomes.objects):
             raise InputError(
                 "no object in the ground truth counts, so there are no errors to weigh.\n"
                 "Check that it is the annotated split."
             )
-        kinds, cells, background = Kinds.of(ledger), confusion(ledger), len(ledger.matches.classes)
+        kinds, cells, background = (
+            Kinds.of(outcomes),
+            confusion(outcomes),
+            len(outcomes.matches.classes),
+        )
         swaps = cells[(cells[:, 0] != cells[:, 1]) & (cells[:, :2].max(axis=1) < background)][:top]
-        doubtful = np.flatnonzero(ledger.false & (kinds.kind != DUPLICATE))
-        doubtful = doubtful[np.argsort(-ledger.found.score[doubtful], kind="stable")[:top]]
-        errors = ledger.per_image["errors"]
+        doubtful = np.flatnonzero(outcomes.false & (kinds.kind != DUPLICATE))
+        doubtful = doubtful[np.argsort(-outcomes.found.score[doubtful], kind="stable")[:top]]
+        errors = outcomes.per_image["errors"]
         worst = np.argsort(-errors, kind="stable")[: min(top, np.count_nonzero(errors))]
-        names = ledger.class_names
+        names = outcomes.class_names
         return cls(
             rules.name,
-            ledger.iou,
+            outcomes.iou,
             mean_ap(
-                ledger.matches,
-                envelopes(ledger.matches, areas=1)[0],
-                Scope.at(operating_threshold(ledger.matches.protocol)),
+                outcomes.matches,
+                envelopes(outcomes.matches, areas=1)[0],
+                Scope.at(operating_threshold(outcomes.matches.protocol)),
             )
             or 0.0,
-            *error_kinds.costs(ledger, kinds),
+            *error_kinds.costs(outcomes, kinds),
             result.operating_point,
             as_rows(
                 {"true": names(swaps[:, 0]), "predicted": names(swaps[:, 1]), "count": swaps[:, 2]}
             ),
-            calibration(ledger),
-            as_rows(error_tables.detections(ledger, kinds, doubtful)),
-            as_rows({name: column[worst] for name, column in ledger.per_image.items()}),
+            calibration(outcomes),
+            as_rows(error_tables.detections(outcomes, kinds, doubtful)),
+            as_rows({name: column[worst] for name, column in outcomes.per_image.items()}),
             deviations(rules) + run.loaded.remarks.deviations,
-            [*result.warnings, *_of_limit(ledger, kinds)],
-            ledger,
+            [*result.warnings, *_of_limit(outcomes, kinds)],
+            outcomes,
             kinds,
             cells,
         )
 
     @property
     def confusion_labels(self) -> list[str]:
-        return [*self._ledger.matches.classes.names, "background"]
+        return [*self._outcomes.matches.classes.names, "background"]
 
     @property
     def confusion_matrix(self) -> Ints2D:
@@ -116,13 +120,13 @@ class ErrorAnalysis(display.Printed):
 
     def to_frame(self, table: str = "images") -> Any:
         """A pandas frame with a row for each of the `images`, `detections` or `missed` objects."""
-        return export.as_frame(self._sheet(table))
+        return export.as_frame(self._columns(table))
 
     def to_csv(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write images.csv, detections.csv and missed.csv, and return the paths."""
         paths = [Path(folder, f"{table}.csv") for table in TABLES]
         for table, path in zip(TABLES, paths, strict=True):
-            export.write_csv(self._sheet(table), path)
+            export.write_csv(self._columns(table), path)
         return paths
 
     def to_dict(self) -> dict[str, Any]:
@@ -158,16 +162,16 @@ class ErrorAnalysis(display.Printed):
         np.add.at(matrix, (place[true], place[predicted]), counts * drawn)
         return [*names, labels[-1]], matrix
 
-    def _sheet(self, table: str) -> export.Sheet:
+    def _columns(self, table: str) -> export.Columns:
         check_choice(table, TABLES, "table")
         if table == "detections":
             return error_tables.detections(
-                self._ledger, self._kinds, np.argsort(self._ledger.matches.record)
+                self._outcomes, self._kinds, np.argsort(self._outcomes.matches.record)
             )
         return (
-            self._ledger.per_image
+            self._outcomes.per_image
             if table == "images"
-            else error_tables.missed(self._ledger, self._kinds)
+            else error_tables.missed(self._outcomes, self._kinds)
         )
 
     def _blocks(self) -> list[display.Block]:
@@ -175,7 +179,7 @@ class ErrorAnalysis(display.Printed):
         confidence = "per class" if point.confidence is None else f"{point.confidence:.6g}"
         return [
             f"Protocol {self.protocol}: AP {self.AP:.4f} at "
-            f"{self._ledger.matches.protocol._overlap} {self.iou:g}",
+            f"{self._outcomes.matches.protocol._overlap} {self.iou:g}",
             *(f"Differs from the standard: {deviation}" for deviation in self.deviations),
             self._costs(),
             f"With no false positives AP would gain {self.bounds['false_positives']:.4f}, and "
@@ -221,7 +225,7 @@ class ErrorAnalysis(display.Printed):
                 row["object_class"] or "-",
                 _QUESTIONS[row["outcome"]],
                 ", ".join(
-                    f"{row[side]:.{0 if self._ledger.objects.sized else 3}f}" for side in "xywh"
+                    f"{row[side]:.{0 if self._outcomes.objects.sized else 3}f}" for side in "xywh"
                 ),
                 f"{row['score']:.3f}",
             ]
@@ -252,9 +256,9 @@ class ErrorAnalysis(display.Printed):
         }
 
 
-def _of_limit(ledger: Ledger, kinds: Kinds) -> Iterator[str]:
+def _of_limit(outcomes: Outcomes, kinds: Kinds) -> Iterator[str]:
     if count := int((kinds.past_limit >= 0).sum()):
-        per_image = ledger.matches.protocol.max_per_image
+        per_image = outcomes.matches.protocol.max_per_image
         yield (
             f"{counted(count, 'missed object')} had a detection, but past the protocol's limit. To "
             "score more of them, pass "
@@ -294,7 +298,7 @@ def find_errors(
     iou = next(own for own in (iou, saved, 0.5) if own is not None)
     at_iou = rules.replace(iou_thresholds=iou, area_ranges=rules.area_ranges[:1])
     with using_threads(threads):
-        [run] = Run.of_each(gt, [dt], InputOptions(protocol=at_iou, **input_options), given)
+        [run] = Evaluation.of_each(gt, [dt], InputOptions(protocol=at_iou, **input_options), given)
         analysis = ErrorAnalysis.of(run, top, rules)
     announce(analysis.warnings)
     return analysis

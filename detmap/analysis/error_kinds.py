@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from detmap.analysis.outcomes import Ledger
-from detmap.ap.envelope import Ranking, Run
+from detmap.analysis.outcomes import Outcomes
+from detmap.ap.envelope import Bits, Ranking
 from detmap.kernels.nearest import ALREADY_FOUND, OTHER_CLASS, OWN_CLASS, PARTNER, note_nearest
 from detmap.matching.matcher import visit_overlaps
 from detmap.protocols import Protocol
-from detmap.scoring.rows import Figures
+from detmap.scoring.rows import Row
 from detmap.scoring.summarize import averaged
 from detmap.support.dtypes import Bools, Bytes, Floats, Indices, Ints
 
@@ -40,19 +40,19 @@ class Kinds:
     unfound: Bools
 
     @classmethod
-    def of(cls, ledger: Ledger) -> Kinds:
-        found, iou, taken = ledger.found, ledger.iou, ledger.taken_by(ledger.hit)
+    def of(cls, outcomes: Outcomes) -> Kinds:
+        found, iou, taken = outcomes.found, outcomes.iou, outcomes.taken_by(outcomes.hit)
         floor = min(BACKGROUND_IOU, iou)
         nearest, highest = np.full((len(found), 4), -1, np.int32), np.full((len(found), 4), -1.0)
-        sides = found.label, ledger.partner, ledger.objects.label, taken
+        sides = found.label, outcomes.partner, outcomes.objects.label, taken
 
         def note(rows: Indices, members: Indices, overlaps: Floats) -> None:
             note_nearest(rows, members, overlaps, *sides, nearest, highest)
 
-        visit_overlaps(ledger.objects, found, any_class(ledger.matches.protocol, floor), note)
+        visit_overlaps(outcomes.objects, found, any_class(outcomes.matches.protocol, floor), note)
         own, other, again, _ = highest.T
         tests = [
-            (ledger.hit, HIT, PARTNER),
+            (outcomes.hit, HIT, PARTNER),
             ((own >= 0) & (own <= iou), LOCALISATION, OWN_CLASS),
             (other >= iou, CLASS, OTHER_CLASS),
             (again >= iou, DUPLICATE, ALREADY_FOUND),
@@ -64,7 +64,7 @@ class Kinds:
         near, overlap = nearest[place], np.where(highest[place] < 0, np.nan, highest[place])
 
         # As in tidecv, a detection that a crowd absorbs is no error, but a fix may still use it.
-        takes_part = ~ledger.ignored | (ledger.matches.partner >= 0)
+        takes_part = ~outcomes.ignored | (outcomes.matches.partner >= 0)
         rows = np.flatnonzero(takes_part & (kind <= LOCALISATION))
         rows = rows[~taken[near[rows]]]
         rows = rows[np.argsort(-found.score[rows], kind="stable")]
@@ -72,7 +72,7 @@ class Kinds:
         claimant = np.full(len(taken), -1, np.int32)
         claimant[members] = rows[firsts]
         rows = np.flatnonzero(
-            (ledger.matches.rank >= ledger.matches.protocol._limit) & (own >= iou)
+            (outcomes.matches.rank >= outcomes.matches.protocol._limit) & (own >= iou)
         )[::-1]
         past_limit = np.full(len(taken), -1, np.int32)
         past_limit[nearest[rows, OWN_CLASS]], past_limit[taken] = rows, -1
@@ -95,9 +95,13 @@ def any_class(protocol: Protocol, iou: float) -> Protocol:
     )
 
 
-def costs(ledger: Ledger, kinds: Kinds) -> tuple[list[Figures], dict[str, float]]:
+def costs(outcomes: Outcomes, kinds: Kinds) -> tuple[list[Row], dict[str, float]]:
     """What AP gains when each kind alone is fixed, and the same for all FPs and all FNs."""
-    found, protocol, objects = ledger.found, ledger.matches.protocol, ledger.matches.objects[0]
+    found, protocol, objects = (
+        outcomes.found,
+        outcomes.matches.protocol,
+        outcomes.matches.objects[0],
+    )
 
     # tidecv's recalls are exact hundredths. Some of pycocotools' lie one bit above.
     recalls = np.arange(101) / 100 if protocol.interpolation == "coco" else None
@@ -109,31 +113,31 @@ def costs(ledger: Ledger, kinds: Kinds) -> tuple[list[Figures], dict[str, float]
         flags = hit[None].astype(np.uint64), (~scored)[None].astype(np.uint64)
         ranking = Ranking.of(label, len(objects), found.score, *flags)
         [curves] = ranking.envelopes(
-            [[Run(0, 0, 1)]], objects[None], protocol.interpolation, recalls=recalls
+            [[Bits(0, 0, 1)]], objects[None], protocol.interpolation, recalls=recalls
         )
         return float(curves.ap[averaged(protocol, objects)].mean()) if objects.any() else 1.0
 
-    scored, rows = ~ledger.ignored, []
-    base = ap(found.label, ledger.hit, scored, objects)
+    scored, rows = ~outcomes.ignored, []
+    base = ap(found.label, outcomes.hit, scored, objects)
     for kind, name in enumerate(KINDS):
-        wrong, label, hit = scored & (kinds.kind == kind), found.label.copy(), ledger.hit.copy()
+        wrong, label, hit = scored & (kinds.kind == kind), found.label.copy(), outcomes.hit.copy()
         members = np.flatnonzero(kinds.claimant >= 0)
         members = members[kinds.kind[kinds.claimant[members]] == kind]
         label[kinds.claimant[members]], hit[kinds.claimant[members]] = (
-            ledger.objects.label[members],
+            outcomes.objects.label[members],
             True,
         )
-        left, count, deployed = objects, wrong, wrong & ledger.kept
+        left, count, deployed = objects, wrong, wrong & outcomes.kept
         if kind == MISSED:
             count = deployed = kinds.unexplained
-            left = objects - per_class(ledger.objects.label[count])
+            left = objects - per_class(outcomes.objects.label[count])
         cost = max(ap(label, hit, (scored & ~wrong) | hit, left) - base, 0.0)
-        rows.append(
-            Figures(kind=name, cost=cost, count=int(count.sum()), deployed=int(deployed.sum()))
-        )
+        rows.append(Row(kind=name, cost=cost, count=int(count.sum()), deployed=int(deployed.sum())))
     bounds = {
-        "false_positives": ap(found.label, ledger.hit, ledger.hit, objects) - base,
-        "false_negatives": ap(found.label, ledger.hit, scored, per_class(found.label[ledger.hit]))
+        "false_positives": ap(found.label, outcomes.hit, outcomes.hit, objects) - base,
+        "false_negatives": ap(
+            found.label, outcomes.hit, scored, per_class(found.label[outcomes.hit])
+        )
         - base,
     }
     return rows, bounds

@@ -17,7 +17,7 @@ from detmap.protocols import Protocol
 from detmap.protocols.wording import describe
 from detmap.scoring import accumulate, summarize
 from detmap.scoring.result import FORMAT_VERSION
-from detmap.scoring.rows import Figures
+from detmap.scoring.rows import Row
 from detmap.support import display
 from detmap.support.dtypes import Floats
 from detmap.support.parallel import using_threads
@@ -44,14 +44,14 @@ NOTE = (
 )
 
 
-class Step(Figures):
+class Step(Row):
     rule: str
     delta: float
     AP: float  # after this step
     changed: bool  # False when both protocols share the rule
     before: str
     after: str
-    classes: list[Figures]  # those most affected: id, name and delta
+    classes: list[Row]  # those most affected: id, name and delta
 
 
 @dataclass(frozen=True, repr=False)
@@ -156,12 +156,12 @@ def _ap(matches: Matches) -> tuple[float, Floats]:
     return ap, envelopes.ap.mean(axis=1)
 
 
-def _most_moved(matches: Matches, before: Floats, after: Floats) -> list[Figures]:
+def _most_moved(matches: Matches, before: Floats, after: Floats) -> list[Row]:
     if before.shape != after.shape:  # the classes were merged
         return []
     moves = after - before
     return [
-        Figures(
+        Row(
             id=matches.classes.ids[label],
             name=matches.classes.names[label],
             delta=float(moves[label]),

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from detmap.api.evaluate import Run
+from detmap.api.evaluate import Evaluation
 from detmap.data import Boxes, Columns, Detections, Truths
 from detmap.geometry.boxes import as_xywh
 from detmap.io.image_sizes import NOMINAL_SIDE
@@ -19,7 +19,7 @@ from detmap.support.dtypes import Array, Bools, Indices, Ints
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Ledger:
+class Outcomes:
     """Detections are in the order of `matches`. Only the objects that count are here."""
 
     matches: Matches
@@ -33,9 +33,9 @@ class Ledger:
     partner: Indices  # a hit's object, or -1
 
     @classmethod
-    def of(cls, run: Run) -> Ledger:
-        matches, loaded, iou = run.cut.matches, run.loaded, run.result.operating_point.iou
-        if run.cut.threshold != operating_threshold(
+    def of(cls, run: Evaluation) -> Outcomes:
+        matches, loaded, iou = run.cutoff.matches, run.loaded, run.result.operating_point.iou
+        if run.cutoff.threshold != operating_threshold(
             matches.protocol
         ):  # partners are noted only there
             matches = find_matches(
@@ -57,7 +57,7 @@ class Ledger:
             records,
             hit,
             ignored,
-            run.cut.kept(),
+            run.cutoff.kept(),
             partner,
         )
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from detmap.io.threshold_file import FORMAT_VERSION
-from detmap.scoring.rows import Figures
+from detmap.scoring.rows import Row
 from detmap.scoring.targets import Targets
 from detmap.support import display
 from detmap.support.atomic import write_text
@@ -29,10 +29,10 @@ class ThresholdChoice(display.Printed):
     assurance: float | None
     met: bool
     confidence: float
-    pooled: Figures
-    class_mean: Figures
-    neighbours: list[Figures]
-    per_class: list[Figures] | None
+    pooled: Row
+    class_mean: Row
+    neighbours: list[Row]
+    per_class: list[Row] | None
     deviations: list[str]
     warnings: list[str]
 
@@ -117,7 +117,7 @@ class ThresholdChoice(display.Printed):
         return [*blocks, display.Table(["", *_HEADER[1:]], summary), nearby]
 
 
-def _cells(point: Figures) -> list[str]:
+def _cells(point: Row) -> list[str]:
     rates = (display.decimal(point[name]) for name in RATES)
     return [
         repr(point.get("confidence")),
@@ -126,6 +126,6 @@ def _cells(point: Figures) -> list[str]:
     ]
 
 
-def _intervals(point: Figures) -> list[str]:
+def _intervals(point: Row) -> list[str]:
     interval = point["interval"]
     return ["{:.3f}-{:.3f}".format(*interval[name]) if interval else "-" for name in RATES]

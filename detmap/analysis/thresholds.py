@@ -25,7 +25,7 @@ from detmap.protocols import Protocol
 from detmap.protocols.standard import deviations
 from detmap.scoring import accumulate, summarize
 from detmap.scoring.result import Result
-from detmap.scoring.rows import Counts, Figures, OperatingPoint
+from detmap.scoring.rows import Counts, OperatingPoint, Row
 from detmap.scoring.sweep import Sweep
 from detmap.scoring.targets import Targets
 from detmap.support.dtypes import Floats
@@ -105,7 +105,7 @@ class _Options:
             points = points[measure[points] == measure[points].max()]
         return float(self.sweep.confidence[points[0]]), bool(miss[points[0]] == 0)
 
-    def at(self, confidence: float) -> Figures:
+    def at(self, confidence: float) -> Row:
         sample, point = self.sample, int(self.sweep.points_kept(confidence)) - 1
         if point < 0:
             return _figures(confidence, Counts.of(0, 0, sample.objects), sample.images)
@@ -124,7 +124,7 @@ class _Options:
             }
         return figures
 
-    def around(self, chosen: Figures) -> list[Figures]:
+    def around(self, chosen: Row) -> list[Row]:
         """The cheapest points that give a little less recall, and a little more."""
         recall = self.sample.rates.recall
         wanted = np.clip(chosen["recall"] + _RECALL_STEPS, recall[0], recall[-1])
@@ -135,8 +135,8 @@ class _Options:
         return [self.at(level) for level in sorted(levels, reverse=True)]
 
 
-def _figures(confidence: float | None, counts: Counts, images: int) -> Figures:
-    return Figures(
+def _figures(confidence: float | None, counts: Counts, images: int) -> Row:
+    return Row(
         confidence=confidence,
         **counts,
         fp_per_image=counts.fp / images,
@@ -220,7 +220,7 @@ def _choose(result: Result, goal: _Goal, per_class: bool) -> dict[str, Any]:
         met = all(row["met"] for row in rows)
     elif not smoothed:
         point = _point_at(matches, confidence)
-    class_mean = Figures(precision=point.precision, recall=point.recall, f1=point.f1)
+    class_mean = Row(precision=point.precision, recall=point.recall, f1=point.f1)
     return {
         "met": met,
         "confidence": confidence,
@@ -232,11 +232,11 @@ def _choose(result: Result, goal: _Goal, per_class: bool) -> dict[str, Any]:
 
 
 def _point_at(matches: Matches, confidence: float | Floats) -> OperatingPoint:
-    choices = accumulate.choices_at(accumulate.Cut(matches, 0, confidence))
+    choices = accumulate.choices_at(accumulate.Cutoff(matches, 0, confidence))
     return summarize.operating_point(choices, matches.objects[0], len(matches.images))[0]
 
 
-def _choose_per_class(result: Result, goal: _Goal, overall: float) -> dict[int, Figures]:
+def _choose_per_class(result: Result, goal: _Goal, overall: float) -> dict[int, Row]:
     matches: Matches = result._matches
     ranking, at, counted = matches.ranking, matches.layout.bit(0), matches.counted()
     hits, scored = flag(matches.hits, at), ~flag(matches.ignored, at)
@@ -260,7 +260,7 @@ def _choose_per_class(result: Result, goal: _Goal, overall: float) -> dict[int, 
         else:
             confidence, met = options.best()
         named = {"id": matches.classes.ids[label], "name": matches.classes.names[label], "met": met}
-        rows[label] = Figures(named | options.at(confidence))
+        rows[label] = Row(named | options.at(confidence))
     return rows
 
 

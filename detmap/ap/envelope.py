@@ -24,7 +24,7 @@ RECALL_POINTS = {
 }
 
 
-class Run(NamedTuple):
+class Bits(NamedTuple):
     """Neighbouring bits of one flag word: a run of thresholds in one area range."""
 
     word: int
@@ -86,7 +86,7 @@ class Ranking:
 
     def envelopes(
         self,
-        runs: list[list[Run]],
+        runs: list[list[Bits]],
         objects: Ints2D,
         interpolation: Interpolation,
         *,
@@ -125,7 +125,7 @@ class Ranking:
         ]
 
     def outline(
-        self, runs: list[Run], objects: Ints, interpolation: Interpolation, points: int
+        self, runs: list[Bits], objects: Ints, interpolation: Interpolation, points: int
     ) -> Floats3D:
         """The curve that an interpolation integrates, at evenly spaced recalls."""
         shape: Interpolation = interpolation if interpolation.startswith("trapezoid") else "coco"
@@ -133,7 +133,7 @@ class Ranking:
             0
         ].samples
 
-    def against_confidence(self, run: Run, objects: Ints, grid: Floats) -> ConfidenceCurves:
+    def against_confidence(self, run: Bits, objects: Ints, grid: Floats) -> ConfidenceCurves:
         """Precision, recall and counts at the first threshold of `run`."""
         precision, recall = np.empty((2, len(objects), len(grid)))
         counts = np.empty((len(objects), 2, len(grid)), np.int64)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from detmap.ap.envelope import CURVE_POINTS, RECALL_POINTS, Interpolation, Ranking, Run, area_under
+from detmap.ap.envelope import CURVE_POINTS, RECALL_POINTS, Bits, Interpolation, Ranking, area_under
 from detmap.errors import DetmapWarning, InputError, show
 from detmap.kernels import grouping
 from detmap.kernels.curves import pack_flags
@@ -133,14 +133,14 @@ def ap_per_class(
     # Detections of any other class gather in one extra class, which has no objects.
     ranking = Ranking.of(label, len(classes) + 1, scores, hits, None)
     counts = np.append(objects, 0).astype(np.int64)[None]
-    runs = [Run(word, 0, min(64, thresholds - 64 * word)) for word in range(len(hits))]
+    runs = [Bits(word, 0, min(64, thresholds - 64 * word)) for word in range(len(hits))]
     [envelopes] = ranking.envelopes([runs], counts, interpolation)
     if (excess := envelopes.recall.max(axis=1) > 1).any():
         raise InputError(
             f"class {show(classes[excess.argmax()].item())} has more true positives than objects "
             "in target_cls. Let each object match once, and list every object's class."
         )
-    outline = ranking.outline([Run(0, 0, 1)], counts[0], interpolation, CURVE_POINTS)
+    outline = ranking.outline([Bits(0, 0, 1)], counts[0], interpolation, CURVE_POINTS)
     x = np.linspace(0, 1, CURVE_POINTS)
     curves = ranking.against_confidence(runs[0], counts[0], x)
     p_curve, r_curve = curves.precision[:-1], curves.recall[:-1]

@@ -15,7 +15,7 @@ from detmap.matching.matcher import find_matches
 from detmap.matching.matches import Matches, operating_threshold
 from detmap.protocols import Protocol, get_protocol
 from detmap.protocols.standard import for_geometry
-from detmap.scoring.accumulate import Cut
+from detmap.scoring.accumulate import Cutoff
 from detmap.scoring.confidence import Confidence
 from detmap.scoring.result import Result
 from detmap.scoring.summarize import score
@@ -58,8 +58,8 @@ def evaluate(
     given = None if confidence is None else Confidence.of(confidence)
     extras = Extras.of(bootstrap, seed, slice_by, attributes)
     with using_threads(threads):
-        [run] = Run.of_each(gt, [dt], InputOptions(protocol=rules, **input_options), given)
-        result, loaded = extras.added_to(run.result, run.cut), run.loaded
+        [run] = Evaluation.of_each(gt, [dt], InputOptions(protocol=rules, **input_options), given)
+        result, loaded = extras.added_to(run.result, run.cutoff), run.loaded
         if save_matches is not None:
             from detmap.streaming import shard_file, shards
 
@@ -71,37 +71,37 @@ def evaluate(
     return result
 
 
-class Run(NamedTuple):
+class Evaluation(NamedTuple):
     """One model's result, with the input behind it."""
 
     loaded: Loaded
     result: Result
-    cut: Cut  # the operating point
+    cutoff: Cutoff  # the operating point
 
     @classmethod
     def of_each(
         cls, gt: Any, models: Sequence[Any], options: InputOptions, given: Confidence | None
-    ) -> list[Run]:
+    ) -> list[Evaluation]:
         runs, rules = [], options.protocol
         for loaded in load_each(gt, models, options):
             sides = loaded.truths, loaded.detections
             matches = at_iou = find_matches(*sides, rules)
             if given and given.iou is not None and rules._position(given.iou) is None:
                 at_iou = find_matches(*sides, rules.replace(iou_thresholds=given.iou))
-            cut = given.cut(at_iou, loaded.remarks) if given else None
-            result = checked_result(loaded, matches, cut)
-            runs.append(cls(loaded, result, operating_cut(result, cut)))
+            cutoff = given.cutoff(at_iou, loaded.remarks) if given else None
+            result = checked_result(loaded, matches, cutoff)
+            runs.append(cls(loaded, result, operating_cutoff(result, cutoff)))
         return runs
 
 
-def operating_cut(result: Result, given: Cut | None) -> Cut:
+def operating_cutoff(result: Result, given: Cutoff | None) -> Cutoff:
     matches, confidence = result._matches, result.operating_point["confidence"]
-    return given or Cut(matches, operating_threshold(matches.protocol), confidence)
+    return given or Cutoff(matches, operating_threshold(matches.protocol), confidence)
 
 
-def checked_result(loaded: Loaded, matches: Matches, cut: Cut | None = None) -> Result:
+def checked_result(loaded: Loaded, matches: Matches, cutoff: Cutoff | None = None) -> Result:
     """Score, and add a warning for whatever makes the input look like a mistake."""
-    result = score(matches, loaded.remarks, cut)
+    result = score(matches, loaded.remarks, cutoff)
     ap50 = result.metrics.get("AP50")
     result.warnings.extend(
         suspicions(loaded, matches, result.metrics["AP"] if ap50 is None else ap50)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from detmap.api.evaluate import announce, choose_protocol, operating_cut
+from detmap.api.evaluate import announce, choose_protocol, operating_cutoff
 from detmap.data import Classes, Detections, Id, Images, Remarks, Truths
 from detmap.errors import InputError, counted, show
 from detmap.geometry.boxes import BOX_FORMATS, BoxFormat
@@ -298,6 +298,6 @@ def score_shard(
             "objects count as missed. Feed every image, also those with no detections, and merge "
             "every process."
         )
-    cut = given.cut(matches, remarks) if given else None
-    result = score(matches, remarks, cut)
-    return extras.added_to(result, operating_cut(result, cut))
+    cutoff = given.cutoff(matches, remarks) if given else None
+    result = score(matches, remarks, cutoff)
+    return extras.added_to(result, operating_cutoff(result, cutoff))

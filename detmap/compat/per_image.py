@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from detmap.ap.envelope import Run
+from detmap.ap.envelope import Bits
 from detmap.compat.loading import Inputs
 from detmap.compat.params import listed, protocol_of
 from detmap.data import Classes, Images
@@ -212,5 +212,5 @@ def matches_of(entries: Sequence[Any], params: Any) -> Matches:
     )
 
 
-def _set(words: Array, at: Run, where: Array) -> None:
+def _set(words: Array, at: Bits, where: Array) -> None:
     words[at.word] |= where.astype(np.uint64) << np.uint64(at.first_bit)

@@ -59,7 +59,7 @@ def class_curves(result: Result) -> ClassCurves:
     drawn = matches.ranking.outline(
         matches.layout.runs(0), matches.objects[0], matches.protocol.interpolation, 101
     )
-    ap = result._tallies.by_area[0].ap
+    ap = result._accumulated.by_area[0].ap
     thresholds = np.array(matches.protocol.iou_thresholds)
     return ClassCurves(names, thresholds, np.linspace(0, 1, 101), drawn[present], ap[present])
 
@@ -68,7 +68,7 @@ def ap_by_iou(result: Result) -> ApByIou:
     """Mean AP at each IoU threshold."""
     _classes(result)
     matches, thresholds = result._matches, np.array(result._matches.protocol.iou_thresholds)
-    envelopes = result._tallies.by_area[0]
+    envelopes = result._accumulated.by_area[0]
     return ApByIou(
         thresholds,
         np.array(

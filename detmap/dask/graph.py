@@ -107,7 +107,7 @@ def evaluate(
         )
         graph = _graph(pieces, header, truths, options, rules, given.value if given else None)
         try:
-            tallies, reports = client.gather(client.compute(graph))
+            accumulated, reports = client.gather(client.compute(graph))
         except distributed.KilledWorker as error:
             raise DetmapError(
                 f"workers kept dying: {error}\nGive each worker more memory."
@@ -115,7 +115,7 @@ def evaluate(
     for report in reports:
         remarks.warnings += report.warnings
         remarks.deviations += report.deviations
-    result = summarise(replace(tallies, images=len(truths.images)), remarks, None)
+    result = summarise(replace(accumulated, images=len(truths.images)), remarks, None)
     announce(result.warnings)
     return result
 
@@ -216,13 +216,13 @@ def _graph(
     counts = find_matches(truths, nothing, rules).objects
     blank = find_matches(replace(no_objects, images=Images([], [])), nothing, rules)
     common = held(blank), held(counts), dask.delayed(stages.grid_of)(reports), confidence
-    tallies = [
+    accumulated = [
         dask.delayed(stages.tally_partition)(part, *common)
         for part in by_class.to_delayed(optimize_graph=False)
     ]
-    while len(tallies) > 1:
-        tallies = [*tallies[2:], dask.delayed(operator.add)(*tallies[:2])]
-    return [tallies[0], reports]
+    while len(accumulated) > 1:
+        accumulated = [*accumulated[2:], dask.delayed(operator.add)(*accumulated[:2])]
+    return [accumulated[0], reports]
 
 
 class _Held:

@@ -20,7 +20,7 @@ from detmap.kernels import grouping
 from detmap.matching.matcher import find_matches
 from detmap.matching.matches import FlagLayout, Matches, operating_threshold
 from detmap.protocols import Protocol
-from detmap.scoring.accumulate import Cut, Tallies, confidence_grid
+from detmap.scoring.accumulate import Accumulated, Cutoff, confidence_grid
 from detmap.support.dtypes import Array, Floats, Ints2D
 from detmap.support.parallel import using_threads
 
@@ -121,7 +121,7 @@ def grid_of(reports: list[Report]) -> Floats:
 
 def tally_partition(
     rows: Any, blank: Matches, objects: Ints2D, grid: Floats, confidence: float | None
-) -> Tallies:
+) -> Accumulated:
     order = np.argsort(rows["image"].to_numpy().astype(np.int64) << 32 | rows["rank"].to_numpy())
     words = range(FlagLayout.of(blank.protocol).words)
     columns: dict[str, Any] = {
@@ -133,10 +133,10 @@ def tally_partition(
     }
     matches = replace(blank, **columns)
     vars(matches)["objects"] = objects  # counted by the client, which alone has every object
-    cut = (
+    cutoff = (
         None
         if confidence is None
-        else Cut(matches, operating_threshold(matches.protocol), confidence)
+        else Cutoff(matches, operating_threshold(matches.protocol), confidence)
     )
     with using_threads(1):
-        return Tallies.of(matches, cut, grid=grid)
+        return Accumulated.of(matches, cutoff, grid=grid)

@@ -20,7 +20,7 @@ _FORMATS: dict[BoxFormat, str] = {
     "xyxy": "two corners",
     "cxcywh": "a centre and a size",
 }
-_INPUT_SIZES = (
+_NETWORK_SIZES = (
     224,
     256,
     300,
@@ -80,7 +80,7 @@ def box_fixes(written: Written, truths: Truths, detections: Detections) -> Itera
     if sized and not fractions:
         boxes = as_xywh(detections.boxes, detections.box_format)
         reach = np.quantile((boxes[:, :2] + boxes[:, 2:]).max(axis=1), 0.98)
-        for side in [side for side in _INPUT_SIZES if side >= 0.95 * reach][:4]:
+        for side in [side for side in _NETWORK_SIZES if side >= 0.95 * reach][:4]:
             for how in (
                 "letterboxed",
                 "letterboxed to a multiple of 32",

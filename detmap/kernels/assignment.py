@@ -1,6 +1,6 @@
 """Giving detections their objects, at every IoU threshold and area range at once.
 
-A flag word has a bit per area range and threshold: `area * len(bars) + threshold`.
+A flag word has a bit per area range and threshold: `area * len(thresholds) + threshold`.
 """
 
 from __future__ import annotations
@@ -60,10 +60,10 @@ def flag_out_of_range(areas: Floats, ranges: Floats2D, width: int, flags: Words)
             flags[row] |= bits if (areas[row] < low) | (areas[row] > high) else ZERO
 
 
-def bars_reached(overlap: float, bars: Floats) -> Word:
+def thresholds_reached(overlap: float, thresholds: Floats) -> Word:
     count = 0
-    for bar in range(len(bars)):
-        count += int(overlap >= bars[bar])
+    for threshold in range(len(thresholds)):
+        count += int(overlap >= thresholds[threshold])
     return low_bits(count) if count else ZERO
 
 
@@ -89,7 +89,7 @@ def assign(
     ends: Indices,
     targets: Indices,
     overlaps: Floats,
-    bars: Floats,
+    thresholds: Floats,
     areas: int,
     second_choice: bool,
     ties_to_later: bool,
@@ -105,10 +105,10 @@ def assign(
     """Match detections, which come in score order, to the objects listed for them.
 
     Each takes the best object still free, and one that counts before one that does not. Without
-    `second_choice` it sees only its best object, free or not. `bars` rise. `ignored` holds what
+    `second_choice` it sees only its best object, free or not. `thresholds` rise. `ignored` holds what
     applies to an unmatched detection, and a match replaces that with the object's own flag.
     """
-    every_area, start = first_bits(areas, len(bars)), 0
+    every_area, start = first_bits(areas, len(thresholds)), 0
     for detection in range(first, end):
         stop = ends[detection]
         wanting = ~ZERO
@@ -120,7 +120,7 @@ def assign(
                 target, value = targets[pair], overlaps[pair]
                 bits = wanting & ~taken[target]
                 if bits or not second_choice:
-                    bits &= bars_reached(value, bars) * every_area
+                    bits &= thresholds_reached(value, thresholds) * every_area
                 if counted_only:
                     others |= bits & uncounted[target]
                     bits &= ~uncounted[target]

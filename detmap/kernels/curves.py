@@ -178,11 +178,11 @@ def confidence_curves(
             if scored == 0:
                 precision[label, point], recall[label, point] = 1.0 if row < end else 0.0, 0.0
                 continue
-            exactness, coverage = found / scored, found / total
+            at_precision, at_recall = found / scored, found / total
             if row < end:
                 then = found + np.int64(hits[row] >> shift & ONE)
                 step, way = last_score - scores[row], last_score - grid[point]
                 if way > 0:
-                    exactness += (then / (scored + 1) - exactness) / step * way
-                    coverage += (then / total - coverage) / step * way
-            precision[label, point], recall[label, point] = exactness, coverage
+                    at_precision += (then / (scored + 1) - at_precision) / step * way
+                    at_recall += (then / total - at_recall) / step * way
+            precision[label, point], recall[label, point] = at_precision, at_recall

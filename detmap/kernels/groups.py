@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from detmap.kernels.assignment import bars_reached, first_bits, trace
+from detmap.kernels.assignment import first_bits, thresholds_reached, trace
 from detmap.kernels.jit import kernel
 from detmap.support.dtypes import Bools, Floats, Indices, Indices2D, Words
 
@@ -14,7 +14,7 @@ def assign_to_groups(
     ends: Indices,
     targets: Indices,
     overlaps: Floats,
-    bars: Floats,
+    thresholds: Floats,
     areas: int,
     groups: Bools,
     uncounted: Words,
@@ -26,7 +26,7 @@ def assign_to_groups(
     partners: Indices2D,
 ) -> None:
     """Give a detection that is no hit to the group it lies most in. A group's first one is a hit."""
-    every_area, start = first_bits(areas, len(bars)), 0
+    every_area, start = first_bits(areas, len(thresholds)), 0
     for detection in range(first, end):
         best, most = -1, -1.0
         for pair in range(start, ends[detection]):
@@ -35,7 +35,7 @@ def assign_to_groups(
                 best, most = target, value
         start = ends[detection]
         if best >= 0:
-            bits = bars_reached(most, bars) * every_area & ~hits[detection]
+            bits = thresholds_reached(most, thresholds) * every_area & ~hits[detection]
             spare = taken[best] | uncounted[best]
             hits[detection] |= bits & ~spare
             ignored[detection] = ignored[detection] & ~bits | bits & spare

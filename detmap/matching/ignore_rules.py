@@ -26,23 +26,23 @@ from detmap.protocols import Protocol
 from detmap.support.dtypes import Bools, Bytes, Ints
 
 
-def excuses(truths: Truths, detections: Detections, protocol: Protocol) -> Bytes | None:
+def applied(truths: Truths, detections: Detections, protocol: Protocol) -> Bytes | None:
     rules = protocol.labels, protocol.empty_shapes, protocol.max_per_image
     if rules == ("complete", "counted", None):
         return None
-    excuse = np.zeros(len(detections), np.uint8)
+    ignore_rule = np.zeros(len(detections), np.uint8)
     if protocol.labels == "federated":
         pairs = _pairs(truths, detections)
         checked = [_pairs(truths, truths), _listed(truths, ABSENT), _listed(truths, PRESENT)]
-        excuse[_among(pairs, _listed(truths, PARTIAL))] = IF_UNMATCHED
-        excuse[~_among(pairs, np.concatenate(checked))] = ALWAYS
+        ignore_rule[_among(pairs, _listed(truths, PARTIAL))] = IF_UNMATCHED
+        ignore_rule[~_among(pairs, np.concatenate(checked))] = ALWAYS
     if protocol.empty_shapes != "counted":
-        excuse[is_empty(detections)] = ALWAYS
+        ignore_rule[is_empty(detections)] = ALWAYS
     if protocol.max_per_image:
-        if detections.excuse is not None:
-            excuse[detections.excuse == PAST_LIMIT] = PAST_LIMIT
-        excuse[detections.beyond(protocol.max_per_image, len(truths.images))] = PAST_LIMIT
-    return excuse
+        if detections.ignore_rule is not None:
+            ignore_rule[detections.ignore_rule == PAST_LIMIT] = PAST_LIMIT
+        ignore_rule[detections.beyond(protocol.max_per_image, len(truths.images))] = PAST_LIMIT
+    return ignore_rule
 
 
 def warnings(truths: Truths, detections: Detections, protocol: Protocol) -> Iterator[str]:

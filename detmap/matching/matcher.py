@@ -24,7 +24,7 @@ from detmap.support.dtypes import Array, Bools, Floats, Floats2D, Indices, Indic
 
 ANY_CLASS = Classes([-1], ["any class"])
 _EVERY_BIT = ~np.uint64(0)
-_BELOW_EVERY_BAR = -0.5
+_BELOW_EVERY_THRESHOLD = -0.5
 
 Visit = Callable[[Indices, Indices, Floats], object]
 
@@ -74,7 +74,7 @@ def _prepared(
         truths = truths.take(~_treated(truths, protocol, "dropped"))
     if protocol.empty_shapes == "dropped":
         truths = truths.take(~ignore_rules.is_empty(truths))
-    detections = replace(detections, excuse=ignore_rules.excuses(truths, detections, protocol))
+    detections = replace(detections, ignore_rule=ignore_rules.applied(truths, detections, protocol))
     if by_probiou:
         truths, detections = _as_gaussians(truths), _as_gaussians(detections)
     if protocol.class_agnostic:
@@ -103,15 +103,15 @@ def _as_one_class(columns: Columns, classes: int) -> Columns:
     return replace(by_class, label=np.zeros_like(by_class.label))
 
 
-def _bars(protocol: Protocol, layout: FlagLayout) -> Floats2D:
+def _min_overlaps(protocol: Protocol, layout: FlagLayout) -> Floats2D:
     """The overlap needed at each threshold, a row per flag word."""
     thresholds = np.array(protocol.iou_thresholds)
-    bars = np.full(layout.words * layout.width, np.inf)
+    needed = np.full(layout.words * layout.width, np.inf)
     if protocol.iou_arithmetic == "float32":
-        bars[: len(thresholds)] = thresholds.astype(np.float32)
+        needed[: len(thresholds)] = thresholds.astype(np.float32)
     else:
-        bars[: len(thresholds)] = np.minimum(thresholds, 1 - 1e-10)
-    return bars.reshape(layout.words, layout.width)
+        needed[: len(thresholds)] = np.minimum(thresholds, 1 - 1e-10)
+    return needed.reshape(layout.words, layout.width)
 
 
 class _Job:
@@ -120,7 +120,7 @@ class _Job:
     def __init__(self, truths: Truths, detections: Detections, protocol: Protocol) -> None:
         self.truths, self.detections, self.protocol = truths, detections, protocol
         self.layout = FlagLayout.of(protocol)
-        self.bars = _bars(protocol, self.layout)
+        self.min_overlaps = _min_overlaps(protocol, self.layout)
         self.ranges = np.array([bounds for _, *bounds in protocol.area_ranges])
         self.absorbs = _treated(truths, protocol, "region", "ignored")
         self.regions = truths.crowd & (protocol.crowds in ("region", "group"))
@@ -218,10 +218,10 @@ class _Job:
         )
         area = found[:, AREA].copy() if detections.area is None else detections.area[rows]
         unmatched = self._out_of_range(area)
-        if detections.excuse is not None:
-            excuse = detections.excuse[rows]
-            unmatched[excuse > 0], groups[excuse >= ALWAYS] = _EVERY_BIT, -1
-            matches.rank[part][excuse == PAST_LIMIT] = NO_LIMIT
+        if detections.ignore_rule is not None:
+            ignore_rule = detections.ignore_rule[rows]
+            unmatched[ignore_rule > 0], groups[ignore_rule >= ALWAYS] = _EVERY_BIT, -1
+            matches.rank[part][ignore_rule == PAST_LIMIT] = NO_LIMIT
         unmatched[matches.rank[part] >= protocol._limit] = _EVERY_BIT
         matches.hits[:, part], matches.ignored[:, part], matches.partner[part] = 0, unmatched, -1
 
@@ -230,7 +230,7 @@ class _Job:
             self._assign(pairs, part, members)
         else:
             for near, targets, overlaps in map(Pairs.listed, pairs):
-                kept = overlaps >= self.bars[0, 0]
+                kept = overlaps >= self.min_overlaps[0, 0]
                 records = (
                     detections.records(rows[near[kept]]),
                     truths.records(members[targets[kept]]),
@@ -246,7 +246,7 @@ class _Job:
             self.detections.shapes,
             self.protocol.iou_arithmetic,
         )
-        regions, lowest = self.regions[members], self.bars[0, 0]
+        regions, lowest = self.regions[members], self.min_overlaps[0, 0]
         if shapes and truths.shapes:
             return shapes.overlapping_pairs(
                 rows, groups, truths.shapes, members, regions, starts, lowest
@@ -268,16 +268,16 @@ class _Job:
             if groups is not None:
                 _, targets, overlaps = pairs.listed()
                 single = pairs._replace(
-                    overlaps=np.where(groups[targets], _BELOW_EVERY_BAR, overlaps)
+                    overlaps=np.where(groups[targets], _BELOW_EVERY_THRESHOLD, overlaps)
                 )
-            for word, bars in enumerate(self.bars):
+            for word, needed in enumerate(self.min_overlaps):
                 flags = taken[word], matches.hits[word, part], matches.ignored[word, part]
                 outputs: tuple[Any, ...] = *flags, *self._traced(word, part)
-                assignment.assign(*single, bars, *rules, *states, *outputs)
+                assignment.assign(*single, needed, *rules, *states, *outputs)
                 if groups is not None:
                     from detmap.kernels.groups import assign_to_groups
 
-                    assign_to_groups(*pairs, bars, areas, groups, uncounted, records, *outputs)
+                    assign_to_groups(*pairs, needed, areas, groups, uncounted, records, *outputs)
 
     def _traced(self, word: int, part: slice) -> tuple[int, Indices2D]:
         """The first of a word's bits whose partners are noted, and a column for each."""

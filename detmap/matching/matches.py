@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from detmap.ap.envelope import Ranking, Run
+from detmap.ap.envelope import Bits, Ranking
 from detmap.data import Classes, Images
 from detmap.kernels import grouping
 from detmap.protocols import Protocol
@@ -36,15 +36,15 @@ class FlagLayout:
     def words(self) -> int:
         return -(-self.thresholds // self.width)
 
-    def runs(self, area: int) -> list[Run]:
+    def runs(self, area: int) -> list[Bits]:
         return [
-            Run(word, area * self.width, min(self.width, self.thresholds - word * self.width))
+            Bits(word, area * self.width, min(self.width, self.thresholds - word * self.width))
             for word in range(self.words)
         ]
 
-    def bit(self, threshold: int, area: int = 0) -> Run:
+    def bit(self, threshold: int, area: int = 0) -> Bits:
         word, offset = divmod(threshold, self.width)
-        return Run(word, area * self.width + offset, 1)
+        return Bits(word, area * self.width + offset, 1)
 
 
 def operating_threshold(protocol: Protocol) -> int:
@@ -52,7 +52,7 @@ def operating_threshold(protocol: Protocol) -> int:
     return protocol._position(0.5) or 0
 
 
-def flag(words: Words2D, at: Run) -> Bools:
+def flag(words: Words2D, at: Bits) -> Bools:
     return np.asarray(words[at.word] & np.uint64(1 << at.first_bit) != 0)
 
 

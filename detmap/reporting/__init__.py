@@ -9,7 +9,7 @@ from typing import Any
 
 from detmap.analysis.difference import Difference, attributed, paired
 from detmap.analysis.error_analysis import ErrorAnalysis
-from detmap.api.evaluate import Run, announce, choose_protocol
+from detmap.api.evaluate import Evaluation, announce, choose_protocol
 from detmap.errors import InputError, import_extra
 from detmap.io.options import InputOptions
 from detmap.protocols import Protocol
@@ -70,7 +70,7 @@ def report(
         Extras.of(bootstrap, seed, slice_by, attributes),
     )
     with using_threads(threads):
-        runs = Run.of_each(
+        runs = Evaluation.of_each(
             gt, models, options, None if confidence is None else Confidence.of(confidence)
         )
         shown = _models(names, runs, extras, top)
@@ -108,14 +108,14 @@ def report(
     return [f"{finding.lead} {finding.rest}".strip() for finding in found]
 
 
-def _models(names: list[str], runs: list[Run], extras: Extras, top: int) -> list[Model]:
+def _models(names: list[str], runs: list[Evaluation], extras: Extras, top: int) -> list[Model]:
     errors = [ErrorAnalysis.of(run, top, run.result._matches.protocol) for run in runs]
     scopes, draws = [whole_scopes(run.result._matches) for run in runs], extras.draws
     resampled = paired(runs, scopes, draws) if draws else []
     return [
         Model(
             names[at],
-            extras.added_to(run.result, run.cut, resampled[at] if draws else None),
+            extras.added_to(run.result, run.cutoff, resampled[at] if draws else None),
             errors[at],
             Difference.of([runs[0], run], [resampled[0], resampled[at]], "AP", draws, top)
             if draws and at

@@ -72,7 +72,7 @@ def _headline(model: Model, *, several: bool) -> Finding:
 
 
 def _errors(model: Model) -> Iterator[Finding]:
-    errors, overlap = model.errors, model.result._tallies.protocol._overlap
+    errors, overlap = model.errors, model.result._accumulated.protocol._overlap
     worst = max(errors.errors, key=lambda row: row["cost"])
     if worst["cost"] >= _NOTABLE_COST:
         what, advice = _ADVICE[worst["kind"]]
@@ -121,7 +121,7 @@ def _classes(model: Model) -> Iterator[Finding]:
 
 
 def _deployment(model: Model) -> Iterator[Finding]:
-    point, images = model.errors.operating_point, model.result._tallies.images
+    point, images = model.errors.operating_point, model.result._accumulated.images
     pooled, calibration = point.pooled, model.errors.calibration
     if pooled.precision is None:
         yield Finding("No detection is kept at the operating point.")

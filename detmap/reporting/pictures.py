@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from detmap.analysis.error_analysis import ErrorAnalysis
-from detmap.analysis.outcomes import Ledger
+from detmap.analysis.outcomes import Outcomes
 from detmap.data import Boxes, Images
 from detmap.errors import show
 from detmap.geometry.boxes import as_xywh, outlines
@@ -43,8 +43,8 @@ def worst(
 ) -> list[Picture]:
     if folder is None:
         return []
-    ledger, paths, pictures = errors._ledger, images_under(os.fspath(folder)), []
-    images = ledger.matches.images
+    outcomes, paths, pictures = errors._outcomes, images_under(os.fspath(folder)), []
+    images = outcomes.matches.images
     by_name, by_id = Lookup.of_files(relative_names(os.fspath(folder), paths)), Lookup(images.ids)
     for row in errors.worst_images:
         if (place := by_name(row["file_name"])) == NOT_FOUND:
@@ -62,7 +62,7 @@ def worst(
             )
             continue
         small.save(packed := io.BytesIO(), "JPEG", quality=75)
-        drawn = _outlines(ledger, image, np.tile(small.size / frame, 4))
+        drawn = _outlines(outcomes, image, np.tile(small.size / frame, 4))
         pictures.append(
             Picture(row, small.size, base64.b64encode(packed.getvalue()).decode(), drawn)
         )
@@ -86,17 +86,17 @@ def _shrunk(path: str, frame: Any) -> Image.Image:
     return image
 
 
-def _outlines(ledger: Ledger, image: int, scale: Any) -> list[Outline]:
+def _outlines(outcomes: Outcomes, image: int, scale: Any) -> list[Outline]:
     drawn = []
     kinds: list[tuple[str, Boxes, Bools]] = [
-        ("hit", ledger.found, ledger.kept & ledger.hit),
-        ("missed", ledger.objects, ledger.missed),
-        ("false", ledger.found, ledger.false),
+        ("hit", outcomes.found, outcomes.kept & outcomes.hit),
+        ("missed", outcomes.objects, outcomes.missed),
+        ("false", outcomes.found, outcomes.false),
     ]
     for kind, side, chosen in kinds:
         own = side.take(np.flatnonzero(chosen & (side.image == image))[:_MOST_OUTLINES])
         corners = getattr(own.shapes, "corners", outlines(as_xywh(own.boxes, own.box_format)))
-        texts = ledger.class_names(own.label).tolist()
+        texts = outcomes.class_names(own.label).tolist()
         if kind != "missed":
             texts = [
                 f"{name} {score:.2f}" for name, score in zip(texts, vars(own)["score"], strict=True)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detmap.ap.envelope import CURVE_POINTS, ConfidenceCurves, Envelopes, Run
+from detmap.ap.envelope import CURVE_POINTS, Bits, ConfidenceCurves, Envelopes
 from detmap.data import Classes
 from detmap.kernels import grouping
 from detmap.kernels.curves import count_hits
@@ -23,7 +23,7 @@ from detmap.support import parallel
 from detmap.support.dtypes import Array, Bools, Floats, Floats3D, Ints, Ints2D
 
 
-class Cut(NamedTuple):
+class Cutoff(NamedTuple):
     """The confidence at which to report the operating point, per class or for all."""
 
     matches: Matches
@@ -52,7 +52,7 @@ class Choices(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Tallies:
+class Accumulated:
     protocol: Protocol
     classes: Classes
     images: int
@@ -67,11 +67,11 @@ class Tallies:
     def of(
         cls,
         matches: Matches,
-        cut: Cut | None = None,
+        cutoff: Cutoff | None = None,
         *,
         grid: Floats | None = None,
         recalls: Floats | None = None,
-    ) -> Tallies:
+    ) -> Accumulated:
         protocol = matches.protocol
         return cls(
             protocol,
@@ -82,10 +82,10 @@ class Tallies:
             int(np.count_nonzero(matches.rank >= protocol._limit)),
             envelopes(matches, recalls=recalls),
             recall_within(matches, protocol.max_detections[:-1]),
-            choices_at(cut) if cut else _choices_along(matches, grid),
+            choices_at(cutoff) if cutoff else _choices_along(matches, grid),
         )
 
-    def __add__(self, other: Tallies) -> Tallies:
+    def __add__(self, other: Accumulated) -> Accumulated:
         areas = zip(self.by_area, other.by_area, strict=True)
         return replace(
             self,
@@ -121,7 +121,7 @@ def envelopes(
 def recall_within(matches: Matches, limits: tuple[int, ...]) -> Floats3D:
     """Recall by limit, class and threshold, from each image's best few detections of a class."""
 
-    def count(run: Run, part: slice) -> Array:
+    def count(run: Bits, part: slice) -> Array:
         found = np.zeros((len(matches.classes), len(limits), run.length), np.int64)
         if limits:
             columns = matches.hits[run.word, part], matches.rank[part], matches.label[part]
@@ -151,21 +151,23 @@ def _choices_along(matches: Matches, grid: Floats | None) -> Choices:
     return Choices(matches.protocol.iou_thresholds[threshold], curves, grid)
 
 
-def choices_at(cut: Cut) -> Choices:
-    matches, at = cut.matches, cut.matches.layout.bit(cut.threshold)
-    given = None if isinstance(cut.confidence, np.ndarray) else cut.confidence
+def choices_at(cutoff: Cutoff) -> Choices:
+    matches, at = cutoff.matches, cutoff.matches.layout.bit(cutoff.threshold)
+    given = None if isinstance(cutoff.confidence, np.ndarray) else cutoff.confidence
 
     def count(rows: Array) -> Ints:
         return np.bincount(matches.label[rows], minlength=len(matches.classes))[:, None]
 
-    scored, kept = ~flag(matches.ignored, at), cut.kept()
+    scored, kept = ~flag(matches.ignored, at), cutoff.kept()
     hits, detections = count(kept & flag(matches.hits, at)), count(kept)
     # As on the curves: precision is 1 above a class's top score, and 0 with no detections.
     precision = np.where(detections > 0, hits / np.maximum(detections, 1), count(scored) > 0)
     curves = ConfidenceCurves(
         precision, hits / np.maximum(matches.objects[0], 1)[:, None], hits, detections
     )
-    return Choices(matches.protocol.iou_thresholds[cut.threshold], curves, None, given, cut.targets)
+    return Choices(
+        matches.protocol.iou_thresholds[cutoff.threshold], curves, None, given, cutoff.targets
+    )
 
 
 def coco_arrays(matches: Matches, recalls: Floats | None = None) -> tuple[Array, Array]:

@@ -1,4 +1,4 @@
-"""Turning a number, or a saved choice of threshold, into the cut that scoring applies."""
+"""Turning a number, or a saved choice of threshold, into the cutoff that scoring applies."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from detmap.data import Classes, Remarks
 from detmap.errors import InputError, show, show_some
 from detmap.io.spelling import NOT_FOUND, Lookup
 from detmap.matching.matches import Matches, operating_threshold
-from detmap.scoring.accumulate import Cut
+from detmap.scoring.accumulate import Cutoff
 from detmap.scoring.targets import Targets
 from detmap.support.dtypes import Floats
 
@@ -47,10 +47,10 @@ class Confidence:
     def iou(self) -> float | None:
         return self.saved.iou if self.saved else None
 
-    def cut(self, matches: Matches, remarks: Remarks) -> Cut:
+    def cutoff(self, matches: Matches, remarks: Remarks) -> Cutoff:
         saved, protocol = self.saved, matches.protocol
         if saved is None:
-            return Cut(matches, operating_threshold(protocol), self.value)
+            return Cutoff(matches, operating_threshold(protocol), self.value)
         position = protocol._position(saved.iou)
         if position is None:
             raise InputError(
@@ -66,7 +66,7 @@ class Confidence:
                 "the saved threshold missed its targets when it was chosen. Relax them."
             )
         confidence = self.value if saved.per_class is None else _per_class(saved, matches, remarks)
-        return Cut(matches, position, confidence, Targets(**saved.targets.model_dump()))
+        return Cutoff(matches, position, confidence, Targets(**saved.targets.model_dump()))
 
 
 def _per_class(saved: SavedThreshold, matches: Matches, remarks: Remarks) -> Floats:

@@ -10,8 +10,8 @@ from typing import Any
 
 from detmap.errors import InputError, counted
 from detmap.matching.matches import Matches
-from detmap.scoring.accumulate import Tallies
-from detmap.scoring.rows import ClassFigures, Figures, OperatingPoint
+from detmap.scoring.accumulate import Accumulated
+from detmap.scoring.rows import ClassRow, OperatingPoint, Row
 from detmap.scoring.targets import Targets
 from detmap.support import display, export
 from detmap.support.checks import check_choice
@@ -34,16 +34,16 @@ class Result(display.Printed):
     protocol: str
     metrics: dict[str, float | None]
     stats: list[float]
-    per_class: list[ClassFigures]
+    per_class: list[ClassRow]
     operating_point: OperatingPoint
     settings: dict[str, Any]
     deviations: list[str]
     warnings: list[str]
-    _tallies: Tallies = field(compare=False)
+    _accumulated: Accumulated = field(compare=False)
     _flags: Matches | None = field(compare=False)
     intervals: dict[str, list[float] | None] | None = None
-    bootstrap: Figures | None = None
-    slices: list[Figures] | None = None
+    bootstrap: Row | None = None
+    slices: list[Row] | None = None
 
     @property
     def _matches(self) -> Matches:
@@ -94,23 +94,23 @@ class Result(display.Printed):
 
     def to_frame(self, table: str = "classes") -> Any:
         """A pandas frame with a row for each of the `classes`, or of the `slices`."""
-        return export.as_frame(self._sheet(table))
+        return export.as_frame(self._columns(table))
 
     def to_csv(self, path: str | os.PathLike[str], table: str = "classes") -> None:
         """Write the same rows as `to_frame` gives."""
-        export.write_csv(self._sheet(table), path)
+        export.write_csv(self._columns(table), path)
 
-    def _sheet(self, table: str) -> export.Sheet:
+    def _columns(self, table: str) -> export.Columns:
         check_choice(table, ["classes", *["slices"] * bool(self.slices)], "table")
         rows = self.per_class if table == "classes" else self.slices or []
-        sheet = export.of_rows(rows, list(rows[0]) if rows else _CLASS_COLUMNS)
-        for end, name in enumerate(["AP_low", "AP_high"] if "interval" in sheet else []):
-            sheet[name] = [interval and interval[end] for interval in sheet["interval"]]
-        sheet.pop("interval", None)
-        return sheet
+        columns = export.of_rows(rows, list(rows[0]) if rows else _CLASS_COLUMNS)
+        for end, name in enumerate(["AP_low", "AP_high"] if "interval" in columns else []):
+            columns[name] = [interval and interval[end] for interval in columns["interval"]]
+        columns.pop("interval", None)
+        return columns
 
     def _blocks(self) -> list[display.Block]:
-        accumulated, past = self._tallies, self._tallies.past_limit
+        accumulated, past = self._accumulated, self._accumulated.past_limit
         per = "image" if accumulated.protocol.max_per_image else "image and class"
         geometry = (
             "" if accumulated.protocol.geometry == "bbox" else f", {accumulated.protocol.geometry}"
@@ -197,7 +197,7 @@ class Result(display.Printed):
 
     def _scope(self, metric: str) -> list[str]:
         """The IoU, area range and limit behind a metric's name."""
-        protocol = self._tallies.protocol
+        protocol = self._accumulated.protocol
         thresholds, suffix = protocol.iou_thresholds, metric[2:]
         iou = f"{thresholds[0]:.2f}" + (f":{thresholds[-1]:.2f}" if len(thresholds) > 1 else "")
         area = protocol.area_ranges[0][0]

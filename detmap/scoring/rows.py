@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 
-class Figures(dict[str, Any]):
+class Row(dict[str, Any]):
     if not TYPE_CHECKING:  # keeps a misspelt attribute a type error
 
         def __getattr__(self, name: str) -> Any:
@@ -15,7 +15,7 @@ class Figures(dict[str, Any]):
                 raise AttributeError(name) from None
 
 
-class Counts(Figures):
+class Counts(Row):
     """True counts at a confidence, and the rates that follow from them. None when undefined."""
 
     tp: int
@@ -36,7 +36,7 @@ class Counts(Figures):
         )
 
 
-class OperatingPoint(Figures):
+class OperatingPoint(Row):
     """A confidence, with precision, recall and F1 as means over the classes that have objects."""
 
     confidence: float | None  # None when each class has its own
@@ -48,7 +48,7 @@ class OperatingPoint(Figures):
     chosen_by: str
 
 
-class ClassFigures(Figures):
+class ClassRow(Row):
     """One class. Its figures are None if it has no objects."""
 
     id: int | str

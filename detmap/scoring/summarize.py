@@ -12,9 +12,9 @@ from detmap.data import Classes, Remarks
 from detmap.matching.matches import Matches
 from detmap.protocols import Protocol
 from detmap.protocols.standard import deviations
-from detmap.scoring.accumulate import Choices, Cut, Tallies
+from detmap.scoring.accumulate import Accumulated, Choices, Cutoff
 from detmap.scoring.result import FREQUENCIES, Result
-from detmap.scoring.rows import ClassFigures, Counts, OperatingPoint
+from detmap.scoring.rows import ClassRow, Counts, OperatingPoint
 from detmap.support.dtypes import Array, Bools, Floats, Ints
 
 _NAMED_IOUS = {"50": 0.5, "75": 0.75}
@@ -39,11 +39,11 @@ class ClassRates(NamedTuple):
     f1: Floats
 
 
-def score(matches: Matches, remarks: Remarks, cut: Cut | None = None) -> Result:
-    return summarise(Tallies.of(matches, cut), remarks, matches)
+def score(matches: Matches, remarks: Remarks, cutoff: Cutoff | None = None) -> Result:
+    return summarise(Accumulated.of(matches, cutoff), remarks, matches)
 
 
-def summarise(accumulated: Tallies, remarks: Remarks, matches: Matches | None) -> Result:
+def summarise(accumulated: Accumulated, remarks: Remarks, matches: Matches | None) -> Result:
     protocol, objects, metrics = accumulated.protocol, accumulated.objects[0], _metrics(accumulated)
     point, rates = operating_point(accumulated.choices, objects, accumulated.images)
     warnings = list(remarks.warnings)
@@ -61,12 +61,12 @@ def summarise(accumulated: Tallies, remarks: Remarks, matches: Matches | None) -
         settings=protocol._settings(),
         deviations=deviations(protocol) + remarks.deviations,
         warnings=warnings,
-        _tallies=accumulated,
+        _accumulated=accumulated,
         _flags=matches,
     )
 
 
-def _per_class(accumulated: Tallies, rates: ClassRates) -> list[ClassFigures]:
+def _per_class(accumulated: Accumulated, rates: ClassRates) -> list[ClassRow]:
     at_50, ap, shown = (
         accumulated.protocol._position(0.5),
         accumulated.by_area[0].ap,
@@ -78,7 +78,7 @@ def _per_class(accumulated: Tallies, rates: ClassRates) -> list[ClassFigures]:
         **{name: column.tolist() for name, column in rates._asdict().items()},
     }
     return [
-        ClassFigures(
+        ClassRow(
             id=accumulated.classes.ids[label],
             name=accumulated.classes.names[label],
             objects=count,
@@ -98,7 +98,7 @@ def averaged(protocol: Protocol, objects: Array) -> Bools:
     return present | every
 
 
-def _averaged(scored: Matches | Tallies, area: int) -> Bools:
+def _averaged(scored: Matches | Accumulated, area: int) -> Bools:
     return averaged(scored.protocol, scored.objects[area])
 
 
@@ -117,7 +117,9 @@ def ap_scopes(protocol: Protocol, classes: Classes) -> dict[str, Scope | None]:
     return scopes
 
 
-def mean_ap(scored: Matches | Tallies, curves: Envelopes, scope: Scope = _WHOLE) -> float | None:
+def mean_ap(
+    scored: Matches | Accumulated, curves: Envelopes, scope: Scope = _WHOLE
+) -> float | None:
     """Average in the reference's own order, since a pairwise sum's last bits depend on it."""
     classes = _averaged(scored, scope.area) & scope.classes
     if scored.protocol.interpolation == "coco":
@@ -129,7 +131,7 @@ def _mean(values: Array) -> float | None:
     return float(values.ravel().mean()) if values.size else None
 
 
-def _metrics(accumulated: Tallies) -> dict[str, float | None]:
+def _metrics(accumulated: Accumulated) -> dict[str, float | None]:
     protocol, by_area = accumulated.protocol, accumulated.by_area
     metrics = {
         name: None if scope is None else mean_ap(accumulated, by_area[scope.area], scope)

@@ -7,6 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from detmap._moved import FIELDS
+
 
 class Table(NamedTuple):
     header: Sequence[str]
@@ -23,6 +25,9 @@ class Printed(ABC):
 
     @abstractmethod
     def _blocks(self) -> list[Block]: ...
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update({FIELDS.get(name, name): value for name, value in state.items()})
 
     def __str__(self) -> str:
         return as_text(self._blocks())

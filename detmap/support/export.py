@@ -13,25 +13,25 @@ import numpy as np
 from detmap.errors import import_extra
 from detmap.support.atomic import replacing
 
-Sheet = Mapping[str, Any]  # a list or an array per column
+Columns = Mapping[str, Any]  # a list or an array per column
 _ROWS_AT_ONCE = 50_000
 
 
-def of_rows(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> dict[str, list[Any]]:
-    return {column: [row.get(column) for row in rows] for column in columns}
+def of_rows(rows: Sequence[Mapping[str, Any]], names: Sequence[str]) -> dict[str, list[Any]]:
+    return {name: [row.get(name) for row in rows] for name in names}
 
 
-def as_frame(sheet: Sheet) -> Any:
-    return import_extra("pandas", "tables").DataFrame(sheet)
+def as_frame(columns: Columns) -> Any:
+    return import_extra("pandas", "tables").DataFrame(columns)
 
 
-def write_csv(sheet: Sheet, path: str | os.PathLike[str]) -> None:
+def write_csv(columns: Columns, path: str | os.PathLike[str]) -> None:
     with replacing(path) as file:
         text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
         writer = csv.writer(text)
-        writer.writerow(map(_as_cell, sheet))
-        for first in range(0, len(next(iter(sheet.values()))), _ROWS_AT_ONCE):
-            parts = (_cells(column[first : first + _ROWS_AT_ONCE]) for column in sheet.values())
+        writer.writerow(map(_as_cell, columns))
+        for first in range(0, len(next(iter(columns.values()))), _ROWS_AT_ONCE):
+            parts = (_cells(column[first : first + _ROWS_AT_ONCE]) for column in columns.values())
             writer.writerows(zip(*parts, strict=True))
         text.detach()
 

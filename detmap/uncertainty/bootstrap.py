@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detmap.ap.envelope import Interpolation, Run, integrate, recall_grid
+from detmap.ap.envelope import Bits, Interpolation, integrate, recall_grid
 from detmap.errors import InputError, show
 from detmap.kernels import grouping
 from detmap.kernels import resampling as kernels
@@ -66,12 +66,12 @@ class Series:
     """One figure under resampling."""
 
     draws: Floats  # NaN for a replicate with no object
-    ripples: Floats  # how far each lies from the exact area under its envelope
+    grid_steps: Floats  # how far each lies from the exact area under its envelope
     bias: float  # how much higher it runs than it would on endless data
 
     def __sub__(self, other: Series) -> Series:
         return Series(
-            self.draws - other.draws, self.ripples - other.ripples, self.bias - other.bias
+            self.draws - other.draws, self.grid_steps - other.grid_steps, self.bias - other.bias
         )
 
 
@@ -100,7 +100,7 @@ def replicate(
     found, once = Replicates({}, []), np.ones((1, images), np.int32)
     wholes = {area: resampler.ap(once)[0, 0] for area, resampler in resamplers.items()}
     for (name, scope), parts in zip(scopes.items(), zip(*batches, strict=True), strict=True):
-        (ap, ripples), (halves, _) = np.split(
+        (ap, grid_steps), (halves, _) = np.split(
             np.concatenate(parts, axis=1), [draws.replicates], axis=1
         )
         # Class by class, so that a rare class counts although half of the halves lack it.
@@ -108,11 +108,11 @@ def replicate(
         bias = _mean(rise.T, ~np.isnan(rise.T)) * _bias_per_rise(matches.objects[scope.area])
         means = (
             _mean(own, averaged(protocol, ~np.isnan(own)) & scope.classes)
-            for own in (ap, ripples, bias)
+            for own in (ap, grid_steps, bias)
         )
         found.metrics[name] = Series(next(means), next(means), float(next(means)))
         if len(found.metrics) == 1:
-            found.per_class.extend(map(Series, ap.T, ripples.T, bias.tolist()))
+            found.per_class.extend(map(Series, ap.T, grid_steps.T, bias.tolist()))
     return found
 
 
@@ -169,7 +169,7 @@ class Resampler:
         return np.where(objects[..., None] > 0, ap, np.nan)
 
 
-def _blocks(matches: Matches, run: Run) -> tuple[Array, ...]:
+def _blocks(matches: Matches, run: Bits) -> tuple[Array, ...]:
     """The plain detections and the blocks of the others, as `sample_replicates` takes them."""
     ranking, shift, every = matches.ranking, np.uint64(run.first_bit), np.uint64(2**run.length - 1)
     hits, scored = (

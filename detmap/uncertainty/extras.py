@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from detmap.scoring.accumulate import Cut
+from detmap.scoring.accumulate import Cutoff
 from detmap.scoring.result import Result
 
 if TYPE_CHECKING:
@@ -25,11 +25,13 @@ class Extras(NamedTuple):
 
         return cls(Draws(bootstrap, seed), slice_by, attributes)
 
-    def added_to(self, result: Result, cut: Cut, resampled: Replicates | None = None) -> Result:
+    def added_to(
+        self, result: Result, cutoff: Cutoff, resampled: Replicates | None = None
+    ) -> Result:
         if self.slice_by is not None or self.attributes is not None:
             from detmap.uncertainty.slices import with_slices
 
-            result = with_slices(result, cut, self.slice_by, self.attributes, self.draws)
+            result = with_slices(result, cutoff, self.slice_by, self.attributes, self.draws)
         if self.draws:
             from detmap.uncertainty.intervals import with_intervals
 

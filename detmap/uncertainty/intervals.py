@@ -13,7 +13,7 @@ import numpy as np
 from detmap.errors import counted
 from detmap.matching.matches import Matches
 from detmap.scoring.result import Result
-from detmap.scoring.rows import ClassFigures, Figures
+from detmap.scoring.rows import ClassRow, Row
 from detmap.scoring.summarize import Scope, ap_scopes
 from detmap.support.dtypes import Bools, Ints
 from detmap.uncertainty.bootstrap import Draws, Replicates, Series, replicate
@@ -39,7 +39,7 @@ class Estimate(NamedTuple):
             return None
         # AP moves in steps as recall passes its grid. The truth lies on a step of its own, which
         # the noise of a sample smooths over. Replicates show about half of that variance.
-        variance = draws.var(ddof=1) + 2 * np.nanvar(resampled.ripples, ddof=1)
+        variance = draws.var(ddof=1) + 2 * np.nanvar(resampled.grid_steps, ddof=1)
         error = math.sqrt(variance * images / (images - 1))
         freedom = max(1 / (1 / (images - 1) + 1 / (len(draws) - 1)), 1)
         return cls(value, error, resampled.bias, freedom)
@@ -107,11 +107,11 @@ class Support(NamedTuple):
 
 
 def step_warnings(deltas: Series) -> Iterator[str]:
-    draws, ripples = (own[~np.isnan(own)] for own in (deltas.draws, deltas.ripples))
-    if len(draws) > 1 and ripples.var() > max(_STEP_SHARE * draws.var(), 1e-12):
+    draws, grid_steps = (own[~np.isnan(own)] for own in (deltas.draws, deltas.grid_steps))
+    if len(draws) > 1 and grid_steps.var() > max(_STEP_SHARE * draws.var(), 1e-12):
         yield (
             "AP is sampled on a grid of recalls, whose steps alone can move this difference by "
-            f"about {3 * ripples.std():.2g}. Intervals then hold less surely, so treat them as "
+            f"about {3 * grid_steps.std():.2g}. Intervals then hold less surely, so treat them as "
             "rough. For an AP with no steps, pass --rule interpolation=continuous."
         )
 
@@ -142,12 +142,12 @@ def with_intervals(result: Result, draws: Draws, resampled: Replicates | None = 
         strict=True,
     ):
         own = None if thin else estimate(row.AP, column, images)
-        per_class.append(ClassFigures(row, interval=own and own.interval(), thin=thin))
+        per_class.append(ClassRow(row, interval=own and own.interval(), thin=thin))
     return replace(
         result,
         per_class=per_class,
         intervals={name: own and own.interval() for name, own in estimates.items()},
-        bootstrap=Figures(
+        bootstrap=Row(
             replicates=int(draws.replicates),
             seed=int(draws.seed),
             level=LEVEL,

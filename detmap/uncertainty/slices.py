@@ -16,9 +16,9 @@ from detmap.io.spelling import NOT_FOUND, Lookup, canonical, folded
 from detmap.io.values import number, plain
 from detmap.matching.matches import Matches, flag
 from detmap.scoring import accumulate, summarize
-from detmap.scoring.accumulate import Cut
+from detmap.scoring.accumulate import Cutoff
 from detmap.scoring.result import Result
-from detmap.scoring.rows import Counts, Figures
+from detmap.scoring.rows import Counts, Row
 from detmap.support.dtypes import Array
 
 if TYPE_CHECKING:
@@ -31,13 +31,15 @@ _NO_NUMBER = _NO_VALUE | {"na", "none", "-"}  # among words, these may be values
 _MOST_NUMBERS, _MOST_WHOLE = 12, 100
 
 
-def with_slices(result: Result, cut: Cut, names: Any, table: Any, draws: Draws | None) -> Result:
+def with_slices(
+    result: Result, cutoff: Cutoff, names: Any, table: Any, draws: Draws | None
+) -> Result:
     matches, warnings = result._matches, list(result.warnings)
-    kept = cut.kept()
-    hits = kept & flag(cut.matches.hits, cut.matches.layout.bit(cut.threshold))
+    kept = cutoff.kept()
+    hits = kept & flag(cutoff.matches.hits, cutoff.matches.layout.bit(cutoff.threshold))
     per_image = np.array(
         [
-            np.bincount(cut.matches.image[rows], minlength=len(matches.images))
+            np.bincount(cutoff.matches.image[rows], minlength=len(matches.images))
             for rows in (hits, kept)
         ]
     )
@@ -52,21 +54,23 @@ def with_slices(result: Result, cut: Cut, names: Any, table: Any, draws: Draws |
             row = _figures(
                 matches.of_images(wanted), result, per_image[:, wanted].sum(axis=1), draws
             )
-            rows.append(Figures(attribute=spelled, value=value, **row))
+            rows.append(Row(attribute=spelled, value=value, **row))
     return replace(result, slices=rows, warnings=warnings)
 
 
-def _figures(part: Matches, whole: Result, hits_and_kept: Array, draws: Draws | None) -> Figures:
+def _figures(part: Matches, whole: Result, hits_and_kept: Array, draws: Draws | None) -> Row:
     [curves], at_50 = accumulate.envelopes(part, areas=1), part.protocol._position(0.5)
     objects = int(part.objects[0].sum())
     counts = Counts.of(hits_and_kept[0], hits_and_kept[1], objects)
     same_classes = summarize.Scope(classes=summarize.averaged(part.protocol, part.objects[0]))
-    row = Figures(
+    row = Row(
         images=len(part.images),
         objects=objects,
         AP=summarize.mean_ap(part, curves),
         AP50=None if at_50 is None else summarize.mean_ap(part, curves, summarize.Scope.at(at_50)),
-        AP_same_classes=summarize.mean_ap(whole._tallies, whole._tallies.by_area[0], same_classes),
+        AP_same_classes=summarize.mean_ap(
+            whole._accumulated, whole._accumulated.by_area[0], same_classes
+        ),
         precision=counts.precision,
         recall=counts.recall,
     )

@@ -16,7 +16,7 @@ from detmap.io.records import Fault, Keys, Records
 from detmap.io.spelling import stem, without_extension
 
 
-class Shapes:
+class Drawings:
     def __init__(self, source: str, kind: str) -> None:
         self.source, self.kind = source, kind
         self.images: list[dict[str, Any]] = []

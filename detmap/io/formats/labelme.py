@@ -9,7 +9,7 @@ from typing import Any
 
 from detmap.errors import InputError
 from detmap.io.folders import relative_names
-from detmap.io.formats.drawings import Shapes, around
+from detmap.io.formats.drawings import Drawings, around
 from detmap.io.parsing import json_parse
 from detmap.io.records import Records
 
@@ -17,7 +17,7 @@ _BOXED = "rectangle", "polygon", "mask", "rotation", "oriented_rectangle"
 
 
 def read(folder: Path, paths: Sequence[str], source: str) -> Records:
-    shapes = Shapes(source, "labelme")
+    drawings = Drawings(source, "labelme")
     for path, name in zip(paths, relative_names(folder, paths), strict=True):
         document = json_parse.parse(Path(path), path)
         drawn = document.get("shapes") if isinstance(document, dict) else None
@@ -27,13 +27,13 @@ def read(folder: Path, paths: Sequence[str], source: str) -> Records:
                 "Move it out of the folder; or if it is the ground truth, give its own path."
             )
         size = document.get("imageWidth"), document.get("imageHeight")
-        shapes.add_image_of_file(name, str(document.get("imagePath") or ""), *size)
+        drawings.add_image_of_file(name, str(document.get("imagePath") or ""), *size)
         for count, shape in enumerate(drawn, start=1):
-            _add(shape, f"{path}, shape {count}", shapes)
-    return shapes.records()
+            _add(shape, f"{path}, shape {count}", drawings)
+    return drawings.records()
 
 
-def _add(shape: dict[str, Any], place: str, shapes: Shapes) -> None:
+def _add(shape: dict[str, Any], place: str, drawings: Drawings) -> None:
     kind, corners = (
         str(shape.get("shape_type") or "polygon").strip().lower(),
         around(shape.get("points")),
@@ -43,6 +43,6 @@ def _add(shape: dict[str, Any], place: str, shapes: Shapes) -> None:
         radius = math.hypot(corners[2] - corners[0], corners[3] - corners[1])
         corners = [x - radius, y - radius, x + radius, y + radius]
     elif kind not in (*_BOXED, "circle"):
-        shapes.skip(kind)
+        drawings.skip(kind)
         return
-    shapes.add(place, shape.get("label"), corners, difficult=shape.get("difficult"))
+    drawings.add(place, shape.get("label"), corners, difficult=shape.get("difficult"))

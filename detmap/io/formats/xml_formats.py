@@ -12,7 +12,7 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from detmap.errors import InputError, show
 from detmap.io.folders import relative_names
-from detmap.io.formats.drawings import Shapes, around
+from detmap.io.formats.drawings import Drawings, around
 from detmap.io.records import Records
 from detmap.io.sources import check_size
 from detmap.io.values import number
@@ -51,7 +51,7 @@ def parse(path: str, source: str) -> Element:
 
 
 def read(folder: Path, paths: Sequence[str], source: str, kind: str | None) -> Records:
-    shapes = Shapes(source, kind or "voc")
+    drawings = Drawings(source, kind or "voc")
     names = relative_names(folder, paths)
     shown = [source] if len(paths) == 1 and not Path(source).is_dir() else paths
     roots = parallel.stream(
@@ -59,27 +59,27 @@ def read(folder: Path, paths: Sequence[str], source: str, kind: str | None) -> R
     )
     for root, name, where in zip(roots, names, shown, strict=True):
         if root.tag == "annotation" and kind != "cvat":
-            _voc(root, name, where, shapes)
+            _voc(root, name, where, drawings)
         elif root.tag == "annotations" and kind != "voc":
-            _cvat(root, where, shapes)
+            _cvat(root, where, drawings)
         else:
             raise InputError(
                 f"{where} has the root element <{root.tag}>.\n"
                 "Give Pascal VOC files, with <annotation>, or a CVAT export, with <annotations>."
             )
-    return shapes.records()
+    return drawings.records()
 
 
 def _text(element: Element, path: str) -> str | None:
     return (element.findtext(path) or "").strip() or None
 
 
-def _voc(root: Element, name: str, where: str, shapes: Shapes) -> None:
+def _voc(root: Element, name: str, where: str, drawings: Drawings) -> None:
     size = _text(root, "size/width"), _text(root, "size/height")
-    shapes.add_image_of_file(name, _text(root, "filename") or "", *size)
+    drawings.add_image_of_file(name, _text(root, "filename") or "", *size)
     for count, item in enumerate(root.findall("object"), start=1):
         corners = [_text(item, f"bndbox/{side}") for side in ("xmin", "ymin", "xmax", "ymax")]
-        shapes.add(
+        drawings.add(
             f"{where}, object {count}",
             _text(item, "name"),
             corners,
@@ -87,20 +87,20 @@ def _voc(root: Element, name: str, where: str, shapes: Shapes) -> None:
         )
 
 
-def _cvat(root: Element, where: str, shapes: Shapes) -> None:
+def _cvat(root: Element, where: str, drawings: Drawings) -> None:
     for image in root.findall("image"):
         name = image.get("name") or image.get("id") or ""
-        shapes.add_image(name, image.get("width"), image.get("height"))
+        drawings.add_image(name, image.get("width"), image.get("height"))
         for count, shape in enumerate(image, start=1):
             if shape.tag != "tag":  # a tag labels the whole image
                 _cvat_shape(
-                    shape, shape.get("label"), f"{where}, image {name}, shape {count}", shapes, -1
+                    shape, shape.get("label"), f"{where}, image {name}, shape {count}", drawings, -1
                 )
     tracks = root.findall("track")
     if not tracks:
         return
     first, last = (number(_text(root, f"meta/*/{end}_frame") or "nan") for end in ("start", "stop"))
-    if shapes.images or not 0 <= first <= last < first + MAX_FRAMES:
+    if drawings.images or not 0 <= first <= last < first + MAX_FRAMES:
         raise InputError(
             f"{where} has tracks, but not one video's range of frames.\n"
             "Export it as 'CVAT for images'."
@@ -109,7 +109,7 @@ def _cvat(root: Element, where: str, shapes: Shapes) -> None:
     frames = range(int(first), int(last) + 1, int(step[1]) if step else 1)
     size = [_text(root, f"meta//original_size/{side}") for side in ("width", "height")]
     for frame in frames:
-        shapes.add_image(f"frame_{frame:06}", *size, id=frame)
+        drawings.add_image(f"frame_{frame:06}", *size, id=frame)
     for track in tracks:
         for shape in track:
             place, frame_number = f"{where}, track {track.get('id')}", number(shape.get("frame"))
@@ -120,11 +120,13 @@ def _cvat(root: Element, where: str, shapes: Shapes) -> None:
                 )
             if shape.get("outside") != "1":
                 _cvat_shape(
-                    shape, track.get("label"), place, shapes, frames.index(int(frame_number))
+                    shape, track.get("label"), place, drawings, frames.index(int(frame_number))
                 )
 
 
-def _cvat_shape(shape: Element, label: str | None, place: str, shapes: Shapes, image: int) -> None:
+def _cvat_shape(
+    shape: Element, label: str | None, place: str, drawings: Drawings, image: int
+) -> None:
     def numbers(*names: str) -> list[float]:
         return [number(shape.get(name)) for name in names]
 
@@ -150,14 +152,16 @@ def _cvat_shape(shape: Element, label: str | None, place: str, shapes: Shapes, i
         left, top, width, height = numbers("left", "top", "width", "height")
         corners = [left, top, left + width, top + height]
     else:
-        shapes.skip(shape.tag)
+        drawings.skip(shape.tag)
         return
     marks = {
         (mark.get("name") or "").lower(): (mark.text or "").strip()
         for mark in shape.findall("attribute")
     }
     crowd = marks.get("iscrowd") or marks.get("is_crowd")
-    shapes.add(place, label, corners, image=image, difficult=marks.get("difficult"), iscrowd=crowd)
+    drawings.add(
+        place, label, corners, image=image, difficult=marks.get("difficult"), iscrowd=crowd
+    )
 
 
 def _about(x: float, y: float, across: float, down: float) -> list[float]:
