@@ -16,6 +16,10 @@ class InputError(DetmapError, ValueError):
     """Data or an option that cannot be scored. The message gives the place and the remedy."""
 
 
+class MissingExtraError(DetmapError, ImportError):
+    """An optional dependency is not installed."""
+
+
 class DetmapWarning(UserWarning):
     """The input was scored as written, but looks like a mistake."""
 
@@ -45,7 +49,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise DetmapError(
+        raise MissingExtraError(
             f"this needs {module.partition('.')[0]}, which could not be imported ({error}).\n"
             f"Install the '{extra}' extra: in a detmap checkout, pip install '.[{extra}]'."
         ) from error

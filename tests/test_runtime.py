@@ -4,15 +4,19 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import time
 import tracemalloc
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import psutil
 import pytest
 from conftest import ROOT, WAREHOUSE, run
 
 import detmap
 from detmap.cli import progress
+from detmap.kernels import elf
 from detmap.support import parallel
 
 ONE_KERNEL = """
@@ -54,12 +58,86 @@ def test_a_cache_that_cannot_be_written(save):
     )
 
 
-def test_ordinary_numba_takes_over_when_no_object_code_can_be_made(tmp_path):
-    sabotage = (
-        "import sys, detmap.kernels.machine as m; sys.frozen = "
-        "True; m.object_code = lambda *_: None"
-    )
-    assert "cannot be cached" in compiles(python(sabotage + ONE_KERNEL, DETMAP_CACHE_DIR=tmp_path))
+BROKEN_INTERNALS = "import sys; sys.modules['detmap.kernels.compiler'] = None\n"
+
+
+def test_plain_njit_takes_over_when_numbas_internals_change(tmp_path):
+    code = BROKEN_INTERNALS + "sys.frozen = True" + ONE_KERNEL
+    said = compiles(python(code, DETMAP_CACHE_DIR=tmp_path))
+    assert "cannot be cached" in said and "detmap.kernels.compiler" in said
+
+
+def test_the_own_loader_is_used_unless_it_is_switched_off():
+    assert run("warmup").exit_code == 0
+    code = f"""{BROKEN_INTERNALS}{ONE_KERNEL}
+from detmap.kernels import elf
+print("numba" in sys.modules, len(elf._mapped) if elf.APPLIES else None, file=sys.stderr)
+"""
+    linked = (1, 0) if elf.APPLIES else (None, None)
+    assert compiles(python(code)) == f"False {linked[0]}\n"
+    assert compiles(python(code, DETMAP_PLAIN_NUMBA=1)) == f"True {linked[1]}\n"
+
+
+def test_a_workers_error_is_shown(save, tmp_path):
+    save("broken/numba/__init__.py", "raise RuntimeError('no Numba for workers')")
+    code = f"import numba, sys; sys.path.insert(0, {str(tmp_path / 'broken')!r})" + ONE_KERNEL
+    assert "no Numba for workers" in compiles(python(code, DETMAP_CACHE_DIR=tmp_path / "cache"))
+
+
+def test_the_cache_key_follows_zipped_sources_and_numbas_version(save, tmp_path):
+    def key(comment="", *paths):
+        with zipfile.ZipFile(tmp_path / "detmap.zip", "w") as archive:
+            for path in (ROOT / "detmap").rglob("*.py"):
+                extra = comment if path.name == "bits.py" else ""
+                archive.writestr(str(path.relative_to(ROOT)), path.read_text() + extra)
+        code = f"""
+import sys; sys.path[:0] = {list(map(str, [tmp_path / "detmap.zip", *paths]))}
+from detmap.kernels import native
+assert ".zip" in native.__file__
+print(native._build_key())
+"""
+        return python(code).communicate(timeout=200)[0].strip()
+
+    save("other/numba/__init__.py", "")
+    save("other/numba/_version.py", "version = '99'")
+    keys = [key(), key("# changed"), key("", tmp_path / "other")]
+    assert key() == keys[0] and len(set(keys)) == 3 and set(map(len, keys)) == {20}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the policy is Linux's")
+def test_plain_python_takes_over_where_memory_may_not_be_executed():
+    pr_set_mdwe, refuse_exec_gain = 65, 1
+    code = f"""
+import ctypes
+if ctypes.CDLL(None).prctl({pr_set_mdwe}, *map(ctypes.c_ulong, ({refuse_exec_gain}, 0, 0, 0))):
+    from detmap.kernels import elf  # Linux before 6.3 has no such switch
+    elf.make_executable = lambda memory: False
+"""
+    assert "plain Python" in compiles(python(code + ONE_KERNEL))
+
+
+def test_no_worker_outlives_a_terminated_run(tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    code = f"import detmap; detmap.evaluate(*{list(map(str, WAREHOUSE))})"
+    process = python(code, DETMAP_CACHE_DIR=tmp_path / "cache", TMPDIR=scratch)
+    while not list(scratch.glob("*/*")):  # a worker has claimed a module
+        assert process.poll() is None
+        time.sleep(0.02)
+    workers = psutil.Process(process.pid).children()
+    process.terminate()
+    process.communicate(timeout=60)
+    deadline = time.monotonic() + 60
+    while any(map(is_working, workers)) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    assert workers and not any(map(is_working, workers))
+    assert not list(scratch.glob("*/*.o"))  # they stopped, and did not just finish
+
+
+def is_working(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def test_after_warmup_a_run_imports_nothing_heavy():

@@ -4,25 +4,20 @@ from __future__ import annotations
 
 import gc
 import os
+import sys
+from importlib import import_module
 
 import click
 
-from detmap.cli import (
-    compare,
-    convert,
-    diff,
-    errors,
-    evaluate,
-    explain,
-    merge,
-    report,
-    threshold,
-    warmup,
-)
+from detmap.cli.base import CRASHED, Group
 from detmap.version import __version__
 
+_COMMANDS = "compare convert diff errors evaluate explain merge report threshold warmup"
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+
+@click.group(
+    cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
 @click.version_option(__version__, prog_name="detmap")
 def cli() -> None:
     """Score object detectors.
@@ -31,8 +26,8 @@ def cli() -> None:
     """
 
 
-for _module in compare, convert, diff, errors, evaluate, explain, merge, report, threshold, warmup:
-    cli.add_command(_module.command)
+for _name in _COMMANDS.split():
+    cli.add_command(import_module(f"detmap.cli.{_name}").command)
 
 
 def main() -> None:
@@ -41,5 +36,8 @@ def main() -> None:
     gc.set_threshold(200_000)  # columns hold no cycles, and collecting slows imports and parsing
     try:
         cli(prog_name="detmap")
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        sys.exit(CRASHED)
     finally:
         gc.freeze()  # spares the collection at exit

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import sys
 import warnings
@@ -14,7 +15,8 @@ import click
 from detmap.errors import DetmapError, DetmapWarning
 from detmap.support.display import printable
 
-CHECK_FAILED, BAD_INPUT = 1, 2
+CHECK_FAILED, BAD_INPUT, CRASHED = 1, 2, 3
+INTERRUPTED, PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
 
 class Many(click.Option):
@@ -63,14 +65,39 @@ class Command(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         if hasattr(sys.stdout, "reconfigure"):
             sys.stdout.reconfigure(errors="backslashreplace")
-        try:
-            with _warnings_on_stderr(), _progress_bars():
-                return super().invoke(ctx)
-        except DetmapError as error:
-            say("error", str(error))
-        except MemoryError:
-            say("error", "out of memory.\nScore fewer images or thresholds at once.")
-        ctx.exit(BAD_INPUT)
+        with _warnings_on_stderr(), _progress_bars():
+            return super().invoke(ctx)
+
+
+class Group(click.Group):
+    """Click would exit 1 on Ctrl-C or a closed pipe, and here that means a failed check."""
+
+    def make_context(self, *args: Any, **kwargs: Any) -> click.Context:
+        with _exit_codes():
+            return super().make_context(*args, **kwargs)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _exit_codes():
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _exit_codes() -> Iterator[None]:
+    try:
+        yield
+        return
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    except DetmapError as error:
+        say("error", str(error))
+    except MemoryError:
+        say("error", "out of memory.\nScore fewer images or thresholds at once.")
+    except OSError as error:
+        sys.stdout = io.StringIO()  # or else flushing it at exit would fail again
+        if isinstance(error, BrokenPipeError):
+            sys.exit(PIPE_CLOSED)
+        say("error", f"{error}.\nCheck that the output can be written, and the disk is not full.")
+    sys.exit(BAD_INPUT)
 
 
 def say(kind: str, message: str) -> None:

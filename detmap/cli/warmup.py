@@ -24,7 +24,7 @@ def command(as_json: bool, threads: int | None) -> None:
 
     started = time.perf_counter()
     for module in pkgutil.iter_modules(kernels.__path__):
-        if module.name not in ("compiler", "machine"):  # these hold no kernel, and import slowly
+        if module.name not in ("compiler", "machine", "plain"):  # no kernels, and slow to import
             importlib.import_module(f"{kernels.__name__}.{module.name}")
     with using_threads(threads):
         for kernel in jit.IMPORTED:
@@ -33,8 +33,8 @@ def command(as_json: bool, threads: int | None) -> None:
     if not all(native.is_cached(kernel.function) for kernel in jit.IMPORTED):
         raise DetmapError(
             f"the kernels could not be stored in {folder}.\n"
-            "Set DETMAP_CACHE_DIR to a folder you can write to, and unset NUMBA_DISABLE_JIT and "
-            "NUMBA_BOUNDSCHECK."
+            "Set DETMAP_CACHE_DIR to a folder you can write to, and unset DETMAP_PLAIN_NUMBA, "
+            "NUMBA_DISABLE_JIT and NUMBA_BOUNDSCHECK."
         )
     document = {"kernels": count, "cache": str(folder), "seconds": time.perf_counter() - started}
     emit(as_json, document, lambda: f"{count} kernels are ready in {folder}.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
@@ -25,27 +26,32 @@ def images_under(folder: str | Path) -> list[str]:
 def size_of(path: str) -> dict[str, int]:
     """Read the size as it is shown, from the header alone."""
     try:
-        with Image.open(path) as image:
+        with open(path, "rb") as file:
+            image = _header(file)
             width, height = image.size
             # Without this test, asking a PNG for its EXIF decodes it. TIFF sizes come turned.
             if "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS:
                 width, height = height, width
-    except (OSError, ValueError, SyntaxError) as error:
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(
             f"cannot read the size of {path}: {error}.\nReplace or remove the image."
         ) from error
     return {"width": width, "height": height}
 
 
+def _header(file: BufferedReader) -> Image.Image:
+    """As Image.open, without its limit on pixels: that guards decoding, and is process-wide."""
+    start = file.peek(16)[:16]
+    for load_plugins in Image.preinit, Image.init:
+        load_plugins()
+        for factory, accepts in Image.OPEN.values():
+            if accepts and accepts(start) is True:
+                return factory(file, "")
+    return Image.open(file)
+
+
 def sizes_of(paths: Sequence[str]) -> list[dict[str, int]]:
-    limit, Image.MAX_IMAGE_PIXELS = (
-        Image.MAX_IMAGE_PIXELS,
-        None,
-    )  # it guards decoding, and there is none
-    try:
-        return list(parallel.stream(size_of, paths, "reading image sizes", ahead=1))
-    finally:
-        Image.MAX_IMAGE_PIXELS = limit
+    return list(parallel.stream(size_of, paths, "reading image sizes", ahead=1))
 
 
 def complete(truth: Records, folder: Path) -> None:

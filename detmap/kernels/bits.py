@@ -1,4 +1,4 @@
-"""Machine instructions that Numba does not offer, in Python. compiler.py has their LLVM forms."""
+"""Machine instructions that Numba does not offer, as plain loops. compiler.py has the fast forms."""
 
 from __future__ import annotations
 
@@ -12,41 +12,47 @@ ZERO = np.uint64(0)
 ONE = np.uint64(1)
 
 
-def unaligned_word(text: Bytes, at: int) -> Word:
-    return np.uint64(int.from_bytes(text[at : at + 8].tobytes(), "little"))
+def word_at(text: Bytes, at: int) -> Word:
+    """Eight bytes, the first of them lowest."""
+    word = ZERO
+    for place in range(8):
+        word |= np.uint64(text[at + place]) << np.uint64(8 * place)
+    return word
 
 
 def trailing_zeros(word: Word) -> int:
-    return (int(word) & -int(word)).bit_length() - 1 if word else 64
+    return 64 - leading_zeros(~word & (word - ONE))
 
 
 def leading_zeros(word: Word) -> int:
-    return 64 - int(word).bit_length()
+    count = 64
+    while word:
+        word, count = word >> ONE, count - 1
+    return count
 
 
 def multiply_high(left: Word, right: Word) -> Word:
-    return np.uint64(int(left) * int(right) >> 64)
+    half, low = np.uint64(32), low_bits(32)
+    middle = (left >> half) * (right & low) + ((left & low) * (right & low) >> half)
+    carry = ((left & low) * (right >> half) + (middle & low)) >> half
+    return (left >> half) * (right >> half) + (middle >> half) + carry
 
 
 def touching_lanes(
     bounds: Singles3D, node: Word, left: Single, top: Single, right: Single, bottom: Single
 ) -> Word:
     """Set a bit for each of a node's sixteen boxes that touches the given one."""
-    lefts, tops, rights, bottoms = bounds[node]
-    touching = (lefts <= right) & (tops <= bottom) & (rights >= left) & (bottoms >= top)
-    return np.uint64(sum(1 << lane for lane in np.flatnonzero(touching).tolist()))
+    touching = ZERO
+    for lane in range(16):
+        across = bounds[node, 0, lane] <= right and bounds[node, 2, lane] >= left
+        if across and bounds[node, 1, lane] <= bottom and bounds[node, 3, lane] >= top:
+            touching |= ONE << np.uint64(lane)
+    return touching
 
 
 def byte_at(text: Bytes, at: int) -> int:
     # An unsigned index spares the test for a negative one.
     return np.int64(text[np.uint64(at)])
-
-
-def word_at(text: Bytes, at: int) -> Word:
-    """Eight bytes, the first of them lowest."""
-    byte_at(text, at)  # these two cost nothing, but let bounds checks see the load
-    byte_at(text, at + 7)
-    return unaligned_word(text, at)
 
 
 def low_bits(count: int) -> Word:

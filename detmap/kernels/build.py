@@ -9,11 +9,14 @@ from __future__ import annotations
 import gc
 import importlib
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,50 +27,44 @@ from detmap.support.parallel import thread_count
 _MOST_WORKERS = 4
 
 
-def here(function: Any) -> tuple[Any, bytes | None]:
-    """Return Numba's C function, and its object code unless that needs Numba's runtime."""
-    from detmap.kernels import machine
-    from detmap.kernels.compiler import as_c_function
-
-    compiled = as_c_function(function)
+def here(function: Any, say: Callable[[str], None]) -> bytes | None:
+    """A kernel's object code. None if this release of Numba or llvmlite cannot give it."""
     try:
-        return compiled, machine.object_code(
-            compiled.inspect_llvm(), compiled.native_name, symbol(function)
-        )
-    except (
-        AttributeError,
-        TypeError,
-        RuntimeError,
-    ):  # llvmlite's interface changes between releases
-        return compiled, None
+        from detmap.kernels import compiler, machine
+
+        compiled = compiler.as_c_function(function)
+        return machine.object_code(compiled.inspect_llvm(), compiled.native_name, symbol(function))
+    except Exception as error:  # their internals may change in any way, and njit can take over
+        say(f"the kernels cannot be cached, so each run compiles: {type(error).__name__}: {error}")
+        return None
 
 
-def in_other_processes(functions: Sequence[Any]) -> dict[str, bytes]:
+def in_other_processes(functions: Sequence[Any], say: Callable[[str], None]) -> dict[str, bytes]:
     """Return the object code that workers could make. The caller compiles the rest itself."""
-    if getattr(sys, "frozen", False) or not Path(sys.executable or "").name.lower().startswith(
-        "python"
-    ):
+    is_python = Path(sys.executable or "").name.lower().startswith("python")
+    if getattr(sys, "frozen", False) or not is_python:
         return {}  # a frozen or embedding program would start itself again
     longest_first = sorted(functions, key=lambda function: -len(function.__code__.co_code))
     modules = [function.__module__ for function in longest_first]
     names = [symbol(f) for f in sorted(functions, key=lambda f: modules.index(f.__module__))]
-    settings = {
-        "NUMBA_OPT": "0",
-        "OPENBLAS_NUM_THREADS": "1",
-        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
-    }
-    with suppress(OSError), tempfile.TemporaryDirectory(prefix="detmap-") as folder:
-        with ExitStack() as workers:
-            for _ in range(min(thread_count(), _MOST_WORKERS, len(names))):
-                command = [sys.executable, "-m", __name__, *names]
-                quiet: dict[str, Any] = dict.fromkeys(
-                    ["stdin", "stdout", "stderr"], subprocess.DEVNULL
-                )
-                workers.enter_context(
-                    subprocess.Popen(command, cwd=folder, env=os.environ | settings, **quiet)
-                )
-        return {path.stem: path.read_bytes() for path in Path(folder).glob("*.o")}
-    return {}
+    search_path = os.pathsep.join(map(os.path.abspath, sys.path))
+    settings = {"NUMBA_OPT": "0", "OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": search_path}
+    try:
+        with ExitStack() as stack:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="detmap-")))
+            log = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
+            command = [sys.executable, "-m", __name__, *names]
+            streams: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": log, "stderr": log}
+            start = partial(subprocess.Popen, command, cwd=folder, env=os.environ | settings)
+            count = min(thread_count(), _MOST_WORKERS, len(names))
+            workers = [stack.enter_context(start(**streams)) for _ in range(count)]
+            if code := max((worker.wait() for worker in workers), key=abs):
+                log.seek(0)
+                say(f"a compiling worker failed, with exit code {code}. {log.read()[-2000:]}")
+            return {path.stem: path.read_bytes() for path in folder.glob("*.o")}
+    except OSError as error:
+        say(f"cannot compile in worker processes: {error}")
+        return {}
 
 
 def _work(names: Sequence[str]) -> None:
@@ -79,14 +76,21 @@ def _work(names: Sequence[str]) -> None:
             Path(module).touch(exist_ok=False)
             claimed.add(module)
         if module in claimed:
-            _, code = here(
-                getattr(importlib.import_module(f"detmap.kernels.{module}"), function).function
-            )
-            if code is not None:
+            kernel = getattr(importlib.import_module(f"detmap.kernels.{module}"), function)
+            if code := here(kernel.function, sys.exit):
                 write_bytes(f"{name}.o", code)
+
+
+def _end_with_parent() -> None:
+    """The pipe closes when the parent dies, however it dies."""
+    os.read(0, 1)
+    with suppress(OSError):
+        shutil.rmtree(os.getcwd())
+    os._exit(1)
 
 
 if __name__ == "__main__":
     gc.disable()  # collecting takes a fifth of the time, and this process is short-lived
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     _work(sys.argv[1:])
     os._exit(0)

@@ -1,21 +1,18 @@
-"""Turning a kernel, and the plain functions it calls, into Numba code."""
+"""Compiling a kernel to a self-contained C function. Only this module uses Numba's internals."""
 
 from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator
-from types import FunctionType
+from collections.abc import Iterator
 from typing import Any
 
 import numba
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from detmap.kernels import bits
-from detmap.kernels.signatures import parameters
+from detmap.kernels import bits, plain
 
 # No fastmath, which would change last bits. No reference counts or zero-division errors,
 # which would tie the machine code to Numba's runtime.
@@ -24,7 +21,7 @@ _I1, _I64, _I128 = ir.IntType(1), ir.IntType(64), ir.IntType(128)
 
 
 @intrinsic
-def _unaligned_word(typing_context: Any, text: Any, at: Any) -> Any:
+def _word_at(typing_context: Any, text: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, args[0]).data
         address = builder.bitcast(builder.gep(data, [args[1]]), _I64.as_pointer())
@@ -77,7 +74,7 @@ def _touching_lanes(
 
 
 _INSTRUCTIONS: dict[object, object] = {
-    bits.unaligned_word: _unaligned_word,
+    bits.word_at: _word_at,
     bits.trailing_zeros: _trailing_zeros,
     bits.leading_zeros: _leading_zeros,
     bits.multiply_high: _multiply_high,
@@ -85,45 +82,14 @@ _INSTRUCTIONS: dict[object, object] = {
 }
 
 
-def _signature(function: Any) -> tuple[Any, ...]:
-    scalars = [(numba.from_dtype(np.dtype(dtype)), ndim) for dtype, ndim in parameters(function)]
-    return tuple(types.Array(item, ndim, "C") if ndim else item for item, ndim in scalars)
-
-
-def _linked(function: Any, checked: bool) -> FunctionType:
-    """Copy a function so that the functions it names are their compiled forms."""
-    scope = dict(function.__globals__)
-    for name in function.__code__.co_names:
-        if isinstance(scope.get(name), FunctionType):
-            scope[name] = _INSTRUCTIONS.get(scope[name]) or _callee(scope[name], checked)
-    return FunctionType(function.__code__, scope, function.__name__)
-
-
 @functools.cache
-def _callee(function: Any, checked: bool) -> Any:
-    return numba.njit(
-        _signature(function),
-        boundscheck=checked,
-        no_cpython_wrapper=True,
-        no_cfunc_wrapper=True,
-        **_OPTIONS,
-    )(_linked(function, checked))
-
-
-def with_bounds_checks(function: Any) -> Callable[..., Any]:
-    compiled = numba.njit(_signature(function), boundscheck=True, nogil=True, **_OPTIONS)(
-        _linked(function, True)
+def _callee(function: Any) -> Any:
+    if function in _INSTRUCTIONS:
+        return _INSTRUCTIONS[function]
+    jit = numba.njit(
+        plain.signature(function), no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
     )
-
-    def call(*args: Any) -> Any:
-        # Numba types a read-only array apart, and a kernel never writes to its input.
-        return compiled(*(a.copy() if _read_only(a) else a for a in args))
-
-    return call
-
-
-def _read_only(argument: object) -> bool:
-    return isinstance(argument, np.ndarray) and not argument.flags.writeable
+    return jit(plain.linked(function, _callee))
 
 
 def as_c_function(function: Any) -> Any:
@@ -131,7 +97,7 @@ def as_c_function(function: Any) -> Any:
 
     A scalar takes one slot. An array takes one for its address and one per dimension.
     """
-    body, kinds = _callee(function, False), _signature(function)
+    body, kinds = _callee(function), plain.signature(function)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         slots = (builder.load(builder.gep(args[0], [_I64(slot)])) for slot in itertools.count())

@@ -67,7 +67,7 @@ def link(code: bytes, name: str) -> int | None:
             places[number] = size + -size % max(section.alignment, 1)
             size = places[number] + section.size
     memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
-    base, libc = ctypes.addressof(ctypes.c_char.from_buffer(memory)), ctypes.CDLL(None)
+    base, libc = _address(memory), ctypes.CDLL(None)
     for number, place in places.items():
         memory[place : place + sections[number].size] = content(sections[number])
 
@@ -91,7 +91,14 @@ def link(code: bytes, name: str) -> int | None:
                     "<Q", memory, places[section.info] + offset, addresses[target] + addend
                 )
 
-    if libc.mprotect(ctypes.c_void_p(base), ctypes.c_size_t(size), mmap.PROT_READ | mmap.PROT_EXEC):
-        return None
     _mapped.append(memory)
-    return entry
+    return entry if make_executable(memory) else None
+
+
+def _address(memory: mmap.mmap) -> int:
+    return ctypes.addressof(ctypes.c_char.from_buffer(memory))
+
+
+def make_executable(memory: mmap.mmap) -> bool:
+    span = ctypes.c_void_p(_address(memory)), ctypes.c_size_t(len(memory))
+    return not ctypes.CDLL(None).mprotect(*span, mmap.PROT_READ | mmap.PROT_EXEC)

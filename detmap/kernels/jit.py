@@ -1,21 +1,25 @@
 """The one decorator behind which all Numba code stands.
 
-A kernel runs in one of three ways:
+A kernel runs in the first of these ways that is possible and not switched off:
 
-- as cached machine code, which is the default and does not import Numba;
-- through Numba with bounds checks, when NUMBA_BOUNDSCHECK=1;
-- as plain Python, when NUMBA_DISABLE_JIT=1.
+- as cached machine code, which does not import Numba;
+- through ordinary `numba.njit`, which compiles on each run;
+- as plain Python.
 """
 
 from __future__ import annotations
 
 import functools
+import mmap
 import os
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
+
+from detmap.kernels import elf, native
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
@@ -56,15 +60,26 @@ def _switched_on(variable: str) -> bool:
 
 
 def _prepare(function: Callable[..., Any]) -> Callable[..., Any]:
-    if _switched_on("NUMBA_DISABLE_JIT"):
+    if _switched_on("NUMBA_DISABLE_JIT") or not _may_run_machine_code():
         return functools.partial(_interpret, function)
-    if _switched_on("NUMBA_BOUNDSCHECK"):
-        from detmap.kernels.compiler import with_bounds_checks
+    cached = not (_switched_on("DETMAP_PLAIN_NUMBA") or _switched_on("NUMBA_BOUNDSCHECK"))
+    if cached and (loaded := native.load(function, [other.function for other in IMPORTED])):
+        return loaded
+    from detmap.kernels import plain
 
-        return with_bounds_checks(function)
-    from detmap.kernels.native import load
+    return plain.load(function)
 
-    return load(function, [other.function for other in IMPORTED])
+
+@functools.cache
+def _may_run_machine_code() -> bool:
+    """Where a policy forbids executable memory, LLVM does not notice, and the process crashes."""
+    if sys.platform != "linux" or elf.make_executable(mmap.mmap(-1, 1, mmap.MAP_PRIVATE)):
+        return True
+    native.say(
+        "this process may not make memory executable, so the kernels run as plain Python, "
+        "hundreds of times slower. Allow it, as with systemd's MemoryDenyWriteExecute=no."
+    )
+    return False
 
 
 def _interpret(function: Callable[..., Any], *args: Any) -> Any:

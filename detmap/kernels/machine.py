@@ -27,8 +27,8 @@ def _target() -> Any:
     return target.create_target_machine(*_processor(), opt=3, codemodel="jitdefault", jit=True)
 
 
-def object_code(assembly: str, entry: str, name: str) -> bytes | None:
-    """Optimise a module and export `entry` as `name`. None if it needs anything from outside."""
+def object_code(assembly: str, entry: str, name: str) -> bytes:
+    """Optimise a module and export `entry` as `name`. It may need nothing from outside."""
     module = llvm.parse_assembly(assembly)
     for item in (*module.functions, *module.global_variables):
         if item.name == entry:
@@ -44,7 +44,7 @@ def object_code(assembly: str, entry: str, name: str) -> bytes | None:
     builder.getModulePassManager().run(module, builder)
     for item in (*module.functions, *module.global_variables):
         if item.is_declaration and not item.name.startswith("llvm."):
-            return None
+            raise RuntimeError("a kernel needs Numba's runtime")
     return bytes(target.emit_object(module))
 
 

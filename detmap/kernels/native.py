@@ -10,15 +10,18 @@ import ctypes
 import functools
 import hashlib
 import os
+import pkgutil
 import struct
 import sys
 from collections.abc import Callable, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import numpy as np
 
+from detmap import kernels
 from detmap.errors import DetmapError
 from detmap.kernels import elf
 from detmap.kernels.signatures import parameters, symbol
@@ -27,7 +30,6 @@ from detmap.support.atomic import write_bytes
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _SLOT_CODES = {"int64": "q", "float64": "d"}
 _fresh: dict[str, bytes] = {}  # compiled in this run, whether or not the cache took them
-_kept_alive: list[object] = []
 
 
 def cache_folder() -> Path:
@@ -42,31 +44,27 @@ def is_cached(function: Callable[..., Any]) -> bool:
 
 def load(
     function: Callable[..., Any], companions: Sequence[Callable[..., Any]]
-) -> Callable[..., Any]:
-    """Load a kernel. If it must be compiled, so are the `companions` that the cache lacks."""
+) -> Callable[..., Any] | None:
+    """Load a kernel, or give None. If it must be compiled, so are the `companions` not cached."""
+    if _build_key() is None:
+        say("the kernels' sources cannot be read, so they are not cached, and each run compiles.")
+        return None
     name = symbol(function)
     if name not in _fresh and (code := _read(name)) is not None:
         return _caller(function, _link(code, name))
-    from detmap.kernels import build
+    if name not in _fresh:
+        from detmap.kernels import build
 
-    if name not in _fresh:
-        _say(f"compiling kernels into {cache_folder()}. Later runs skip this.")
-        others = (
-            other for other in companions if other is not function and symbol(other) not in _fresh
-        )
+        say(f"compiling kernels into {cache_folder()}. Later runs skip this.")
+        others = (other for other in companions if symbol(other) not in (name, *_fresh))
         missing = [function, *(other for other in others if not is_cached(other))]
-        for built, code in build.in_other_processes(missing).items():
-            _write(built, code)
-            _fresh[built] = code
-    if name not in _fresh:
-        compiled, code = build.here(function)
-        if code is None:
-            _say("with this version of Numba the kernels cannot be cached, so each run compiles.")
-            _kept_alive.append(compiled)
-            return _caller(function, compiled.address)
-        _write(name, code)
-        _fresh[name] = code
-    return _caller(function, _link(_fresh[name], name))
+        built = build.in_other_processes(missing, say)
+        if name not in built and (code := build.here(function, say)):
+            built[name] = code
+        for other, code in built.items():
+            _write(other, code)
+        _fresh.update(built)
+    return _caller(function, _link(_fresh[name], name)) if name in _fresh else None
 
 
 def _link(code: bytes, name: str) -> int:
@@ -78,22 +76,27 @@ def _link(code: bytes, name: str) -> int:
 
 
 @functools.cache
-def _say(message: str) -> None:
+def say(message: str) -> None:
     print(f"detmap: {message}", file=sys.stderr)
 
 
 @functools.cache
-def _build_key() -> str:
-    """Name everything the machine code depends on. Each Numba release has its own llvmlite."""
+def _build_key() -> str | None:
+    """Name everything the machine code depends on. None if a source cannot be read."""
     processor: object = elf.processor() if elf.APPLIES else None
     if processor is None:
         from detmap.kernels import machine
 
         processor = machine.description()
     digest = hashlib.sha256(repr((sys.version_info[:2], llvmlite.__version__, processor)).encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
-        digest.update(source.read_bytes())
-    return digest.hexdigest()[:20]
+    modules = [module.name for module in pkgutil.iter_modules(kernels.__path__)]
+    try:
+        for package, module in [("numba", "_version"), *((kernels.__name__, m) for m in modules)]:
+            spec: Any = find_spec(package)  # its loader reads from a folder or a zip file alike
+            digest.update(spec.loader.get_data(module.join(spec.origin.rsplit("__init__", 1))))
+    except (OSError, AttributeError):
+        return None
+    return digest.hexdigest()[:20] if modules else None
 
 
 def _checksum(name: str, code: bytes) -> bytes:
@@ -102,7 +105,7 @@ def _checksum(name: str, code: bytes) -> bytes:
 
 def _read(name: str) -> bytes | None:
     try:
-        stored = (cache_folder() / _build_key() / name).read_bytes()
+        stored = (cache_folder() / f"{_build_key()}/{name}").read_bytes()
     except OSError:
         return None
     checksum, code = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
@@ -111,9 +114,9 @@ def _read(name: str) -> bytes | None:
 
 def _write(name: str, code: bytes) -> None:
     try:
-        write_bytes(cache_folder() / _build_key() / name, _checksum(name, code) + code)
+        write_bytes(cache_folder() / f"{_build_key()}/{name}", _checksum(name, code) + code)
     except DetmapError:
-        _say(
+        say(
             f"cannot write to {cache_folder()}, so the next run will compile again. Set "
             "DETMAP_CACHE_DIR to a folder you can write to."
         )

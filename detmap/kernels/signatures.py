@@ -20,6 +20,7 @@ LAYOUTS = {
     "Singles3D": ("float32", 3),
     "Words": ("uint64", 1),
     "Words2D": ("uint64", 2),
+    "Single": ("float32", 0),
     "Word": ("uint64", 0),
     "bool": ("int64", 0),
     "int": ("int64", 0),

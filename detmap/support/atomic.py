@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,9 +15,9 @@ from detmap.errors import DetmapError
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yield a temporary file that takes the place of `path` once the block succeeds."""
     try:
-        if os.path.exists(path) and not os.path.isfile(path):
-            with open(path, "wb") as device:  # /dev/stdout or a pipe must not be renamed over
-                yield device
+        if (stream := _as_stream(path)) is not None:
+            with stream:
+                yield stream
             return
         target = Path(os.path.realpath(path))
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -28,11 +28,25 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             os.replace(partial, target)
         finally:
             partial.unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise DetmapError(
             f"cannot write {os.fspath(path)}: {error.strerror or error}.\n"
             "Choose a path that you can write to."
         ) from error
+
+
+def _as_stream(path: str | os.PathLike[str]) -> BinaryIO | None:
+    """A device, a pipe, or a file that the shell has opened must be written to, not replaced."""
+    if not os.path.exists(path):
+        return None
+    for descriptor in 1, 2:
+        with suppress(OSError):  # it may be closed
+            if os.path.samestat(os.stat(path), os.fstat(descriptor)):
+                return open(descriptor, "wb", closefd=False)
+    is_descriptor = os.path.abspath(path).startswith(("/dev/fd/", "/proc/"))
+    return open(path, "ab") if is_descriptor or not os.path.isfile(path) else None
 
 
 def write_bytes(path: str | os.PathLike[str], data: bytes) -> None:
