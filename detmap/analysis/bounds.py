@@ -38,10 +38,8 @@ class Sample:
             np.bincount(codes[len(sweep.rows) :], minlength=len(used)),
         )
         hit = sweep.hit.astype(np.float64)
-        hits_before, false_before = (
-            _earlier_in_image(codes, len(used), hit),
-            _earlier_in_image(codes, len(used), 1 - hit),
-        )
+        hits_before = _earlier_in_image(codes, len(used), hit)
+        false_before = _earlier_in_image(codes, len(used), 1 - hit)
         tp_tp, fp_fp, tp_fp, tp_objects = (
             np.cumsum(growth)[self.kept - 1]
             for growth in (

@@ -30,10 +30,8 @@ def confusion(outcomes: Outcomes) -> Ints2D:
     differ = false.label[rows] != missed.label[members]
     true = np.full(len(false), background)
     true[rows[differ]] = missed.label[members[differ]]
-    hits, unseen = (
-        outcomes.found.label[outcomes.kept & outcomes.hit],
-        np.delete(missed.label, members[differ]),
-    )
+    hits = outcomes.found.label[outcomes.kept & outcomes.hit]
+    unseen = np.delete(missed.label, members[differ])
     pairs = np.concatenate([hits, true, unseen]) * (background + 1)
     pairs += np.concatenate([hits, false.label, np.full(len(unseen), background)])
     cells, counts = np.unique(pairs, return_counts=True)
@@ -66,10 +64,8 @@ def calibration(outcomes: Outcomes) -> Row | None:
         ]
 
     def gap(rows: list[Row]) -> float | None:
-        gaps, weights = (
-            [abs(r["score"] - r["precision"]) for r in rows],
-            [r["detections"] for r in rows],
-        )
+        gaps = [abs(r["score"] - r["precision"]) for r in rows]
+        weights = [r["detections"] for r in rows]
         return float(np.average(gaps, weights=weights)) if rows else None
 
     every = bands(~outcomes.ignored)

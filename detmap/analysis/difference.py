@@ -219,10 +219,8 @@ def _classes(
         row.update(a=before, b=after, delta=after - before, thin=thin, moved=False)
         rows.append(Row(row, interval=own and own.interval(-1), p_value=own and own.p_value()))
     # Holm's correction: the chance that any class is named in error stays at 5%.
-    judged, adjusted = (
-        sorted((r for r in rows if r["p_value"] is not None), key=lambda r: r["p_value"]),
-        0.0,
-    )
+    judged = sorted((r for r in rows if r["p_value"] is not None), key=lambda r: r["p_value"])
+    adjusted = 0.0
     for rank, row in enumerate(judged):
         adjusted = min(max(adjusted, (len(judged) - rank) * row["p_value"]), 1.0)
         row.update(p_value=adjusted, moved=adjusted < 1 - LEVEL and abs(row["delta"]) > _ROUNDING)
@@ -240,10 +238,8 @@ def _images(runs: Sequence[Evaluation], top: int) -> tuple[list[Row], dict[str, 
         np.append(columns["errors"], 0)[Lookup(columns["image_id"].tolist()).each(list(names))]
         for columns in per_image
     )
-    worst, images = (
-        np.argsort(a - b, kind="stable")[: min(top, (b > a).sum())].tolist(),
-        list(names.items()),
-    )
+    worst = np.argsort(a - b, kind="stable")[: min(top, (b > a).sum())].tolist()
+    images = list(names.items())
     rows = [
         Row(
             image_id=images[at][0],

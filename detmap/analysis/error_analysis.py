@@ -72,11 +72,9 @@ class ErrorAnalysis(display.Printed):
                 "no object in the ground truth counts, so there are no errors to weigh.\n"
                 "Check that it is the annotated split."
             )
-        kinds, cells, background = (
-            Kinds.of(outcomes),
-            confusion(outcomes),
-            len(outcomes.matches.classes),
-        )
+        kinds = Kinds.of(outcomes)
+        cells = confusion(outcomes)
+        background = len(outcomes.matches.classes)
         swaps = cells[(cells[:, 0] != cells[:, 1]) & (cells[:, :2].max(axis=1) < background)][:top]
         doubtful = np.flatnonzero(outcomes.false & (kinds.kind != DUPLICATE))
         doubtful = doubtful[np.argsort(-outcomes.found.score[doubtful], kind="stable")[:top]]

@@ -97,11 +97,9 @@ def any_class(protocol: Protocol, iou: float) -> Protocol:
 
 def costs(outcomes: Outcomes, kinds: Kinds) -> tuple[list[Row], dict[str, float]]:
     """What AP gains when each kind alone is fixed, and the same for all FPs and all FNs."""
-    found, protocol, objects = (
-        outcomes.found,
-        outcomes.matches.protocol,
-        outcomes.matches.objects[0],
-    )
+    found = outcomes.found
+    protocol = outcomes.matches.protocol
+    objects = outcomes.matches.objects[0]
 
     # tidecv's recalls are exact hundredths. Some of pycocotools' lie one bit above.
     recalls = np.arange(101) / 100 if protocol.interpolation == "coco" else None
@@ -123,10 +121,8 @@ def costs(outcomes: Outcomes, kinds: Kinds) -> tuple[list[Row], dict[str, float]
         wrong, label, hit = scored & (kinds.kind == kind), found.label.copy(), outcomes.hit.copy()
         members = np.flatnonzero(kinds.claimant >= 0)
         members = members[kinds.kind[kinds.claimant[members]] == kind]
-        label[kinds.claimant[members]], hit[kinds.claimant[members]] = (
-            outcomes.objects.label[members],
-            True,
-        )
+        label[kinds.claimant[members]] = outcomes.objects.label[members]
+        hit[kinds.claimant[members]] = True
         left, count, deployed = objects, wrong, wrong & outcomes.kept
         if kind == MISSED:
             count = deployed = kinds.unexplained

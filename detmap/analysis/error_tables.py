@@ -40,11 +40,9 @@ def detections(outcomes: Outcomes, kinds: Kinds, rows: Array) -> dict[str, Array
 
 
 def missed(outcomes: Outcomes, kinds: Kinds) -> dict[str, Array]:
-    rows, closest, crowded_out = (
-        np.flatnonzero(outcomes.missed),
-        kinds.claimant.copy(),
-        kinds.past_limit >= 0,
-    )
+    rows = np.flatnonzero(outcomes.missed)
+    closest = kinds.claimant.copy()
+    crowded_out = kinds.past_limit >= 0
     closest[outcomes.partner[outcomes.hit]] = np.flatnonzero(outcomes.hit)
     closest[crowded_out] = kinds.past_limit[crowded_out]
     rows = rows[np.argsort(outcomes.object_record[rows])]

@@ -180,10 +180,8 @@ class Evaluator:
         """The images' ids, or none; and with `gt`, their places in it."""
         ids: list[Any] = []
         for place, pair in enumerate(zip(found, truth, strict=True)):
-            own, true = (
-                batches.image_id(pair[0], "preds", place),
-                batches.image_id(pair[1], "targets", place),
-            )
+            own = batches.image_id(pair[0], "preds", place)
+            true = batches.image_id(pair[1], "targets", place)
             if None not in (own, true) and canonical(own) != canonical(true):
                 raise InputError(
                     f"preds[{place}] is image {show(own)}, but its target is {show(true)}.\n"

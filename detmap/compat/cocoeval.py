@@ -54,10 +54,8 @@ class COCOeval:
         params = self.params
         if params.useSegm is not None:
             params.iouType = "segm" if params.useSegm == 1 else "bbox"
-        params.imgIds, params.maxDets = (
-            in_id_order({*listed(params.imgIds)}),
-            sorted(params.maxDets),
-        )
+        params.imgIds = in_id_order({*listed(params.imgIds)})
+        params.maxDets = sorted(params.maxDets)
         if params.useCats:
             params.catIds = in_id_order({*listed(params.catIds)})
         self._prepare()

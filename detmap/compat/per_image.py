@@ -50,10 +50,8 @@ class PerImage:
         self.object_ids = [object_ids[record] for record in self.records[1].tolist()]
 
         # Per area range and threshold, the id of each detection's object, and the other way round.
-        by_record, self.row_ids = (
-            np.append(_as_numbers(object_ids), 0.0),
-            _as_numbers(self.detection_ids),
-        )
+        by_record = np.append(_as_numbers(object_ids), 0.0)
+        self.row_ids = _as_numbers(self.detection_ids)
         self.place = np.zeros(len(object_ids), np.intp)
         self.place[self.records[1]] = np.arange(len(self.members))
         self.detection_matches = [by_record[partner] for partner in self.partners]
@@ -62,10 +60,8 @@ class PerImage:
     def _matched_by(self, area: int, rows: slice) -> Array:
         """Per threshold and object, the id of its detection among `rows`. A crowd keeps its last."""
         partner = self.partners[area][:, rows]
-        (threshold, row), table = (
-            np.nonzero(partner >= 0),
-            np.zeros((len(partner), len(self.members))),
-        )
+        (threshold, row) = np.nonzero(partner >= 0)
+        table = np.zeros((len(partner), len(self.members)))
         table[threshold, self.place[partner[threshold, row]]] = self.row_ids[rows][row]
         return table
 
@@ -77,11 +73,9 @@ class PerImage:
         if tuple(bounds) not in self.ranges:
             raise InputError(f"the area range {show(bounds)} is not in params.areaRng. Add it.")
         area, (first, end) = self.ranges.index(tuple(bounds)), self.found.get(key, (0, 0))
-        rows, members, cut_short = (
-            slice(first, min(end, first + limit)),
-            _NO_ROWS,
-            end > first + limit,
-        )
+        rows = slice(first, min(end, first + limit))
+        members = _NO_ROWS
+        cut_short = end > first + limit
         if key in self.objects:
             first, end = self.objects[key]
             members = first + self.uncounted[area][first:end].argsort(kind="stable")

@@ -97,10 +97,8 @@ def froc(result: Result, *, iou: float | None = None) -> Froc:
 def by_confidence(result: Result, *, iou: float | None = None) -> ByConfidence:
     """Precision, recall and F1 against confidence. IoU 0.5 by default."""
     matches, (present, names) = result._matches, _classes(result)
-    position, grid = (
-        threshold_position(matches.protocol, iou),
-        accumulate.confidence_grid(matches.score),
-    )
+    position = threshold_position(matches.protocol, iou)
+    grid = accumulate.confidence_grid(matches.score)
     curves = matches.ranking.against_confidence(
         matches.layout.bit(position), matches.objects[0], grid
     )

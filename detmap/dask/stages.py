@@ -77,11 +77,9 @@ def match_partition(
     column = {name: rows[name].to_numpy()[order] for name in rows.columns}
     with using_threads(1):
         image, places = grouping.distinct(column["image"])
-        boxes, kind, value = (
-            np.column_stack([column[side] for side in _SIDES]),
-            column["kind"],
-            column["value"],
-        )
+        boxes = np.column_stack([column[side] for side in _SIDES])
+        kind = column["kind"]
+        value = column["value"]
         images = Images(places.tolist(), [{}] * len(places))
         truths = Truths(
             image,

@@ -18,15 +18,11 @@ _EPSILON = 1e-7  # ultralytics' own
 
 def corners_of(boxes: Floats2D) -> Floats3D:
     """From centre, width, height and an angle in radians, clockwise on the screen."""
-    centre, half, (cos, sin) = (
-        boxes[:, :2],
-        boxes[:, 2:4] / 2,
-        (np.cos(boxes[:, 4]), np.sin(boxes[:, 4])),
-    )
-    along, across = (
-        np.column_stack([cos, sin]) * half[:, :1],
-        np.column_stack([-sin, cos]) * half[:, 1:],
-    )
+    centre = boxes[:, :2]
+    half = boxes[:, 2:4] / 2
+    (cos, sin) = (np.cos(boxes[:, 4]), np.sin(boxes[:, 4]))
+    along = np.column_stack([cos, sin]) * half[:, :1]
+    across = np.column_stack([-sin, cos]) * half[:, 1:]
     return np.asarray(
         centre[:, None] + _SIGNS[:, :1] * along[:, None] + _SIGNS[:, 1:] * across[:, None]
     )

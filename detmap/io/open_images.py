@@ -67,10 +67,8 @@ def _with_image_labels(truths: Truths, truth: Records, given: Any) -> Truths:
         images = Images(ids, [known.get(image, {}) for image in ids])
         truths = catalogs.renumbered(truths, images, truths.classes)
 
-    image, class_ids = (
-        table.image.spread(table.places_in(truths.images)),
-        _ids(labels.values, truths),
-    )
+    image = table.image.spread(table.places_in(truths.images))
+    class_ids = _ids(labels.values, truths)
     _check_related(class_ids, truths, table.source)
     lists: dict[int, dict[str, list[Id]]] = defaultdict(lambda: {ABSENT: [], PRESENT: []})
     for place, code, mark in zip(

@@ -180,12 +180,10 @@ class _Job:
         return flags
 
     def match_images(self, span: tuple[int, int]) -> None:
-        truths, detections, protocol, matches = (
-            self.truths,
-            self.detections,
-            self.protocol,
-            self.matches,
-        )
+        truths = self.truths
+        detections = self.detections
+        protocol = self.protocol
+        matches = self.matches
         part, starts = grouping.local(self.starts, span)
         group_part, image_groups = grouping.local(self.image_groups, span)
         object_part, group_starts = grouping.local(
@@ -241,11 +239,9 @@ class _Job:
     def _pairs(
         self, found: Floats2D, rows: Indices, groups: Indices, members: Indices, starts: Ints
     ) -> Iterator[Pairs]:
-        truths, shapes, arithmetic = (
-            self.truths,
-            self.detections.shapes,
-            self.protocol.iou_arithmetic,
-        )
+        truths = self.truths
+        shapes = self.detections.shapes
+        arithmetic = self.protocol.iou_arithmetic
         regions, lowest = self.regions[members], self.min_overlaps[0, 0]
         if shapes and truths.shapes:
             return shapes.overlapping_pairs(

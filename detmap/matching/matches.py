@@ -98,10 +98,8 @@ class Matches:
         places = np.cumsum(wanted, dtype=np.int32) - np.int32(1)
         chosen = np.flatnonzero(wanted).astype(np.int32)
         starts, ends = (np.searchsorted(self.image, chosen, side) for side in _SIDES)
-        found, objects = (
-            grouping.ranges(starts, ends - starts),
-            np.flatnonzero(wanted[self.object_image]),
-        )
+        found = grouping.ranges(starts, ends - starts)
+        objects = np.flatnonzero(wanted[self.object_image])
         columns: dict[str, Any] = {
             name: column.take(objects if name.startswith("object_") else found, axis=-1)
             for name in (field.name for field in fields(self))

@@ -65,10 +65,8 @@ def report(
     ):
         raise InputError(f"{os.fspath(out)} is one of the inputs. Write the report elsewhere.")
     rules = choose_protocol(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
-    options, extras = (
-        InputOptions(protocol=rules, **input_options),
-        Extras.of(bootstrap, seed, slice_by, attributes),
-    )
+    options = InputOptions(protocol=rules, **input_options)
+    extras = Extras.of(bootstrap, seed, slice_by, attributes)
     with using_threads(threads):
         runs = Evaluation.of_each(
             gt, models, options, None if confidence is None else Confidence.of(confidence)

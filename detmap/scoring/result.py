@@ -165,10 +165,8 @@ class Result(display.Printed):
         ]
 
     def _slice_table(self) -> display.Table:
-        figures, extra = (
-            ["AP", "AP_same_classes", "AP50", "precision", "recall"],
-            ["AP's 95% interval"] * bool(self.bootstrap),
-        )
+        figures = ["AP", "AP_same_classes", "AP50", "precision", "recall"]
+        extra = ["AP's 95% interval"] * bool(self.bootstrap)
         rows = [
             [
                 row["attribute"],

@@ -67,11 +67,9 @@ def summarise(accumulated: Accumulated, remarks: Remarks, matches: Matches | Non
 
 
 def _per_class(accumulated: Accumulated, rates: ClassRates) -> list[ClassRow]:
-    at_50, ap, shown = (
-        accumulated.protocol._position(0.5),
-        accumulated.by_area[0].ap,
-        _averaged(accumulated, 0),
-    )
+    at_50 = accumulated.protocol._position(0.5)
+    ap = accumulated.by_area[0].ap
+    shown = _averaged(accumulated, 0)
     columns = {
         "AP": ap.mean(axis=1).tolist(),
         "AP50": [None] * len(ap) if at_50 is None else ap[:, at_50].tolist(),

@@ -69,10 +69,8 @@ class KnownTruth:
     def __init__(self, truths: Truths, remarks: Remarks) -> None:
         self.truths, self.remarks, self.prints = truths, remarks, shards.truth_fingerprints(truths)
         self.order, self.starts = grouping.group(truths.image, len(truths.images))
-        self._by_id, self._by_name = (
-            Lookup.of_ids(truths.images.ids),
-            Lookup.of_files(truths.images.file_names),
-        )
+        self._by_id = Lookup.of_ids(truths.images.ids)
+        self._by_name = Lookup.of_files(truths.images.file_names)
 
     def place(self, image: Id | None, where: str) -> int:
         place = self._by_id(image)
@@ -150,10 +148,8 @@ def match_batches(
     *,
     identified: bool,
 ) -> Shard:
-    ids, found = (
-        [image for batch in batches for image in batch.ids],
-        Side.joined([batch.found for batch in batches]),
-    )
+    ids = [image for batch in batches for image in batch.ids]
+    found = Side.joined([batch.found for batch in batches])
     labels, remarks = Keys.of(found.labels), Remarks()
     remarks.warnings += [warning for batch in batches for warning in batch.warnings]
     box_format = "xywh" if found.shapes else box_format

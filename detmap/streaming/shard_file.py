@@ -141,11 +141,9 @@ def _checked(header: _Header, arrays: dict[str, Array]) -> Shard:
         [name for _, name in header.classes],
         tuple(header.frequencies),
     )
-    layout, rows, objects = (
-        FlagLayout.of(protocol),
-        arrays["score"].size,
-        arrays["object_label"].size,
-    )
+    layout = FlagLayout.of(protocol)
+    rows = arrays["score"].size
+    objects = arrays["object_label"].size
     for names, shape in (
         (_PER_IMAGE, (len(images),)),
         (_PER_DETECTION, (rows,)),

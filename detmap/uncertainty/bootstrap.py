@@ -172,10 +172,8 @@ class Resampler:
 def _blocks(matches: Matches, run: Bits) -> tuple[Array, ...]:
     """The plain detections and the blocks of the others, as `sample_replicates` takes them."""
     ranking, shift, every = matches.ranking, np.uint64(run.first_bit), np.uint64(2**run.length - 1)
-    hits, scored = (
-        ranking.hits[run.word] >> shift & every,
-        ~ranking.ignored[run.word] >> shift & every,
-    )
+    hits = ranking.hits[run.word] >> shift & every
+    scored = ~ranking.ignored[run.word] >> shift & every
     image = grouping.take(matches.image, ranking.rows)
     opens = np.ones(len(image) + 1, bool)
     opens[1:-1] = (image[1:] != image[:-1]) | (ranking.score[1:] != ranking.score[:-1])

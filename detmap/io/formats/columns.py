@@ -72,10 +72,8 @@ def from_columns(
                 records.numbers[name] = as_floats(given, name)
             else:
                 records.numbers[name] = values.number_column(given.tolist(), name, faults)
-    records.images, records.categories = (
-        _entries(columns.get("images")),
-        _entries(columns.get("categories")),
-    )
+    records.images = _entries(columns.get("images"))
+    records.categories = _entries(columns.get("categories"))
     return records
 
 

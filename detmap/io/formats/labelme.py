@@ -34,10 +34,8 @@ def read(folder: Path, paths: Sequence[str], source: str) -> Records:
 
 
 def _add(shape: dict[str, Any], place: str, drawings: Drawings) -> None:
-    kind, corners = (
-        str(shape.get("shape_type") or "polygon").strip().lower(),
-        around(shape.get("points")),
-    )
+    kind = str(shape.get("shape_type") or "polygon").strip().lower()
+    corners = around(shape.get("points"))
     if kind == "circle" and len(corners) == 4:  # its centre, then a point on it
         x, y = map(float, shape["points"][0])
         radius = math.hypot(corners[2] - corners[0], corners[3] - corners[1])

@@ -53,10 +53,8 @@ def read(
         records.complete = kind != "yolo"  # YOLO needs no file for a background image
         records.image = Keys(lines.file, [image["id"] for image in records.images])
     else:
-        records.image, records.file_name = (
-            Keys(lines.file, list(map(stem, names))),
-            Keys(lines.file, names),
-        )
+        records.image = Keys(lines.file, list(map(stem, names)))
+        records.file_name = Keys(lines.file, names)
     return records
 
 
@@ -70,11 +68,9 @@ def read_devkit(paths: Sequence[str], source: str, geometry: Geometry) -> Record
         records = _of_corners(lines, source, "detection", geometry, 1, lines.count == 9)
     else:
         records = _records(lines, source, "detection", lines.columns(1, 4), "voc")
-    records.image, records.label, records.file_name = (
-        lines.label,
-        Keys(lines.file, names),
-        lines.label,
-    )
+    records.image = lines.label
+    records.label = Keys(lines.file, names)
+    records.file_name = lines.label
     records.box_format, records.numbers["score"] = "xyxy", lines.columns(0, 1)[:, 0]
     layout = "image score " + (_CORNERS if cornered else "left top right bottom")
     _refuse_lines(records, lines, lines.count != (9 if cornered else 5), layout)
@@ -250,10 +246,8 @@ def _kind(lines: Lines, role: Role, likely: str | None, source: str) -> str:
 
     # Both `class cx cy w h conf` and `class score a b c d` are all fractions. Read the wrong
     # way, many boxes leave the frame.
-    as_yolo_fits, as_text_fits = (
-        _share_in_frame(values[:, :4], centred_only=True),
-        _share_in_frame(values[:, 1:]),
-    )
+    as_yolo_fits = _share_in_frame(values[:, :4], centred_only=True)
+    as_text_fits = _share_in_frame(values[:, 1:])
     if as_yolo_fits >= 0.9 and not (likely == "text" and as_text_fits >= as_yolo_fits):
         return "yolo"
     if abs(as_yolo_fits - as_text_fits) > 0.1 and (likely != "yolo" or len(values) >= 20):

@@ -136,12 +136,10 @@ def _cvat_shape(
     if shape.tag == "box":
         corners = left, top, right, bottom = numbers("xtl", "ytl", "xbr", "ybr")
         if turn:
-            x, y, a, b = (
-                (left + right) / 2,
-                (top + bottom) / 2,
-                (right - left) / 2,
-                (bottom - top) / 2,
-            )
+            x = (left + right) / 2
+            y = (top + bottom) / 2
+            a = (right - left) / 2
+            b = (bottom - top) / 2
             corners = _about(x, y, a * cos + b * sin, a * sin + b * cos)
     elif shape.tag == "ellipse":
         x, y, a, b = numbers("cx", "cy", "rx", "ry")

@@ -108,11 +108,9 @@ def read_lines(
     data += bytes(PADDING)
     text = np.frombuffer(data, np.uint8)
     most = int(np.count_nonzero(text <= RETURN))  # no fewer than the lines
-    spans, count, numbers = (
-        np.empty(most, np.int64),
-        np.empty(most, np.int32),
-        np.empty(size // 2 + 1),
-    )
+    spans = np.empty(most, np.int64)
+    count = np.empty(most, np.int32)
+    numbers = np.empty(size // 2 + 1)
     found = scan_lines(text, size, spans, count, numbers)
     spans, count = spans[:found], count[:found]
     file = np.searchsorted(ends, spans >> 32, side="right").astype(np.int32)
@@ -120,10 +118,8 @@ def read_lines(
     first, used = np.cumsum(scanned, dtype=np.int64) - scanned, int(scanned.sum())
 
     plain = count != REFUSED
-    codes, (difficult, kept) = (
-        np.zeros(found, np.int32),
-        (np.zeros(found, bool), np.ones(found, bool)),
-    )
+    codes = np.zeros(found, np.int32)
+    (difficult, kept) = (np.zeros(found, bool), np.ones(found, bool))
     codes[plain], texts = Texts(text, spans[plain]).distinct()
     labels = {piece.decode(): code for code, piece in enumerate(texts.pieces())}
     last_preamble = -1
@@ -138,11 +134,9 @@ def read_lines(
         if not label or (opens_file and not values and _is_header(label)):
             kept[row], last_preamble = False, row if opens_file else last_preamble
             continue
-        codes[row], first[row], count[row] = (
-            labels.setdefault(label, len(labels)),
-            used,
-            len(values),
-        )
+        codes[row] = labels.setdefault(label, len(labels))
+        first[row] = used
+        count[row] = len(values)
         numbers[used : used + len(values)] = values
         used += len(values)
 

@@ -17,10 +17,8 @@ def read(records: Records, outlines: Outlines, setting: Setting) -> Shaped:
     sigmas = np.array(setting.sigmas or COCO_SIGMAS)
     first, count, numbers = outlines.flat()
     # A detection's visibilities play no part, so it may leave them out. So may YOLO labels.
-    full, bare = (
-        count == 3 * len(sigmas),
-        (count == 2 * len(sigmas)) & (records.role == "detection" or records.pose),
-    )
+    full = count == 3 * len(sigmas)
+    bare = (count == 2 * len(sigmas)) & (records.role == "detection" or records.pose)
     records.refuse(
         ~(full | bare),
         lambda row: (

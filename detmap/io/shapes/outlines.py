@@ -102,11 +102,9 @@ class Outlines:
     def flat(self) -> tuple[Ints, Ints, Floats]:
         """Where each record's numbers start and how many there are, however they were nested."""
         listed = (self.kind == LIST) | (self.kind == LISTS)
-        start, end, numbers = (
-            self.table[:, START] * listed,
-            self.table[:, END] * listed,
-            self.numbers,
-        )
+        start = self.table[:, START] * listed
+        end = self.table[:, END] * listed
+        numbers = self.numbers
         if (self.kind == LISTS).any():
             before = np.append(0, np.cumsum(kept := ~np.isnan(numbers)))
             start, end, numbers = before[start], before[end], numbers[kept]
