@@ -15,7 +15,9 @@ import workloads
 
 import detmap
 from detmap.data import Remarks
-from detmap.scoring.summarize import Scope, score
+from detmap.scoring.accumulate import Accumulated
+from detmap.scoring.measures import Scope
+from detmap.scoring.summarize import summarise
 from detmap.uncertainty.bootstrap import Draws, replicate
 from detmap.uncertainty.intervals import Estimate, Support, step_warnings, with_intervals
 
@@ -73,7 +75,7 @@ def outcomes(
     whole: list[detmap.Result], wanted: np.ndarray, draws: Draws
 ) -> Iterator[tuple[str, bool]]:
     parts = [result._matches.of_images(wanted) for result in whole]
-    a, b = (score(part, Remarks()) for part in parts)
+    a, b = (summarise(Accumulated.of(part), Remarks(), part) for part in parts)
     resampled = [replicate(part, {"AP": Scope()}, draws) for part in parts]
     a, series = with_intervals(a, draws, resampled[0]), [own.metrics["AP"] for own in resampled]
     deltas, ap = series[1] - series[0], whole[0].metrics["AP"]

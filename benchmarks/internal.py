@@ -123,7 +123,7 @@ def main() -> None:
     print(f"\nThe report is {page.stat().st_size / 1e6:.1f} MB.")
 
     def unchecked() -> None:
-        with mock.patch("detmap.api.evaluate.suspicions", lambda *_: ()):
+        with mock.patch("detmap.api.pipeline.suspicions", lambda *_: ()):
             detmap.evaluate(*files)
 
     by_turns(

@@ -24,11 +24,16 @@ for stage, modules in [
 for kernel in sys.modules["detmap.kernels.jit"].IMPORTED:
     kernel.load()
 done("load the kernels")
-engine = sys.modules["detmap.api.evaluate"]
-[loaded] = engine.load_each(sys.argv[1], sys.argv[2:], engine.InputOptions())
+from detmap.api.pipeline import Pipeline  # noqa: E402
+from detmap.io.load import load  # noqa: E402
+from detmap.io.options import InputOptions  # noqa: E402
+from detmap.matching.matcher import find_matches  # noqa: E402
+
+steps = Pipeline(InputOptions(), None)
+loaded = load(*sys.argv[1:], steps.options)
 done("read, check and join")
-matches = engine.find_matches(loaded.truths, loaded.detections, engine.get_protocol("coco"))
+matches = find_matches(loaded.truths, loaded.detections, steps.options.protocol)
 done("match")
-engine.checked_result(loaded, matches)
+steps.score(matches, loaded.remarks)
 done("rank and score")
 print(json.dumps(seconds))

@@ -1,97 +1,74 @@
 """detmap scores object detectors. Its names are imported on first use."""
 
-from __future__ import annotations
-
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from detmap import _moved, errors
-from detmap.version import __version__
+from detmap import _moved
+from detmap import errors as errors
+from detmap.errors import DetmapError as DetmapError
+from detmap.errors import DetmapWarning as DetmapWarning
+from detmap.errors import InputError as InputError
+from detmap.version import __version__ as __version__
 
-if TYPE_CHECKING:
-    from detmap import curves, plots
-    from detmap.analysis.difference import Difference, diff
-    from detmap.analysis.error_analysis import ErrorAnalysis, find_errors
-    from detmap.analysis.explanation import Explanation, explain
-    from detmap.analysis.threshold_choice import ThresholdChoice
-    from detmap.analysis.thresholds import threshold
-    from detmap.ap.per_class import ap_per_class, compute_ap, smooth
-    from detmap.api.convert import convert
-    from detmap.api.evaluate import evaluate
-    from detmap.api.evaluator import Evaluator
-    from detmap.api.match import match
-    from detmap.api.merge import merge
-    from detmap.errors import DetmapError, DetmapWarning, InputError
-    from detmap.protocols import Protocol, get_protocol
-    from detmap.reporting import report
-    from detmap.scoring.result import Result
-
-_HOMES = {
-    "DetmapError": "errors",
-    "DetmapWarning": "errors",
-    "Difference": "analysis.difference",
-    "ErrorAnalysis": "analysis.error_analysis",
-    "Evaluator": "api.evaluator",
-    "Explanation": "analysis.explanation",
-    "InputError": "errors",
-    "Protocol": "protocols",
-    "Result": "scoring.result",
-    "ThresholdChoice": "analysis.threshold_choice",
-    "ap_per_class": "ap.per_class",
-    "compute_ap": "ap.per_class",
-    "convert": "api.convert",
-    "diff": "analysis.difference",
-    "evaluate": "api.evaluate",
-    "explain": "analysis.explanation",
-    "find_errors": "analysis.error_analysis",
-    "get_protocol": "protocols",
-    "match": "api.match",
-    "merge": "api.merge",
-    "report": "reporting",
-    "smooth": "ap.per_class",
-    "threshold": "analysis.thresholds",
+_MODULES = "curves", "plots", "compat", "dask", "torch"
+_NAMES = {
+    "analysis.difference": ("Difference", "diff"),
+    "analysis.error_analysis": ("ErrorAnalysis", "find_errors"),
+    "analysis.explanation": ("Explanation", "explain"),
+    "analysis.threshold_choice": ("ThresholdChoice",),
+    "analysis.thresholds": ("threshold",),
+    "ap.per_class": ("ap_per_class", "compute_ap", "smooth"),
+    "api.convert": ("convert",),
+    "api.evaluate": ("evaluate",),
+    "api.evaluator": ("Evaluator",),
+    "api.match": ("match",),
+    "api.merge": ("merge",),
+    "protocols": ("Protocol", "get_protocol"),
+    "reporting": ("report",),
+    "scoring.result": ("Result",),
 }
-__all__ = [
-    "DetmapError",
-    "DetmapWarning",
-    "Difference",
-    "ErrorAnalysis",
-    "Evaluator",
-    "Explanation",
-    "InputError",
-    "Protocol",
-    "Result",
-    "ThresholdChoice",
-    "__version__",
-    "ap_per_class",
-    "compute_ap",
-    "convert",
-    "curves",
-    "diff",
-    "errors",
-    "evaluate",
-    "explain",
-    "find_errors",
-    "get_protocol",
-    "match",
-    "merge",
-    "plots",
-    "report",
-    "smooth",
-    "threshold",
-]
+
+if TYPE_CHECKING:  # with no __getattr__ in sight, a misspelt name is a type error
+    from detmap import compat as compat
+    from detmap import curves as curves
+    from detmap import dask as dask
+    from detmap import plots as plots
+    from detmap import torch as torch
+    from detmap.analysis.difference import Difference as Difference
+    from detmap.analysis.difference import diff as diff
+    from detmap.analysis.error_analysis import ErrorAnalysis as ErrorAnalysis
+    from detmap.analysis.error_analysis import find_errors as find_errors
+    from detmap.analysis.explanation import Explanation as Explanation
+    from detmap.analysis.explanation import explain as explain
+    from detmap.analysis.threshold_choice import ThresholdChoice as ThresholdChoice
+    from detmap.analysis.thresholds import threshold as threshold
+    from detmap.ap.per_class import ap_per_class as ap_per_class
+    from detmap.ap.per_class import compute_ap as compute_ap
+    from detmap.ap.per_class import smooth as smooth
+    from detmap.api.convert import convert as convert
+    from detmap.api.evaluate import evaluate as evaluate
+    from detmap.api.evaluator import Evaluator as Evaluator
+    from detmap.api.match import match as match
+    from detmap.api.merge import merge as merge
+    from detmap.protocols import Protocol as Protocol
+    from detmap.protocols import get_protocol as get_protocol
+    from detmap.reporting import report as report
+    from detmap.scoring.result import Result as Result
+else:
+    _HOMES = {name: home for home, names in _NAMES.items() for name in names}
+    __all__ = ["DetmapError", "DetmapWarning", "InputError", "__version__", "curves", "plots"]
+    __all__ += _HOMES
+
+    def __getattr__(name):
+        if name in _MODULES:
+            return import_module(f"detmap.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'detmap' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"detmap.{_HOMES[name]}"), name)
+        return globals()[name]
+
+    def __dir__():
+        return __all__
+
 
 _moved.install()
-
-
-def __getattr__(name: str) -> Any:
-    if name in ("curves", "plots", "compat", "dask", "torch"):
-        return import_module(f"detmap.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'detmap' has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"detmap.{_HOMES[name]}"), name)
-    return globals()[name]
-
-
-def __dir__() -> list[str]:
-    return __all__

@@ -6,20 +6,21 @@ import sys
 from collections.abc import Callable
 from importlib import import_module
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
+# None stands for the insides of an unversioned Evaluator, which streaming/state.py takes apart.
 _MODULES = {
     "detmap.analysis.ledger": "detmap.analysis.outcomes",
     "detmap.ap": "detmap.ap.per_class",
     "detmap.evaluator": "detmap.api.evaluator",
     "detmap.figures": "detmap.scoring.rows",
-    "detmap.io.lookup": "detmap.io.spelling",
+    "detmap.io.lookup": None,
     "detmap.matches": "detmap.matching.matches",
     "detmap.ranking": "detmap.ap.envelope",
     "detmap.result": "detmap.scoring.result",
-    "detmap.shards": "detmap.streaming.shards",
-    "detmap.streaming": "detmap.streaming.chunks",
+    "detmap.shards": None,
+    "detmap.streaming": None,
     "detmap.tallies": "detmap.scoring.accumulate",
     "detmap.targets": "detmap.scoring.targets",
 }
@@ -39,7 +40,8 @@ def forwarding(old: str) -> Callable[[str], Any]:
     def find(name: str) -> Any:
         if name.startswith("__") or (old in _NOW_PACKAGES and name.islower()):
             raise AttributeError(f"module {old!r} has no attribute {name!r}")
-        return getattr(import_module(_MODULES[old]), _CLASSES.get(name, name))
+        new = _MODULES[old]
+        return getattr(import_module(new), _CLASSES.get(name, name)) if new else SimpleNamespace
 
     return find
 

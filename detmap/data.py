@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from itertools import compress
-from typing import Any, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
+from detmap.errors import counted, show_some
 from detmap.geometry.boxes import BoxFormat
 from detmap.geometry.shapes import Shapes
 from detmap.kernels import grouping
@@ -47,6 +48,11 @@ class Images:
     def file_names(self) -> list[str | None]:
         names = (image.get("file_name") for image in self.details)
         return [None if name is None else str(name) for name in names]
+
+    @property
+    def names(self) -> list[str]:
+        """The file's name, or for an image with none, its id."""
+        return [name or str(key) for name, key in zip(self.file_names, self.ids, strict=True)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -138,9 +144,34 @@ class Detections(Boxes):
         )
 
 
+class Notice(NamedTuple):
+    """A remark on some records, in a form whose count can be added up over batches."""
+
+    kind: Literal["warnings", "deviations"]
+    template: str  # may name count, s, total, first and examples
+    role: str
+    rows: int
+    image: Array | None = None  # of each of those rows
+    first: str = ""
+    examples: tuple[Id, ...] = ()
+
+    def text(self, total: int) -> str:
+        counts = {"count": f"{self.rows:,}", "total": counted(total, self.role)}
+        examples, plural = show_some(self.examples), "" if self.rows == 1 else "s"
+        return self.template.format(**counts, s=plural, first=self.first, examples=examples)
+
+
 @dataclass(eq=False, repr=False)
 class Remarks:
     """What a result must say besides its numbers."""
 
     warnings: list[str] = field(default_factory=list)
     deviations: list[str] = field(default_factory=list)
+
+    def note(self, notice: Notice, total: int) -> None:
+        getattr(self, notice.kind).append(notice.text(total))
+
+    def followed_by(self, *others: Remarks) -> Remarks:
+        warnings = (text for part in (self, *others) for text in part.warnings)
+        deviations = (text for part in (self, *others) for text in part.deviations)
+        return Remarks(list(dict.fromkeys(warnings)), list(dict.fromkeys(deviations)))

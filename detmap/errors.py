@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import reprlib
+import warnings
 from collections.abc import Sequence
 from types import ModuleType
 
@@ -42,6 +43,11 @@ def show_some(values: Sequence[object], most: int = 5) -> str:
 def counted(count: int, noun: str) -> str:
     plural = noun + ("es" if noun.endswith(("s", "x")) else "s")
     return f"{count:,} {noun if count == 1 else plural}"
+
+
+def announce(messages: Sequence[str], stacklevel: int = 2) -> None:
+    for message in messages:
+        warnings.warn(message, DetmapWarning, stacklevel=stacklevel + 1)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

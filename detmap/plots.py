@@ -50,7 +50,32 @@ def precision_recall(
     min_precision: float | None = None,
     min_recall: float | None = None,
 ) -> Axes:
-    """PR curves. One `Result` shows its classes too; several show each one's mean."""
+    """Draw precision-recall curves. One `Result` shows its classes too; several show their means.
+
+    Parameters
+    ----------
+    models
+        A `Result` or a `curves.PrecisionRecall`, or several as a dict by name.
+    ax
+        The matplotlib Axes to draw on. By default a new one.
+    iou
+        One of the result's IoU thresholds; 0.5 by default.
+    min_precision, min_recall
+        Targets. The region that meets them is shaded.
+
+    Returns
+    -------
+    Axes
+        The one drawn on.
+
+    Examples
+    --------
+    >>> import detmap
+    >>> gt = [{"image_id": 1, "category_id": 1, "bbox": [10, 10, 50, 50]}]
+    >>> dt = [gt[0] | {"score": 0.05}]
+    >>> result = detmap.evaluate(gt, dt)
+    >>> axes = precision_recall(result, min_precision=0.9)
+    """
     plot = _Plot(ax, "Precision against recall", "Recall", "Precision")
     named: Mapping[str, Any] = _named(models)
     for name, model in named.items():
@@ -82,7 +107,26 @@ def roc(
     min_tpr: float | None = None,
     max_fpr: float | None = None,
 ) -> Axes:
-    """ROC curves of binary scores. For detections, see `froc`."""
+    """Draw ROC curves of binary scores. For detections, see `froc`.
+
+    Parameters
+    ----------
+    models
+        A `curves.Roc`, or several as a dict by name.
+    ax
+        The matplotlib Axes to draw on. By default a new one.
+    min_tpr, max_fpr
+        Targets. The region that meets them is shaded.
+
+    Returns
+    -------
+    Axes
+        The one drawn on.
+
+    Examples
+    --------
+    >>> axes = roc(curves.roc([0, 1], [0.2, 0.7]))
+    """
     plot = _Plot(ax, "ROC", "False positive rate", "True positive rate")
     for name, curve in _named(models).items():
         plot.line(curve.fpr, curve.tpr, _label(name, f"AUC {curve.auc:.3f}"))
@@ -99,7 +143,32 @@ def froc(
     min_recall: float | None = None,
     max_fp_per_image: float | None = None,
 ) -> Axes:
-    """Pooled recall against false positives per image, on a logarithmic axis."""
+    """Draw pooled recall against false positives per image, on a logarithmic axis.
+
+    Parameters
+    ----------
+    models
+        A `Result`, or several as a dict by name.
+    ax
+        The matplotlib Axes to draw on. By default a new one.
+    iou
+        One of the result's IoU thresholds; 0.5 by default.
+    min_recall, max_fp_per_image
+        Targets. The region that meets them is shaded.
+
+    Returns
+    -------
+    Axes
+        The one drawn on.
+
+    Examples
+    --------
+    >>> import detmap
+    >>> gt = [{"image_id": 1, "category_id": 1, "bbox": [10, 10, 50, 50]}]
+    >>> dt = [gt[0] | {"score": 0.05}]
+    >>> result = detmap.evaluate(gt, dt)
+    >>> axes = froc(result)
+    """
     plot, ends = _Plot(ax, "FROC", "False positives per image", "Recall, pooled"), [1.0]
     for name, result in _named(models).items():
         curve, at = curves.froc(result, iou=iou), threshold_position(result._matches.protocol, iou)
@@ -116,7 +185,28 @@ def froc(
 
 
 def by_confidence(models: Result | Mapping[str, Result], ax: Axes | None = None) -> Axes:
-    """Mean precision, recall and F1 against confidence, with each operating point marked."""
+    """Draw mean precision, recall and F1 against confidence, and mark each operating point.
+
+    Parameters
+    ----------
+    models
+        A `Result`, or several as a dict by name.
+    ax
+        The matplotlib Axes to draw on. By default a new one.
+
+    Returns
+    -------
+    Axes
+        The one drawn on.
+
+    Examples
+    --------
+    >>> import detmap
+    >>> gt = [{"image_id": 1, "category_id": 1, "bbox": [10, 10, 50, 50]}]
+    >>> dt = [gt[0] | {"score": 0.05}]
+    >>> result = detmap.evaluate(gt, dt)
+    >>> axes = by_confidence(result)
+    """
     plot, ends = _Plot(ax, "", "Confidence", "Mean over classes"), []
     for number, (name, result) in enumerate(_named(models).items()):
         point = result.operating_point
@@ -132,26 +222,14 @@ def by_confidence(models: Result | Mapping[str, Result], ax: Axes | None = None)
         )
         for place, (rate, values, dashes) in enumerate(rates):
             colour = f"C{number if name else place}"
-            plot.line(
-                drawn.confidence,
-                values.mean(axis=0),
-                _label(name, rate),
-                color=colour,
-                linestyle=dashes,
-            )
+            style = {"color": colour, "linestyle": dashes}
+            plot.line(drawn.confidence, values.mean(axis=0), _label(name, rate), **style)
         if point.confidence is not None and point.f1 is not None:
             colour = f"C{number}" if name else "black"
             plot.ax.axvline(point.confidence, color=colour, linewidth=0.8)
             label = _label(name, f"F1 {point.f1:.3f} at confidence {point.confidence:.3g}")
-            plot.line(
-                np.array([point.confidence]),
-                np.array([point.f1]),
-                label,
-                color=colour,
-                marker="o",
-                linestyle="",
-                clip_on=False,
-            )
+            x, y = np.array([[point.confidence], [point.f1]])
+            plot.line(x, y, label, color=colour, marker="o", linestyle="", clip_on=False)
         ends += [drawn.confidence[0], drawn.confidence[-1]]
     if ends:
         margin = (max(ends) - min(ends)) / 100 or 1
@@ -160,7 +238,28 @@ def by_confidence(models: Result | Mapping[str, Result], ax: Axes | None = None)
 
 
 def ap_by_iou(models: Result | Mapping[str, Result], ax: Axes | None = None) -> Axes:
-    """AP against the IoU threshold, which shows how tight the boxes are."""
+    """Draw AP against the IoU threshold, which shows how tight the boxes are.
+
+    Parameters
+    ----------
+    models
+        A `Result`, or several as a dict by name.
+    ax
+        The matplotlib Axes to draw on. By default a new one.
+
+    Returns
+    -------
+    Axes
+        The one drawn on.
+
+    Examples
+    --------
+    >>> import detmap
+    >>> gt = [{"image_id": 1, "category_id": 1, "bbox": [10, 10, 50, 50]}]
+    >>> dt = [gt[0] | {"score": 0.05}]
+    >>> result = detmap.evaluate(gt, dt)
+    >>> axes = ap_by_iou(result)
+    """
     plot = _Plot(ax, "AP against IoU threshold", "IoU threshold", "AP")
     for name, result in _named(models).items():
         curve = curves.ap_by_iou(result)
@@ -172,7 +271,27 @@ def ap_by_iou(models: Result | Mapping[str, Result], ax: Axes | None = None) -> 
 
 
 def error_costs(errors: ErrorAnalysis, ax: Axes | None = None) -> Axes:
-    """The AP that each kind of error costs."""
+    """Draw the AP that each kind of error costs.
+
+    Parameters
+    ----------
+    errors
+        What `detmap.find_errors` gave.
+    ax
+        The matplotlib Axes to draw on. By default a new one.
+
+    Returns
+    -------
+    Axes
+        The one drawn on.
+
+    Examples
+    --------
+    >>> import detmap
+    >>> gt = [{"image_id": 1, "category_id": 1, "bbox": [10, 10, 50, 50]}]
+    >>> dt = [gt[0] | {"score": 0.05}]
+    >>> axes = error_costs(detmap.find_errors(gt, dt))
+    """
     axes, rows = _axes(ax), sorted(errors.errors, key=lambda row: row["cost"])
     bars = axes.barh([row["kind"] for row in rows], [row["cost"] for row in rows])
     axes.bar_label(bars, fmt="%.3f", padding=3)
@@ -183,7 +302,27 @@ def error_costs(errors: ErrorAnalysis, ax: Axes | None = None) -> Axes:
 def reliability(
     models: ErrorAnalysis | Mapping[str, ErrorAnalysis], ax: Axes | None = None
 ) -> Axes:
-    """Precision against score. Below the diagonal, a model is too sure of itself."""
+    """Draw precision against score. Below the diagonal, a model is too sure of itself.
+
+    Parameters
+    ----------
+    models
+        What `detmap.find_errors` gave, or several as a dict by name.
+    ax
+        The matplotlib Axes to draw on. By default a new one.
+
+    Returns
+    -------
+    Axes
+        The one drawn on.
+
+    Examples
+    --------
+    >>> import detmap
+    >>> gt = [{"image_id": 1, "category_id": 1, "bbox": [10, 10, 50, 50]}]
+    >>> dt = [gt[0] | {"score": 0.05}]
+    >>> axes = reliability(detmap.find_errors(gt, dt))
+    """
     plot = _Plot(ax, "Reliability", "Mean score", "Precision")
     plot.line(np.arange(2), np.arange(2), "calibrated", color="#7f8c9a", linestyle="--")
     for name, errors in _named(models).items():
@@ -198,7 +337,27 @@ def reliability(
 
 
 def confusion(errors: ErrorAnalysis, ax: Axes | None = None) -> Axes:
-    """The confusion matrix of the classes with the most errors, shaded by share of the row."""
+    """Draw the confusion matrix of the classes with the most errors, shaded by share of the row.
+
+    Parameters
+    ----------
+    errors
+        What `detmap.find_errors` gave.
+    ax
+        The matplotlib Axes to draw on. By default a new one.
+
+    Returns
+    -------
+    Axes
+        The one drawn on.
+
+    Examples
+    --------
+    >>> import detmap
+    >>> gt = [{"image_id": 1, "category_id": 1, "bbox": [10, 10, 50, 50]}]
+    >>> dt = [gt[0] | {"score": 0.05}]
+    >>> axes = confusion(detmap.find_errors(gt, dt))
+    """
     axes, (names, counts) = _axes(ax), errors._busiest_confusion()
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
@@ -217,7 +376,32 @@ def confusion(errors: ErrorAnalysis, ax: Axes | None = None) -> Axes:
 def save_all(
     models: Result | Mapping[str, Result] | ErrorAnalysis, folder: str | os.PathLike[str]
 ) -> list[Path]:
-    """Write every plot that applies as a PNG file, and return the paths."""
+    """Write every plot that applies as a PNG file.
+
+    Parameters
+    ----------
+    models
+        A `Result`, several as a dict by name, or what `detmap.find_errors` gave.
+    folder
+        Where to write them.
+
+    Returns
+    -------
+    list of Path
+        The files written.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> import detmap
+    >>> gt = [{"image_id": 1, "category_id": 1, "bbox": [10, 10, 50, 50]}]
+    >>> dt = [gt[0] | {"score": 0.05}]
+    >>> result = detmap.evaluate(gt, dt)
+    >>> len(save_all(result, folder.name))
+    4
+    >>> folder.cleanup()
+    """
     drawings: list[Callable[..., Axes]] = [precision_recall, by_confidence, froc, ap_by_iou]
     if not isinstance(models, Result | Mapping):
         drawings = [error_costs, reliability, confusion]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import io
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from detmap.errors import InputError, import_extra, show
 from detmap.geometry.boxes import BoxFormat
 from detmap.scoring import accumulate
 from detmap.scoring.summarize import summarise
-from detmap.streaming import shard_file
+from detmap.streaming import state
 from detmap.support.checks import as_array, check_choice, finite_column
 
 if TYPE_CHECKING:
@@ -28,30 +27,32 @@ __all__ = ["MeanAveragePrecision", "gather"]
 
 
 def gather(evaluator: Evaluator, group: Any = None) -> Evaluator:
-    """Return a new evaluator with what every process has seen. Every process must call this."""
-    distributed = torch.distributed
-    if not (distributed.is_available() and distributed.is_initialized()):
-        return copy.copy(evaluator)
-    shard_file.write(evaluator._fed(), packed := io.BytesIO())
-    device = "cuda" if distributed.get_backend(group) == "nccl" else "cpu"
-    ours = torch.frombuffer(packed.getbuffer(), dtype=torch.uint8).to(device)
-    sizes = [
-        torch.zeros(1, dtype=torch.int64, device=device)
-        for _ in range(distributed.get_world_size(group))
-    ]
-    distributed.all_gather(sizes, torch.tensor([len(ours)], device=device), group)
-    blocks = [torch.empty(int(max(sizes)), dtype=torch.uint8, device=device) for _ in sizes]
-    distributed.all_gather(
-        blocks, torch.nn.functional.pad(ours, (0, len(blocks[0]) - len(ours))), group
-    )
+    """Gather what every process has seen. Every process must call this.
 
+    Parameters
+    ----------
+    evaluator
+        This process's, which stays as it is.
+    group
+        The torch.distributed group; by default the whole world.
+
+    Returns
+    -------
+    Evaluator
+        A new one. Outside a distributed run, it is a copy.
+
+    Examples
+    --------
+    >>> result = gather(evaluator).compute()  # doctest: +SKIP
+    """
+    distributed = torch.distributed
     whole = copy.copy(evaluator)
-    whole.reset()
-    files = (
-        io.BytesIO(block[: int(size)].cpu().numpy().tobytes())
-        for block, size in zip(blocks, sizes, strict=True)
-    )
-    whole._absorb([shard_file.read(file, f"rank {rank}") for rank, file in enumerate(files)])
+    if distributed.is_available() and distributed.is_initialized():
+        parts: list[Any] = [None] * distributed.get_world_size(group)
+        distributed.all_gather_object(parts, state.plain(evaluator._stream.fed()), group)
+        whole.reset()
+        for part in parts:
+            whole._stream.absorb(*state.rebuilt(part))
     return whole
 
 
@@ -115,10 +116,8 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
     def forward(self, preds: list[dict[str, Any]], target: list[dict[str, Any]]) -> dict[str, Any]:
         """Update, and return the figures of this batch alone."""
         self.update(preds, target)
-        batch = [
-            Evaluator(evaluator._protocol, box_format=evaluator._box_format)
-            for evaluator in self._evaluators
-        ]
+        options = [evaluator._stream.options for evaluator in self._evaluators]
+        batch = [Evaluator(o.protocol, box_format=o.box_format or "xyxy") for o in options]
         _feed(batch, preds, target)
         return self._figures(batch, synced=self.dist_sync_on_step)
 
@@ -137,7 +136,8 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
 
     def _figures(self, evaluators: list[Evaluator], *, synced: bool) -> dict[str, Any]:
         matches = [
-            (gather(e, self.process_group) if synced else e)._whole().matches for e in evaluators
+            (gather(e, self.process_group) if synced else e)._stream.whole().matches
+            for e in evaluators
         ]
         counted = [
             accumulate.Accumulated.of(copy.copy(each), recalls=self._recalls) for each in matches
@@ -145,9 +145,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
         limits, sizes = self.max_detection_thresholds, ("small", "medium", "large")
         keys = [
             "map",
-            "map_50",
-            "map_75",
-            *(f"map_{size}" for size in sizes),
+            *(f"map_{n}" for n in (50, 75, *sizes)),
             *(f"mar_{n}" for n in (*limits, *sizes)),
         ]
         figures: dict[str, Any] = dict(
@@ -180,9 +178,7 @@ def _feed(evaluators: list[Evaluator], preds: Any, targets: Any) -> None:
         if not isinstance(target, dict) or target.get("area") is None:
             return target
         area = as_array(target["area"], "area")
-        return target | {
-            "area": np.where(area > 0, area, np.nan)
-        }  # torchmetrics takes 0 for unknown
+        return target | {"area": np.where(area > 0, area, np.nan)}  # torchmetrics' 0 is unknown
 
     for evaluator in evaluators:
         evaluator.update(preds, list(map(usable, targets)))

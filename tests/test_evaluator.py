@@ -43,7 +43,7 @@ def test_any_split_order_and_merge_tree(scene, protocol, agnostic, from_file, rn
     rng.shuffle(pairs)
     source = {"gt": scene[0]} if from_file else {"names": names_of(scene[0])}
     evaluators = [Evaluator(box_format="xywh", **rules, **source) for _ in range(rng.randint(1, 4))]
-    with mock.patch("detmap.api.evaluator._PENDING_BOXES", pending):
+    with mock.patch("detmap.streaming.stream.PENDING_BOXES", pending):
         while pairs:
             size, evaluator = rng.randint(1, 3), rng.choice(evaluators)
             batch, pairs = pairs[:size], pairs[size:]

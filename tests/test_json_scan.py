@@ -178,7 +178,7 @@ def test_both_readers_share_the_limit_on_nesting(save, dataset):
         nested(64), "detection"
     )
     with pytest.raises(InputError, match="more than 64 deep"):
-        coco.read(nested(65), "x", "detection")
+        coco.from_file(nested(65), "x", "detection")
 
 
 def test_a_record_longer_than_a_block(save, small_blocks):

@@ -8,7 +8,7 @@ from oracle import quietly
 from scenes import scenes
 
 import detmap
-from detmap.scoring.summarize import Scope
+from detmap.scoring.measures import Scope
 from detmap.uncertainty.bootstrap import HALVES, Draws, Resampler, replicate
 
 PROTOCOLS = [

@@ -40,33 +40,22 @@ class Sample:
         hit = sweep.hit.astype(np.float64)
         hits_before = _earlier_in_image(codes, len(used), hit)
         false_before = _earlier_in_image(codes, len(used), 1 - hit)
-        tp_tp, fp_fp, tp_fp, tp_objects = (
-            np.cumsum(growth)[self.kept - 1]
-            for growth in (
-                hit * (2 * hits_before + 1),
-                (1 - hit) * (2 * false_before + 1),
-                hit * false_before + (1 - hit) * hits_before,
-                hit * objects[codes],
-            )
-        )
+        tp_tp = np.cumsum(hit * (2 * hits_before + 1))[self.kept - 1]
+        fp_fp = np.cumsum((1 - hit) * (2 * false_before + 1))[self.kept - 1]
+        tp_fp = np.cumsum(hit * false_before + (1 - hit) * hits_before)[self.kept - 1]
+        tp_objects = np.cumsum(hit * objects[codes])[self.kept - 1]
         objects_objects = float((objects**2).sum())
         precision, recall, _ = self.rates
+        spoilt = (tp_tp + 2 * tp_fp + fp_fp) / self.kept
+        mixed = 2 * tp_fp * precision * (1 - precision)
+        in_precision = tp_tp * (1 - precision) ** 2 - mixed + fp_fp * precision**2
+        in_recall = tp_tp - 2 * recall * tp_objects + recall**2 * objects_objects
         self.inflation = Rates(
+            _inflation(in_precision, self.kept * precision * (1 - precision), spoilt),
             _inflation(
-                tp_tp * (1 - precision) ** 2
-                - 2 * tp_fp * precision * (1 - precision)
-                + fp_fp * precision**2,
-                self.kept * precision * (1 - precision),
-                (tp_tp + 2 * tp_fp + fp_fp) / self.kept,
+                in_recall, self.objects * recall * (1 - recall), objects_objects / self.objects
             ),
-            _inflation(
-                tp_tp - 2 * recall * tp_objects + recall**2 * objects_objects,
-                self.objects * recall * (1 - recall),
-                objects_objects / self.objects,
-            ),
-            _inflation(
-                fp_fp - self.fp**2 / images, self.fp, (tp_tp + 2 * tp_fp + fp_fp) / self.kept
-            ),
+            _inflation(fp_fp - self.fp**2 / images, self.fp, spoilt),
         )
 
     def bounds(self, z: float) -> Rates:

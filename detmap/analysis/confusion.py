@@ -7,12 +7,33 @@ from dataclasses import replace
 import numpy as np
 
 from detmap.analysis.error_kinds import any_class
+from detmap.analysis.error_tables import as_rows
 from detmap.analysis.outcomes import Outcomes
 from detmap.matching.matcher import find_matches
 from detmap.scoring.rows import Row
 from detmap.support.dtypes import Bools, Ints2D
 
 BINS = 10
+
+
+class Confusion(Row):
+    true: str
+    predicted: str
+    count: int
+
+
+class ScoreBin(Row):
+    low: float
+    high: float
+    detections: int
+    score: float
+    precision: float
+
+
+class Calibration(Row):
+    bins: list[ScoreBin]
+    ece: float | None
+    ece_deployed: float | None
 
 
 def confusion(outcomes: Outcomes) -> Ints2D:
@@ -39,34 +60,26 @@ def confusion(outcomes: Outcomes) -> Ints2D:
     return np.column_stack([*np.divmod(cells[order], background + 1), counts[order]])
 
 
-def calibration(outcomes: Outcomes) -> Row | None:
+def calibration(outcomes: Outcomes) -> Calibration | None:
     """Precision by band of score. None unless the scores run from 0 to 1."""
     score = outcomes.found.score
     if not (~outcomes.ignored).any() or score.min() < 0 or score.max() > 1:
         return None
     band = np.minimum((score * BINS).astype(np.intp), BINS - 1)
 
-    def bands(rows: Bools) -> list[Row]:
-        sums = (
-            np.bincount(band[rows], w, BINS).tolist()
-            for w in (None, score[rows], outcomes.hit[rows])
+    def bands(rows: Bools) -> list[ScoreBin]:
+        count, total, hits = (
+            np.bincount(band[rows], w, BINS) for w in (None, score[rows], outcomes.hit[rows])
         )
-        return [
-            Row(
-                low=k / BINS,
-                high=(k + 1) / BINS,
-                detections=count,
-                score=total / count,
-                precision=hits / count,
-            )
-            for k, (count, total, hits) in enumerate(zip(*sums, strict=True))
-            if count
-        ]
+        used = np.flatnonzero(count)
+        edges = {"low": used / BINS, "high": (used + 1) / BINS, "detections": count[used]}
+        means = {"score": total[used] / count[used], "precision": hits[used] / count[used]}
+        return as_rows(ScoreBin, edges | means)
 
-    def gap(rows: list[Row]) -> float | None:
+    def gap(rows: list[ScoreBin]) -> float | None:
         gaps = [abs(r["score"] - r["precision"]) for r in rows]
         weights = [r["detections"] for r in rows]
         return float(np.average(gaps, weights=weights)) if rows else None
 
     every = bands(~outcomes.ignored)
-    return Row(bins=every, ece=gap(every), ece_deployed=gap(bands(outcomes.kept)))
+    return Calibration(bins=every, ece=gap(every), ece_deployed=gap(bands(outcomes.kept)))

@@ -2,36 +2,57 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from detmap.analysis.error_tables import as_rows
 from detmap.analysis.outcomes import Outcomes
-from detmap.api.evaluate import Evaluation, announce, choose_protocol
+from detmap.api.pipeline import Evaluation, pipeline
 from detmap.data import in_id_order
 from detmap.errors import InputError, show
-from detmap.io.options import InputOptions
+from detmap.io.options import InputKeywords, Unpack
 from detmap.io.spelling import Lookup
+from detmap.matching.matches import Matches
 from detmap.protocols import Protocol
-from detmap.scoring.confidence import Confidence
-from detmap.scoring.result import FORMAT_VERSION
-from detmap.scoring.rows import Row
-from detmap.scoring.summarize import Scope, ap_scopes
+from detmap.protocols.metrics import Metric
+from detmap.protocols.standard import choose_protocol
+from detmap.scoring.answer import Answer
+from detmap.scoring.measures import Scope, ap_scopes
+from detmap.scoring.rows import Bootstrap, Row
 from detmap.support import display
-from detmap.support.checks import check_count
-from detmap.support.parallel import using_threads
+from detmap.support.checks import check_choice, check_count
 from detmap.uncertainty.bootstrap import Draws, Replicates, replicate
 from detmap.uncertainty.intervals import LEVEL, Estimate, Support, step_warnings
-from detmap.version import __version__
 
 _ROUNDING = 1e-12
 
 
+class ClassChange(Row):
+    id: int | str
+    name: str
+    objects: int
+    a: float
+    b: float
+    delta: float
+    thin: bool
+    moved: bool
+    interval: list[float] | None
+    p_value: float | None
+
+
+class ImageChange(Row):
+    image_id: int | str
+    file_name: str
+    a: int
+    b: int
+    delta: int
+
+
 @dataclass(frozen=True, repr=False)
-class Difference(display.Printed):
+class Difference(Answer):
     """B against A. docs/uncertainty.md describes each field."""
 
     protocol: str
@@ -41,10 +62,10 @@ class Difference(display.Printed):
     delta: float
     interval: list[float] | None
     verdict: str
-    per_class: list[Row]
-    worse_images: list[Row]
+    per_class: list[ClassChange]
+    worse_images: list[ImageChange]
     images: dict[str, int]
-    bootstrap: Row
+    bootstrap: Bootstrap
     deviations: list[str]
     warnings: list[str]
 
@@ -53,31 +74,33 @@ class Difference(display.Printed):
         cls,
         runs: Sequence[Evaluation],
         resampled: Sequence[Replicates],
-        metric: str,
+        metric: Metric,
         draws: Draws,
         top: int,
     ) -> Difference:
         """The first metric of `resampled` is the one compared."""
         first = runs[0].result
-        a, b = (run.result.metrics[metric] for run in runs)
+        a, b = (run.result.metrics[metric.name] for run in runs)
         if a is None or b is None:
-            raise InputError(f"no object counts towards {metric}.\nChoose another metric or split.")
-        support = Support.of(first._matches, _scope(runs[0], metric).area)
-        deltas = resampled[1].metrics[metric] - resampled[0].metrics[metric]
+            raise InputError(
+                f"no object counts towards {metric.name}.\nChoose another metric or split."
+            )
+        support = Support.of(first._matches, metric.area)
+        deltas = resampled[1].metrics[metric.name] - resampled[0].metrics[metric.name]
         estimate = Estimate.of(b - a, deltas, support.images)
         interval = estimate.interval(-1) if estimate else None
         verdict = "no clear difference"
         if abs(b - a) < _ROUNDING and not (np.abs(deltas.draws) > _ROUNDING).any():
             verdict = "no difference"
         elif interval and (interval[0] > 0 or interval[1] < 0):
-            verdict = "better" if b > a else "worse"
+            verdict = "better" if (b > a) == metric.higher_is_better else "worse"
         notes = [
             attributed({"A": getattr(runs[0].result, kind), "B": getattr(runs[1].result, kind)})
             for kind in ("deviations", "warnings")
         ]
         return cls(
             first.protocol,
-            metric,
+            metric.name,
             a,
             b,
             b - a,
@@ -85,7 +108,7 @@ class Difference(display.Printed):
             verdict,
             _classes(runs, resampled, metric, support),
             *_images(runs, top),
-            Row(replicates=int(draws.replicates), seed=int(draws.seed), level=LEVEL),
+            Bootstrap(replicates=int(draws.replicates), seed=int(draws.seed), level=LEVEL),
             notes[0],
             list(dict.fromkeys([*notes[1], *support.warnings(), *step_warnings(deltas)])),
         )
@@ -93,14 +116,6 @@ class Difference(display.Printed):
     def is_regression(self, tolerance: float = 0.0) -> bool:
         """Whether B is worse beyond chance, and by more than `tolerance`."""
         return self.verdict == "worse" and -self.delta > tolerance
-
-    def to_dict(self) -> dict[str, Any]:
-        """The document that `detmap diff --json` prints."""
-        return {
-            "format_version": FORMAT_VERSION,
-            **copy.deepcopy(vars(self)),
-            "detmap_version": __version__,
-        }
 
     def _sentence(self, a: str = "A", b: str = "B") -> str:
         if self.verdict == "no difference":
@@ -123,24 +138,16 @@ class Difference(display.Printed):
             self._sentence(),
             f"Protocol {self.protocol}: {self.metric} is {self.a:.6f} for A and {self.b:.6f} for "
             f"B, with {self.bootstrap['replicates']:,} paired resamples of the images.",
-            *(f"Differs from the standard: {deviation}" for deviation in self.deviations),
+            *self._deviation_lines(),
             *self._details(),
         ]
 
     def _details(self) -> list[display.Block]:
         judged = [row for row in self.per_class if row["p_value"] is not None]
-        moved = [
-            [
-                row["name"],
-                f"{row['objects']:,}",
-                f"{row['a']:.3f}",
-                f"{row['b']:.3f}",
-                f"{row['delta']:+.3f}",
-                display.span(row["interval"], "+.3f"),
-            ]
-            for row in sorted(judged, key=lambda row: row["delta"])
-            if row["moved"]
-        ]
+        moved = []
+        for row in sorted((row for row in judged if row.moved), key=lambda row: row.delta):
+            change = f"{row.delta:+.3f}", display.span(row.interval, "+.3f")
+            moved.append([row.name, f"{row.objects:,}", f"{row.a:.3f}", f"{row.b:.3f}", *change])
         thin = len(self.per_class) - len(judged)
         worse = [
             [row["file_name"], f"{row['a']:,}", f"{row['b']:,}", f"{row['delta']:+,}"]
@@ -167,14 +174,11 @@ def attributed(notes: Mapping[str, Sequence[str]]) -> list[str]:
     return list(dict.fromkeys(named))
 
 
-def _scope(run: Evaluation, metric: str) -> Scope:
-    matches = run.result._matches
-    scopes = {
-        name: own for name, own in ap_scopes(matches.protocol, matches.classes).items() if own
-    }
-    if metric not in scopes:
-        raise InputError(f"metric is {show(metric)}. Choose from {', '.join(scopes)}.")
-    return scopes[metric]
+def _metric_named(name: str, matches: Matches) -> Metric:
+    metrics = {metric.name: metric for metric in ap_scopes(matches)}
+    name = {known.lower(): known for known in metrics}.get(str(name).lower(), name)
+    check_choice(name, metrics, "metric")
+    return metrics[name]
 
 
 def paired(
@@ -196,9 +200,10 @@ def paired(
 
 
 def _classes(
-    runs: Sequence[Evaluation], resampled: Sequence[Replicates], metric: str, support: Support
-) -> list[Row]:
-    classes, scope = [run.result._matches.classes for run in runs], _scope(runs[0], metric)
+    runs: Sequence[Evaluation], resampled: Sequence[Replicates], metric: Metric, support: Support
+) -> list[ClassChange]:
+    classes = [run.result._matches.classes for run in runs]
+    scope = ap_scopes(runs[0].result._matches)[metric]
     a, b = (
         run.result._accumulated.by_area[scope.area].ap[:, scope.thresholds].mean(axis=1)
         for run in runs
@@ -208,16 +213,12 @@ def _classes(
     for label, thin in zip(labels, support.thin[labels].tolist(), strict=True):
         before, after = float(a[label]), float(b[places[label]])
         deltas = resampled[1].per_class[places[label]] - resampled[0].per_class[label]
-        own = (
-            None if thin else Estimate.of(after - before, deltas, int(support.class_images[label]))
-        )
-        row = Row(
-            id=classes[0].ids[label],
-            name=classes[0].names[label],
-            objects=int(support.objects[label]),
-        )
-        row.update(a=before, b=after, delta=after - before, thin=thin, moved=False)
-        rows.append(Row(row, interval=own and own.interval(-1), p_value=own and own.p_value()))
+        images = int(support.class_images[label])
+        estimate = None if thin else Estimate.of(after - before, deltas, images)
+        row = ClassChange(id=classes[0].ids[label], name=classes[0].names[label])
+        row.update(objects=int(support.objects[label]), a=before, b=after, delta=after - before)
+        row.update(thin=thin, moved=False, interval=estimate and estimate.interval(-1))
+        rows.append(ClassChange(row, p_value=estimate and estimate.p_value()))
     # Holm's correction: the chance that any class is named in error stays at 5%.
     judged = sorted((r for r in rows if r["p_value"] is not None), key=lambda r: r["p_value"])
     adjusted = 0.0
@@ -227,7 +228,7 @@ def _classes(
     return rows
 
 
-def _images(runs: Sequence[Evaluation], top: int) -> tuple[list[Row], dict[str, int]]:
+def _images(runs: Sequence[Evaluation], top: int) -> tuple[list[ImageChange], dict[str, int]]:
     per_image = [Outcomes.of(run).per_image for run in runs]
     names = {
         k: n
@@ -238,23 +239,15 @@ def _images(runs: Sequence[Evaluation], top: int) -> tuple[list[Row], dict[str, 
         np.append(columns["errors"], 0)[Lookup(columns["image_id"].tolist()).each(list(names))]
         for columns in per_image
     )
-    worst = np.argsort(a - b, kind="stable")[: min(top, (b > a).sum())].tolist()
-    images = list(names.items())
-    rows = [
-        Row(
-            image_id=images[at][0],
-            file_name=images[at][1],
-            a=int(a[at]),
-            b=int(b[at]),
-            delta=int(b[at] - a[at]),
-        )
-        for at in worst
-    ]
-    return rows, {
+    worst = np.argsort(a - b, kind="stable")[: min(top, (b > a).sum())]
+    ids, files = (np.array(list(column), object)[worst] for column in (names, names.values()))
+    changes = {"a": a[worst], "b": b[worst], "delta": (b - a)[worst]}
+    counts = {
         "worse": int((b > a).sum()),
         "better": int((b < a).sum()),
         "same": int((b == a).sum()),
     }
+    return as_rows(ImageChange, {"image_id": ids, "file_name": files} | changes), counts
 
 
 def diff(
@@ -274,18 +267,55 @@ def diff(
     max_detections: int | Sequence[int] | None = None,
     class_agnostic: bool | None = None,
     threads: int | None = None,
-    **input_options: Any,
+    **input_options: Unpack[InputKeywords],
 ) -> Difference:
-    """Compare the detections `b` with `a` by a paired bootstrap. `delta` is B's figure less A's."""
+    """Tell whether one model is really better than another, by a paired bootstrap.
+
+    Parameters
+    ----------
+    gt, a, b
+        The ground truth and each model's detections, as for `evaluate`.
+    metric
+        "AP", or any other of the result's APs.
+    bootstrap, seed
+        How often the images are resampled, and the seed for that.
+    confidence
+        The confidence threshold of the operating point: a number, or a choice from `threshold`
+        or its file. By default it is where F1 is best.
+    top
+        How many of the images that got worse are listed.
+    protocol
+        The rules to score by: a name, such as "coco", "voc" or "ultralytics", or a `Protocol`.
+    geometry, sigmas
+        "bbox", "segm", "keypoints" or "obb". Keypoints need a sigma each, unless they are
+        COCO's 17.
+    iou, max_detections, class_agnostic
+        Each replaces the protocol's own rule.
+    threads
+        By default, every core that the process may use. Results do not depend on it.
+    **input_options
+        How to read or narrow the input, such as `box_format`, `names` or `classes`.
+        docs/formats.md lists them.
+
+    Returns
+    -------
+    Difference
+        `delta` is B's figure less A's. docs/uncertainty.md describes each field.
+
+    Examples
+    --------
+    >>> gt = [{"image_id": n, "category_id": 1, "bbox": [10, 10, 50, 50]} for n in range(40)]
+    >>> found = [box | {"score": 0.9} for box in gt]
+    >>> diff(gt, [], found, bootstrap=20).verdict
+    'better'
+    """
     check_count(top, "top", least=1)
-    draws, given = Draws(bootstrap, seed), None if confidence is None else Confidence.of(confidence)
+    draws = Draws(bootstrap, seed)
     rules = choose_protocol(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
-    with using_threads(threads):
-        runs = Evaluation.of_each(gt, [a, b], InputOptions(protocol=rules, **input_options), given)
-        metric = {name.lower(): name for name in runs[0].result.metrics}.get(
-            str(metric).lower(), metric
+    with pipeline(rules, threads, input_options, confidence) as steps:
+        runs = steps.evaluate_each(gt, a, b)
+        compared = _metric_named(metric, runs[0].result._matches)
+        resampled = paired(
+            runs, [{compared.name: ap_scopes(run.result._matches)[compared]} for run in runs], draws
         )
-        resampled = paired(runs, [{metric: _scope(run, metric)} for run in runs], draws)
-        difference = Difference.of(runs, resampled, metric, draws, top)
-    announce(difference.warnings)
-    return difference
+        return steps.deliver(Difference.of(runs, resampled, compared, draws, top))

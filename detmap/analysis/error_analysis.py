@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,26 +11,24 @@ from typing import Any
 import numpy as np
 
 from detmap.analysis import error_kinds, error_tables
-from detmap.analysis.confusion import calibration, confusion
-from detmap.analysis.error_kinds import DUPLICATE, MEANINGS, Kinds
-from detmap.analysis.error_tables import as_rows
+from detmap.analysis.confusion import Calibration, Confusion, calibration, confusion
+from detmap.analysis.error_kinds import DUPLICATE, MEANINGS, ErrorCost, Kinds
+from detmap.analysis.error_tables import DetectionRow, ImageRow, as_rows
 from detmap.analysis.outcomes import Outcomes
-from detmap.api.evaluate import Evaluation, announce, choose_protocol
+from detmap.api.pipeline import Evaluation, pipeline
 from detmap.errors import InputError, counted, show
-from detmap.io.options import InputOptions
+from detmap.io.load import load
+from detmap.io.options import InputKeywords, Unpack
 from detmap.matching.matches import operating_threshold
 from detmap.protocols import Protocol
-from detmap.protocols.standard import deviations
+from detmap.protocols.standard import choose_protocol, deviations
 from detmap.scoring.accumulate import envelopes
-from detmap.scoring.confidence import Confidence
-from detmap.scoring.result import FORMAT_VERSION
-from detmap.scoring.rows import OperatingPoint, Row
-from detmap.scoring.summarize import Scope, mean_ap
+from detmap.scoring.answer import Answer
+from detmap.scoring.measures import Scope, mean_ap
+from detmap.scoring.rows import OperatingPoint
 from detmap.support import display, export
 from detmap.support.checks import check_choice, check_count
 from detmap.support.dtypes import Ints2D
-from detmap.support.parallel import using_threads
-from detmap.version import __version__
 
 TABLES = "images", "detections", "missed"
 MOST_CLASSES_IN_JSON = 500
@@ -45,19 +42,19 @@ _QUESTIONS = {
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ErrorAnalysis(display.Printed):
+class ErrorAnalysis(Answer):
     """docs/errors.md describes each field."""
 
     protocol: str
     iou: float
     AP: float
-    errors: list[Row]
+    errors: list[ErrorCost]
     bounds: dict[str, float]
     operating_point: OperatingPoint
-    confusions: list[Row]
-    calibration: Row | None
-    possible_label_errors: list[Row]
-    worst_images: list[Row]
+    confusions: list[Confusion]
+    calibration: Calibration | None
+    possible_label_errors: list[DetectionRow]
+    worst_images: list[ImageRow]
     deviations: list[str]
     warnings: list[str]
     _outcomes: Outcomes = field(repr=False)
@@ -81,23 +78,23 @@ class ErrorAnalysis(display.Printed):
         errors = outcomes.per_image["errors"]
         worst = np.argsort(-errors, kind="stable")[: min(top, np.count_nonzero(errors))]
         names = outcomes.class_names
+        confused = {
+            "true": names(swaps[:, 0]),
+            "predicted": names(swaps[:, 1]),
+            "count": swaps[:, 2],
+        }
+        matches = outcomes.matches
+        at_iou = Scope.at(operating_threshold(matches.protocol))
         return cls(
             rules.name,
             outcomes.iou,
-            mean_ap(
-                outcomes.matches,
-                envelopes(outcomes.matches, areas=1)[0],
-                Scope.at(operating_threshold(outcomes.matches.protocol)),
-            )
-            or 0.0,
+            mean_ap(matches, envelopes(matches, areas=1)[0], at_iou) or 0.0,
             *error_kinds.costs(outcomes, kinds),
             result.operating_point,
-            as_rows(
-                {"true": names(swaps[:, 0]), "predicted": names(swaps[:, 1]), "count": swaps[:, 2]}
-            ),
+            as_rows(Confusion, confused),
             calibration(outcomes),
-            as_rows(error_tables.detections(outcomes, kinds, doubtful)),
-            as_rows({name: column[worst] for name, column in outcomes.per_image.items()}),
+            as_rows(DetectionRow, error_tables.detections(outcomes, kinds, doubtful)),
+            as_rows(ImageRow, {name: column[worst] for name, column in outcomes.per_image.items()}),
             deviations(rules) + run.loaded.remarks.deviations,
             [*result.warnings, *_of_limit(outcomes, kinds)],
             outcomes,
@@ -129,15 +126,13 @@ class ErrorAnalysis(display.Printed):
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `detmap errors --json` prints."""
-        shown = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         small = len(self.confusion_labels) <= MOST_CLASSES_IN_JSON + 1
         matrix = {
             "labels": self.confusion_labels,
             "matrix": self.confusion_matrix.tolist() if small else None,
             "cells": self._cells.tolist(),
         }
-        versions = {"format_version": FORMAT_VERSION, "detmap_version": __version__}
-        return versions | copy.deepcopy(shown) | {"confusion": matrix}
+        return super().to_dict() | {"confusion": matrix}
 
     def _busiest_confusion(self) -> tuple[list[str], Ints2D]:
         """A matrix small enough to draw: the classes with most errors, the rest as one, background."""
@@ -149,9 +144,9 @@ class ErrorAnalysis(display.Printed):
         shown = np.sort(
             np.argsort(-errors, kind="stable")[: min(_CLASSES_DRAWN, np.count_nonzero(errors))]
         )
-        names = [labels[label] for label in shown] + ["other classes"] * bool(
-            np.count_nonzero(errors) > len(shown)
-        )
+        names = [labels[label] for label in shown]
+        if np.count_nonzero(errors) > len(shown):
+            names.append("other classes")
         place = np.full(len(labels), len(names) - 1)
         place[shown], place[-1] = np.arange(len(shown)), len(names)
         matrix = np.zeros([len(names) + 1] * 2, np.int64)
@@ -166,19 +161,17 @@ class ErrorAnalysis(display.Printed):
             return error_tables.detections(
                 self._outcomes, self._kinds, np.argsort(self._outcomes.matches.record)
             )
-        return (
-            self._outcomes.per_image
-            if table == "images"
-            else error_tables.missed(self._outcomes, self._kinds)
-        )
+        if table == "missed":
+            return error_tables.missed(self._outcomes, self._kinds)
+        return self._outcomes.per_image
 
     def _blocks(self) -> list[display.Block]:
         pooled, point = self.operating_point.pooled, self.operating_point
         confidence = "per class" if point.confidence is None else f"{point.confidence:.6g}"
         return [
             f"Protocol {self.protocol}: AP {self.AP:.4f} at "
-            f"{self._outcomes.matches.protocol._overlap} {self.iou:g}",
-            *(f"Differs from the standard: {deviation}" for deviation in self.deviations),
+            f"{self._outcomes.matches.protocol._spec.overlap} {self.iou:g}",
+            *self._deviation_lines(),
             self._costs(),
             f"With no false positives AP would gain {self.bounds['false_positives']:.4f}, and "
             f"with no misses {self.bounds['false_negatives']:.4f}. The costs do not add up.",
@@ -188,47 +181,30 @@ class ErrorAnalysis(display.Printed):
         ]
 
     def _costs(self) -> display.Table:
+        ranked = sorted(zip(self.errors, MEANINGS, strict=True), key=lambda pair: -pair[0].cost)
         rows = [
-            [
-                row["kind"],
-                meaning,
-                f"{row['cost']:.4f}",
-                f"{row['count']:,}",
-                f"{row['deployed']:,}",
-            ]
-            for row, meaning in sorted(
-                zip(self.errors, MEANINGS, strict=True), key=lambda pair: -pair[0]["cost"]
-            )
+            [row.kind, meaning, f"{row.cost:.4f}", f"{row.count:,}", f"{row.deployed:,}"]
+            for row, meaning in ranked
         ]
         return display.Table(
             ["Error", "Meaning", "AP lost", "In all", "Deployed"], rows, text_columns=2
         )
 
     def _details(self) -> dict[str, display.Table]:
-        swaps = [[row["true"], row["predicted"], f"{row['count']:,}"] for row in self.confusions]
-        bins = [
-            [
-                f"{row['low']:.1f} to {row['high']:.1f}",
-                f"{row['detections']:,}",
-                f"{row['score']:.3f}",
-                f"{row['precision']:.3f}",
-            ]
-            for row in (self.calibration["bins"] if self.calibration else [])
-        ]
-        ece = display.decimal(self.calibration["ece"] if self.calibration else None)
-        doubts = [
-            [
-                row["file_name"],
-                row["class"],
-                row["object_class"] or "-",
-                _QUESTIONS[row["outcome"]],
-                ", ".join(
-                    f"{row[side]:.{0 if self._outcomes.objects.sized else 3}f}" for side in "xywh"
-                ),
-                f"{row['score']:.3f}",
-            ]
-            for row in self.possible_label_errors
-        ]
+        swaps = [[row.true, row.predicted, f"{row.count:,}"] for row in self.confusions]
+        bins = []
+        for b in self.calibration.bins if self.calibration else []:
+            means = f"{b.score:.3f}", f"{b.precision:.3f}"
+            bins.append([f"{b.low:.1f} to {b.high:.1f}", f"{b.detections:,}", *means])
+        ece = display.decimal(self.calibration.ece if self.calibration else None)
+        places = 0 if self._outcomes.objects.sized else 3
+        doubts = []
+        for row in self.possible_label_errors:
+            box = ", ".join(f"{row[side]:.{places}f}" for side in "xywh")
+            classes = row["class"], row.object_class or "-"
+            doubts.append(
+                [row.file_name, *classes, _QUESTIONS[row.outcome], box, f"{row.score:.3f}"]
+            )
         counts = "objects", "fp", "fn", "errors"
         worst = [
             [row["file_name"], *(f"{row[key]:,}" for key in counts)] for row in self.worst_images
@@ -277,26 +253,58 @@ def find_errors(
     max_detections: int | Sequence[int] | None = None,
     class_agnostic: bool | None = None,
     threads: int | None = None,
-    **input_options: Any,
+    **input_options: Unpack[InputKeywords],
 ) -> ErrorAnalysis:
     """Sort a model's errors into kinds, weigh each in AP, and list where to look.
 
-    `iou` is 0.5, or that of a saved `confidence`. `top` is the length of each list.
+    Parameters
+    ----------
+    gt, dt
+        The ground truth and the detections. Each is a path, parsed JSON, a data frame or a dict
+        of columns.
+    iou
+        The overlap that makes a true positive: 0.5, or that of a saved `confidence`.
+    confidence
+        The confidence threshold of the operating point: a number, or a choice from `threshold`
+        or its file. By default it is where F1 is best.
+    top
+        The length of each list.
+    protocol
+        The rules to score by: a name, such as "coco", "voc" or "ultralytics", or a `Protocol`.
+    geometry, sigmas
+        "bbox", "segm", "keypoints" or "obb". Keypoints need a sigma each, unless they are
+        COCO's 17.
+    max_detections, class_agnostic
+        Each replaces the protocol's own rule.
+    threads
+        By default, every core that the process may use. Results do not depend on it.
+    **input_options
+        How to read or narrow the input, such as `box_format`, `names` or `classes`.
+        docs/formats.md lists them.
+
+    Returns
+    -------
+    ErrorAnalysis
+        docs/errors.md describes each field.
+
+    Examples
+    --------
+    >>> gt = [{"image_id": 1, "category_id": 1, "bbox": [10, 10, 50, 50]}]
+    >>> dt = [gt[0] | {"score": 0.05}]
+    >>> [(row.kind, row.count) for row in find_errors(gt, dt + dt).errors if row.count]
+    [('duplicate', 1)]
     """
     check_count(top, "top", least=1)
     if np.ndim(iou):  # type: ignore[arg-type]
         raise InputError(f"iou is {show(iou)}. Errors are found at one IoU.")
     rules = choose_protocol(protocol, None, max_detections, class_agnostic, geometry, sigmas)
-    given = None if confidence is None else Confidence.of(confidence)
-    saved = given.iou if given else None
-    if None not in (iou, saved) and iou != saved:
-        raise InputError(
-            f"the threshold was chosen at IoU {saved:g}. Leave out --iou, or give a number."
-        )
-    iou = next(own for own in (iou, saved, 0.5) if own is not None)
-    at_iou = rules.replace(iou_thresholds=iou, area_ranges=rules.area_ranges[:1])
-    with using_threads(threads):
-        [run] = Evaluation.of_each(gt, [dt], InputOptions(protocol=at_iou, **input_options), given)
-        analysis = ErrorAnalysis.of(run, top, rules)
-    announce(analysis.warnings)
-    return analysis
+    with pipeline(rules, threads, input_options, confidence) as steps:
+        saved = steps.confidence.iou if steps.confidence else None
+        if None not in (iou, saved) and iou != saved:
+            raise InputError(
+                f"the threshold was chosen at IoU {saved:g}. Leave out --iou, or give a number."
+            )
+        iou = next(choice for choice in (iou, saved, 0.5) if choice is not None)
+        at_iou = rules.replace(iou_thresholds=iou, area_ranges=rules.area_ranges[:1])
+        run = steps.evaluate(load(gt, dt, steps.options), at_iou)
+        return steps.deliver(ErrorAnalysis.of(run, top, rules))

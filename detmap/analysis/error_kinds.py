@@ -11,8 +11,8 @@ from detmap.ap.envelope import Bits, Ranking
 from detmap.kernels.nearest import ALREADY_FOUND, OTHER_CLASS, OWN_CLASS, PARTNER, note_nearest
 from detmap.matching.matcher import visit_overlaps
 from detmap.protocols import Protocol
+from detmap.scoring.measures import averaged
 from detmap.scoring.rows import Row
-from detmap.scoring.summarize import averaged
 from detmap.support.dtypes import Bools, Bytes, Floats, Indices, Ints
 
 KINDS = "class", "localisation", "both", "duplicate", "background", "missed"
@@ -26,6 +26,13 @@ MEANINGS = (
     "objects that no detection explains",
 )
 BACKGROUND_IOU = 0.1
+
+
+class ErrorCost(Row):
+    kind: str
+    cost: float
+    count: int
+    deployed: int
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,7 +102,7 @@ def any_class(protocol: Protocol, iou: float) -> Protocol:
     )
 
 
-def costs(outcomes: Outcomes, kinds: Kinds) -> tuple[list[Row], dict[str, float]]:
+def costs(outcomes: Outcomes, kinds: Kinds) -> tuple[list[ErrorCost], dict[str, float]]:
     """What AP gains when each kind alone is fixed, and the same for all FPs and all FNs."""
     found = outcomes.found
     protocol = outcomes.matches.protocol
@@ -128,7 +135,9 @@ def costs(outcomes: Outcomes, kinds: Kinds) -> tuple[list[Row], dict[str, float]
             count = deployed = kinds.unexplained
             left = objects - per_class(outcomes.objects.label[count])
         cost = max(ap(label, hit, (scored & ~wrong) | hit, left) - base, 0.0)
-        rows.append(Row(kind=name, cost=cost, count=int(count.sum()), deployed=int(deployed.sum())))
+        rows.append(
+            ErrorCost(kind=name, cost=cost, count=int(count.sum()), deployed=int(deployed.sum()))
+        )
     bounds = {
         "false_positives": ap(found.label, outcomes.hit, outcomes.hit, objects) - base,
         "false_negatives": ap(

@@ -6,20 +6,43 @@ import numpy as np
 
 from detmap.analysis.error_kinds import IGNORED, KINDS, MISSED, Kinds
 from detmap.analysis.outcomes import Outcomes
-from detmap.scoring.rows import Row
+from detmap.scoring.rows import Kind, Row
 from detmap.support import export
 from detmap.support.dtypes import Array
 
 _OUTCOMES = np.array([*KINDS, "hit", "ignored"], object)
 
 
-def as_rows(columns: export.Columns) -> list[Row]:
-    """NaN becomes None, as JSON needs."""
-    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-    return [
-        Row(zip(columns, (None if cell != cell else cell for cell in row), strict=True))
-        for row in rows
-    ]
+class ImageRow(Row):
+    image_id: int | str
+    file_name: str
+    objects: int
+    tp: int
+    fp: int
+    fn: int
+    errors: int
+
+
+class DetectionRow(Row):
+    """Its class is `row["class"]`, since that word cannot be an attribute."""
+
+    detection: int
+    image_id: int | str
+    file_name: str
+    score: float
+    x: float
+    y: float
+    w: float
+    h: float
+    outcome: str
+    deployed: bool
+    object: int
+    object_class: str | None
+    iou: float | None
+
+
+def as_rows(kind: type[Kind], columns: export.Columns) -> list[Kind]:
+    return kind.from_columns({name: export.as_list(column) for name, column in columns.items()})
 
 
 def detections(outcomes: Outcomes, kinds: Kinds, rows: Array) -> dict[str, Array]:

@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from detmap.api.evaluate import announce, checked_result, choose_protocol
+from detmap.api.pipeline import pipeline
 from detmap.errors import InputError
 from detmap.io.load import load
-from detmap.io.options import InputOptions
+from detmap.io.options import InputKeywords, Unpack
 from detmap.matching.matcher import find_matches
 from detmap.matching.matches import Matches
 from detmap.protocols import Protocol
+from detmap.protocols.standard import choose_protocol
 from detmap.protocols.wording import describe
-from detmap.scoring import accumulate, summarize
-from detmap.scoring.result import FORMAT_VERSION
+from detmap.scoring import accumulate, measures
+from detmap.scoring.answer import Answer
 from detmap.scoring.rows import Row
 from detmap.support import display
 from detmap.support.dtypes import Floats
-from detmap.support.parallel import using_threads
 
 # Each step, and the protocol's fields that it changes.
 _STEPS = {
@@ -44,6 +44,12 @@ NOTE = (
 )
 
 
+class ClassDelta(Row):
+    id: int | str
+    name: str
+    delta: float
+
+
 class Step(Row):
     rule: str
     delta: float
@@ -51,11 +57,11 @@ class Step(Row):
     changed: bool  # False when both protocols share the rule
     before: str
     after: str
-    classes: list[Row]  # those most affected: id, name and delta
+    classes: list[ClassDelta]  # those most affected
 
 
 @dataclass(frozen=True, repr=False)
-class Explanation(display.Printed):
+class Explanation(Answer):
     """`start` plus each step's `delta` is `end`."""
 
     from_protocol: str
@@ -68,7 +74,7 @@ class Explanation(display.Printed):
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `detmap explain --json` prints."""
-        return {"format_version": FORMAT_VERSION, **vars(self), "note": NOTE}
+        return super().to_dict() | {"note": NOTE}
 
     def _blocks(self) -> list[display.Block]:
         blocks: list[display.Block] = [
@@ -105,9 +111,38 @@ def explain(
     geometry: str | None = None,
     sigmas: Any = None,
     threads: int | None = None,
-    **input_options: Any,
+    **input_options: Unpack[InputKeywords],
 ) -> Explanation:
-    """Walk from one protocol's AP to another's, changing a rule and scoring again each time."""
+    """Walk from one protocol's AP to another's, changing a rule and scoring again each time.
+
+    Parameters
+    ----------
+    gt, dt
+        The ground truth and the detections. Each is a path, parsed JSON, a data frame or a dict
+        of columns.
+    from_protocol, to_protocol
+        Each is a name or a `Protocol`.
+    geometry, sigmas
+        "bbox", "segm", "keypoints" or "obb". Keypoints need a sigma each, unless they are
+        COCO's 17.
+    threads
+        By default, every core that the process may use. Results do not depend on it.
+    **input_options
+        How to read or narrow the input, such as `box_format`, `names` or `classes`.
+        docs/formats.md lists them.
+
+    Returns
+    -------
+    Explanation
+        The two APs, and what each rule adds.
+
+    Examples
+    --------
+    >>> gt = [{"image_id": 1, "category_id": 1, "bbox": [10, 10, 50, 50]}]
+    >>> dt = [gt[0] | {"score": 0.05}]
+    >>> [step.rule for step in explain(gt, dt).steps if abs(step.delta) > 1e-9]
+    ['interpolation']
+    """
     first = choose_protocol(from_protocol, geometry=geometry, sigmas=sigmas)
     last = choose_protocol(to_protocol, geometry=first.geometry, sigmas=first.sigmas)
     # Read what either protocol needs.
@@ -116,11 +151,9 @@ def explain(
         labels="federated" if last.labels == "federated" else first.labels,
         max_per_image=first.max_per_image or last.max_per_image,
     )
-    with using_threads(threads):
-        loaded = load(gt, dt, InputOptions(protocol=reading, **input_options))
-        truths, detections = loaded.truths, loaded.detections
-        matches = find_matches(truths, detections, first)
-        warnings = checked_result(loaded, matches).warnings
+    with pipeline(reading, threads, input_options) as stages:
+        loaded, result, _ = stages.evaluate(load(gt, dt, stages.options), first)
+        truths, detections, matches = loaded.truths, loaded.detections, result._matches
         start, by_class = _ap(matches)
         ap, steps = start, []
         for rule, fields in _STEPS.items():
@@ -129,24 +162,21 @@ def explain(
             if after == before and rule in _LISTED_IF_CHANGED:
                 continue
             if after != before:
-                only_scoring = rule == "interpolation"
-                matches = (
-                    replace(matches, protocol=after)
-                    if only_scoring
-                    else find_matches(truths, detections, after)
-                )
+                matches = replace(matches, protocol=after)
+                if rule != "interpolation":  # that alone needs no new matching
+                    matches = find_matches(truths, detections, after)
                 ap, by_class = _ap(matches)
             step = Step(rule=rule, delta=ap - ap_before, AP=ap, changed=after != before)
             step.update(before=describe(before, fields), after=describe(after, fields))
             step.update(classes=_most_moved(matches, classes_before, by_class))
             steps.append(step)
-    announce(warnings)
-    return Explanation(first.name, last.name, start, ap, steps, loaded.remarks.deviations, warnings)
+        remarks = loaded.remarks.deviations, result.warnings
+        return stages.deliver(Explanation(first.name, last.name, start, ap, steps, *remarks))
 
 
 def _ap(matches: Matches) -> tuple[float, Floats]:
     [envelopes] = accumulate.envelopes(matches, areas=1)
-    ap = summarize.mean_ap(matches, envelopes)
+    ap = measures.mean_ap(matches, envelopes)
     if ap is None:
         raise InputError(
             "no object in the ground truth counts under these rules, so there is no AP to "
@@ -156,16 +186,11 @@ def _ap(matches: Matches) -> tuple[float, Floats]:
     return ap, envelopes.ap.mean(axis=1)
 
 
-def _most_moved(matches: Matches, before: Floats, after: Floats) -> list[Row]:
+def _most_moved(matches: Matches, before: Floats, after: Floats) -> list[ClassDelta]:
     if before.shape != after.shape:  # the classes were merged
         return []
     moves = after - before
-    return [
-        Row(
-            id=matches.classes.ids[label],
-            name=matches.classes.names[label],
-            delta=float(moves[label]),
-        )
-        for label in np.argsort(-np.abs(moves), kind="stable")[:_CLASSES_SHOWN].tolist()
-        if abs(moves[label]) > 1e-12
-    ]
+    most = np.argsort(-np.abs(moves), kind="stable")[:_CLASSES_SHOWN].tolist()
+    ids, names = matches.classes.ids, matches.classes.names
+    moved = (label for label in most if abs(moves[label]) > 1e-12)
+    return [ClassDelta(id=ids[at], name=names[at], delta=float(moves[at])) for at in moved]

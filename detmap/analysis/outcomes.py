@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from detmap.api.evaluate import Evaluation
+from detmap.api.pipeline import Evaluation
 from detmap.data import Boxes, Columns, Detections, Truths
 from detmap.geometry.boxes import as_xywh
 from detmap.io.image_sizes import NOMINAL_SIDE
@@ -35,9 +35,8 @@ class Outcomes:
     @classmethod
     def of(cls, run: Evaluation) -> Outcomes:
         matches, loaded, iou = run.cutoff.matches, run.loaded, run.result.operating_point.iou
-        if run.cutoff.threshold != operating_threshold(
-            matches.protocol
-        ):  # partners are noted only there
+        # Partners are noted only at the operating threshold.
+        if run.cutoff.threshold != operating_threshold(matches.protocol):
             matches = find_matches(
                 loaded.truths, loaded.detections, matches.protocol.replace(iou_thresholds=iou)
             )
@@ -49,17 +48,9 @@ class Outcomes:
         objects = _aligned(loaded.truths, records, matches.object_label[counted])
         partner = np.full(len(hit), -1, np.int32)
         partner[hit] = _rows(records, matches.partner[hit])
-        return cls(
-            matches,
-            iou,
-            _aligned(loaded.detections, matches.record, matches.label),
-            replace(objects, classes=matches.classes),
-            records,
-            hit,
-            ignored,
-            run.cutoff.kept(),
-            partner,
-        )
+        found = _aligned(loaded.detections, matches.record, matches.label)
+        objects = replace(objects, classes=matches.classes)
+        return cls(matches, iou, found, objects, records, hit, ignored, run.cutoff.kept(), partner)
 
     @cached_property
     def false(self) -> Bools:
@@ -93,11 +84,8 @@ class Outcomes:
 
     def image_columns(self, image: Array) -> dict[str, Array]:
         images = self.matches.images
-        names = [name or str(key) for name, key in zip(images.file_names, images.ids, strict=True)]
-        return {
-            "image_id": np.array(images.ids, object)[image],
-            "file_name": np.array(names, object)[image],
-        }
+        ids, names = (np.array(column, object)[image] for column in (images.ids, images.names))
+        return {"image_id": ids, "file_name": names}
 
     def class_names(self, label: Array) -> Array:
         """None for label -1."""

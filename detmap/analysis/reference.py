@@ -1,30 +1,72 @@
-"""Running pycocotools beside detmap, and naming the known faults behind a difference."""
+"""Running pycocotools beside detmap."""
 
 from __future__ import annotations
 
 import contextlib
 import io
-import json
 import time
-from collections.abc import Iterator
+from dataclasses import dataclass
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from detmap.analysis.reference_faults import known_faults
 from detmap.api.evaluate import evaluate
 from detmap.errors import InputError, import_extra
 from detmap.protocols import Protocol
 from detmap.scoring import accumulate
-from detmap.scoring.result import FORMAT_VERSION
-from detmap.version import __version__
+from detmap.scoring.answer import Answer
+from detmap.scoring.rows import Row
+from detmap.support import display
 
 TOLERANCE = 1e-12
 
 
-def compare(gt: str, dt: str, protocol: Protocol, threads: int | None) -> dict[str, Any]:
-    """Return the document that `detmap compare --json` prints."""
+class MetricPair(Row):
+    name: str
+    detmap: float
+    pycocotools: float | None
+    difference: float | None
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Answer):
+    agree: bool
+    metrics: list[MetricPair]
+    max_difference: float | None
+    max_curve_difference: float | None
+    seconds: dict[str, float]
+    pycocotools_error: str | None
+    pycocotools_faults: list[str]
+    pycocotools_version: str
+    deviations: list[str]
+    warnings: list[str]
+
+    def _blocks(self) -> list[display.Block]:
+        header = ["", "detmap", f"pycocotools {self.pycocotools_version}", "Difference"]
+        rows = [
+            [row.name, display.decimal(row.detmap, 12), display.decimal(row.pycocotools, 12)]
+            for row in self.metrics
+        ]
+        for cells, row in zip(rows, self.metrics, strict=True):
+            cells.append("-" if row.difference is None else f"{row.difference:.2g}")
+        rows.append(["seconds", *map(display.decimal, self.seconds.values())])
+        verdict = f"pycocotools crashed with {self.pycocotools_error}"
+        if not self.pycocotools_error:
+            outcome, curves = "agree" if self.agree else "differ", self.max_curve_difference
+            verdict = f"They {outcome}: the largest difference is {self.max_difference:.2g} here"
+            if curves is not None:
+                verdict += f", and {curves:.2g} in the whole precision and recall arrays"
+        faults = [f"A known fault of pycocotools: {fault}." for fault in self.pycocotools_faults]
+        if not (self.agree or faults):
+            faults = [
+                "No known fault of pycocotools explains this. Please report it, with the files."
+            ]
+        return [display.Table(header, rows), f"{verdict}.", *faults]
+
+
+def compare(gt: str, dt: str, protocol: Protocol, threads: int | None) -> Comparison:
     reference = import_extra("pycocotools.cocoeval", "compare")
     if reference.COCOeval.__module__.startswith("detmap"):
         raise InputError(
@@ -54,43 +96,21 @@ def compare(gt: str, dt: str, protocol: Protocol, threads: int | None) -> dict[s
     seconds["pycocotools"] = time.perf_counter() - started
 
     their_stats: list[Any] = [None] * len(result.stats) if theirs is None else theirs.stats.tolist()
-    rows = [
-        {
-            "name": name,
-            "detmap": ours,
-            "pycocotools": other,
-            "difference": None if other is None else ours - other,
-        }
-        for name, ours, other in zip(result.metrics, result.stats, their_stats, strict=True)
-    ]
+    rows = []
+    for name, ours, other in zip(result.metrics, result.stats, their_stats, strict=True):
+        difference = None if other is None else ours - other
+        rows.append(MetricPair(name=name, detmap=ours, pycocotools=other, difference=difference))
     largest = curves = None
     if theirs is not None:
-        largest = max(
-            abs(ours - other) for ours, other in zip(result.stats, their_stats, strict=True)
-        )
-        pairs = list(
-            zip(
-                accumulate.coco_arrays(result._matches),
-                (theirs.eval["precision"], theirs.eval["recall"]),
-                strict=True,
-            )
-        )
+        largest = max(abs(row["difference"]) for row in rows)
+        arrays = theirs.eval["precision"], theirs.eval["recall"]
+        pairs = list(zip(accumulate.coco_arrays(result._matches), arrays, strict=True))
         if all(ours.shape == other.shape for ours, other in pairs):
             curves = max(float(np.abs(ours - other).max(initial=0)) for ours, other in pairs)
     agree = largest is not None and max(largest, curves or 0) <= TOLERANCE
-    return {
-        "format_version": FORMAT_VERSION,
-        "agree": agree,
-        "metrics": rows,
-        "max_difference": largest,
-        "max_curve_difference": curves,
-        "seconds": seconds,
-        "pycocotools_error": crash,
-        "pycocotools_faults": [] if agree else list(_faults(gt, dt, protocol)),
-        "pycocotools_version": metadata.version("pycocotools"),
-        "detmap_version": __version__,
-        "warnings": result.warnings,
-    }
+    faults = [] if agree else list(known_faults(gt, dt, protocol))
+    version, remarks = metadata.version("pycocotools"), (result.deviations, result.warnings)
+    return Comparison(agree, rows, largest, curves, seconds, crash, faults, version, *remarks)
 
 
 def _run(reference: Any, gt: str, dt: str, protocol: Protocol) -> Any:
@@ -106,81 +126,3 @@ def _run(reference: Any, gt: str, dt: str, protocol: Protocol) -> Any:
         evaluation.accumulate()
         evaluation.summarize()
     return evaluation
-
-
-def _faults(gt: str, dt: str, protocol: Protocol) -> Iterator[str]:
-    """The faults listed in docs/pycocotools.md that these files would set off."""
-    if protocol.max_detections[-1] != 100 and protocol.geometry != "keypoints":
-        yield (
-            "it takes the headline AP at a limit of 100, or gives -1; detmap takes it at the "
-            "largest limit"
-        )
-    documents = []
-    for path in gt, dt:
-        try:
-            documents.append(json.loads(Path(path).read_text("utf-8")))
-        except (OSError, ValueError):
-            yield (
-                f"it reads only plain JSON with no byte-order mark, which {path} is not: use "
-                "detmap convert"
-            )
-            return
-    truth, results = documents
-    if not isinstance(truth, dict) or not {"images", "annotations", "categories"} <= truth.keys():
-        yield "it needs ground truth with lists of images, annotations and categories"
-    elif not isinstance(results, list) or not all(isinstance(row, dict) for row in results):
-        yield "it needs the results as one list of objects"
-    else:
-        yield from _faults_in(truth, results)
-        yield from _faults_of_shapes(truth["annotations"], results, protocol)
-
-
-def _faults_in(truth: dict[str, Any], results: list[dict[str, Any]]) -> Iterator[str]:
-    annotations = truth["annotations"]
-    records = annotations + results
-    ids = [str(row["id"]) for row in annotations if "id" in row]
-    if not results:
-        yield "it crashes on empty results"
-    for name in "area", "iscrowd", "id":
-        if any(row.get(name) is None for row in annotations):
-            yield f"it crashes on an annotation with no {name}"
-    if "0" in ids:
-        yield "it counts a match to annotation id 0 as a miss"
-    if len(set(ids)) < len(ids):
-        yield "repeated annotation ids corrupt its result"
-    if any(isinstance(row.get("id"), str) for row in annotations):
-        yield "it needs annotation ids that are numbers"
-    if any(isinstance(row.get("iscrowd"), str) for row in annotations):
-        yield 'it takes "iscrowd": "0" as true'
-    if any(
-        isinstance(value, str)
-        for row in records
-        for value in (*(row.get("bbox") or ()), row.get("score"), row.get("area"))
-    ):
-        yield "it cannot use quoted numbers"
-    for key, section in ("image_id", "images"), ("category_id", "categories"):
-        declared = {entry["id"] for entry in truth[section]}
-        if any(not isinstance(value, str) and value >= 2**63 for value in declared):
-            yield "ids from 2**63 up go wrong in it"
-        if any(row[key] not in declared for row in records):
-            yield f"it drops or refuses any {key} that is not spelled as in the list of {section}"
-
-
-def _faults_of_shapes(
-    annotations: list[dict[str, Any]], results: list[dict[str, Any]], protocol: Protocol
-) -> Iterator[str]:
-    if protocol.geometry == "segm":
-        polygons = [
-            s for row in annotations + results if isinstance(s := row.get("segmentation"), list)
-        ]
-        if any(not (s and isinstance(s[0], list) and len(s[0]) > 4) for s in polygons):
-            yield "it crashes unless a mask's first polygon is a list of three points or more"
-        if results and not results[0].get("bbox"):
-            masks = [row.get("segmentation") for row in results]
-            if not all(isinstance(s, dict) and isinstance(s.get("counts"), str) for s in masks):
-                yield "in results with no bbox, it reads only compressed RLE"
-    if protocol.geometry == "keypoints":
-        if any("num_keypoints" not in row for row in annotations):
-            yield "it crashes on an annotation with no num_keypoints"
-        if protocol.class_agnostic:
-            yield "with useCats=0 it finds no keypoints to match"

@@ -8,18 +8,39 @@ from dataclasses import dataclass
 from typing import Any
 
 from detmap.io.threshold_file import FORMAT_VERSION
-from detmap.scoring.rows import Row
+from detmap.scoring.answer import Answer
+from detmap.scoring.rows import Counts, Row
 from detmap.scoring.targets import Targets
 from detmap.support import display
 from detmap.support.atomic import write_text
-from detmap.version import __version__
 
 RATES = "precision", "recall", "fp_per_image"
 _HEADER = "Confidence", "Precision", "Recall", "FP per image", "TP", "FP", "FN"
 
 
+class Point(Counts):
+    """What deploying at one confidence gives."""
+
+    confidence: float | None  # None when each class has its own
+    fp_per_image: float
+    interval: dict[str, list[float]] | None
+    assured: dict[str, float] | None
+
+
+class ClassPoint(Point):
+    id: int | str
+    name: str
+    met: bool
+
+
+class ClassMean(Row):
+    precision: float | None
+    recall: float | None
+    f1: float | None
+
+
 @dataclass(frozen=True, repr=False)
-class ThresholdChoice(display.Printed):
+class ThresholdChoice(Answer):
     """Keep the detections that score `confidence` or more. docs/thresholds.md has the fields."""
 
     protocol: str
@@ -29,21 +50,16 @@ class ThresholdChoice(display.Printed):
     assurance: float | None
     met: bool
     confidence: float
-    pooled: Row
-    class_mean: Row
-    neighbours: list[Row]
-    per_class: list[Row] | None
+    pooled: Point
+    class_mean: ClassMean
+    neighbours: list[Point]
+    per_class: list[ClassPoint] | None
     deviations: list[str]
     warnings: list[str]
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `detmap threshold --json` prints, and that `save` writes."""
-        return {
-            "kind": "threshold",
-            "format_version": FORMAT_VERSION,
-            **vars(self),
-            "detmap_version": __version__,
-        }
+        return {"kind": "threshold"} | super().to_dict() | {"format_version": FORMAT_VERSION}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the choice, for `evaluate(confidence=path)` to check other data at."""
@@ -70,62 +86,40 @@ class ThresholdChoice(display.Printed):
 
     def _blocks(self) -> list[display.Block]:
         pooled, mean = self.pooled, self.class_mean
-        headline = (
-            "A confidence per class"
-            if self.per_class is not None
-            else f"Confidence {self.confidence!r}"
-        )
+        headline = f"Confidence {self.confidence!r}"
+        if self.per_class is not None:
+            headline = "A confidence per class"
         blocks: list[display.Block] = [
             f"{headline}: {self.chosen_by}" + ("" if self.met else " (NOT MET)"),
             f"Keep detections that score at least that. Protocol {self.protocol}, IoU "
             f"{self.iou:g}.",
-            *(f"Differs from the standard: {deviation}" for deviation in self.deviations),
+            *self._deviation_lines(),
         ]
         if self.per_class is not None:
-            rows = [
-                [
-                    row["name"],
-                    *_cells(row),
-                    *_intervals(row)[:2],
-                    ("yes" if row["met"] else "NO") if self.targets else "-",
-                ]
-                for row in self.per_class
-            ]
-            blocks.append(
-                display.Table(["Class", *_HEADER, "Precision 95%", "Recall 95%", "Met"], rows)
-            )
+            rows = [[row.name, *_cells(row), *_intervals(row)[:2]] for row in self.per_class]
+            table = display.Table(["Class", *_HEADER, "Precision 95%", "Recall 95%"], rows)
+            met = [("yes" if row.met else "NO") if self.targets else "-" for row in self.per_class]
+            blocks.append(table.with_column("Met", met))
             blocks.append(f"Any other class uses the overall choice, {self.confidence!r}.")
         summary = [["Pooled counts", *_cells(pooled)[1:]]]
-        if pooled["interval"]:
-            summary.append(["  95% interval", *_intervals(pooled), "", "", ""])
-        if pooled["assured"]:
+        if pooled.interval:
+            summary.append(["  95% interval", *_intervals(pooled)])
+        if pooled.assured:
             summary.append(
-                [
-                    "  assured on new data",
-                    *(display.decimal(pooled["assured"][n]) for n in RATES),
-                    "",
-                    "",
-                    "",
-                ]
+                ["  assured on new data", *map(display.decimal, pooled.assured.values())]
             )
-        summary.append(
-            ["Mean over classes", *(display.decimal(mean[n]) for n in RATES[:2]), "", "", "", ""]
-        )
+        summary.append(["Mean over classes", *map(display.decimal, (mean.precision, mean.recall))])
         nearby = display.Table(
             _HEADER, list(map(_cells, self.neighbours)), "Trade-offs nearby, pooled"
         )
         return [*blocks, display.Table(["", *_HEADER[1:]], summary), nearby]
 
 
-def _cells(point: Row) -> list[str]:
+def _cells(point: Point) -> list[str]:
     rates = (display.decimal(point[name]) for name in RATES)
-    return [
-        repr(point.get("confidence")),
-        *rates,
-        *(f"{point[name]:,}" for name in ("tp", "fp", "fn")),
-    ]
+    return [repr(point.get("confidence")), *rates, *(f"{point[n]:,}" for n in ("tp", "fp", "fn"))]
 
 
-def _intervals(point: Row) -> list[str]:
+def _intervals(point: Point) -> list[str]:
     interval = point["interval"]
     return ["{:.3f}-{:.3f}".format(*interval[name]) if interval else "-" for name in RATES]

@@ -12,24 +12,22 @@ import numpy as np
 
 from detmap import curves
 from detmap.analysis.bounds import Rates, Sample
-from detmap.analysis.threshold_choice import ThresholdChoice
+from detmap.analysis.threshold_choice import ClassMean, ClassPoint, Point, ThresholdChoice
 from detmap.ap.per_class import best_f1_point
-from detmap.api.evaluate import announce, checked_result, choose_protocol
+from detmap.api.pipeline import pipeline
 from detmap.errors import InputError, show
 from detmap.io.load import load
-from detmap.io.options import InputOptions
+from detmap.io.options import InputKeywords, Unpack
 from detmap.kernels import grouping
-from detmap.matching.matcher import find_matches
 from detmap.matching.matches import Matches, flag
 from detmap.protocols import Protocol
-from detmap.protocols.standard import deviations
+from detmap.protocols.standard import choose_protocol, deviations
 from detmap.scoring import accumulate, summarize
 from detmap.scoring.result import Result
-from detmap.scoring.rows import Counts, OperatingPoint, Row
+from detmap.scoring.rows import Counts, OperatingPoint
 from detmap.scoring.sweep import Sweep
 from detmap.scoring.targets import Targets
 from detmap.support.dtypes import Floats
-from detmap.support.parallel import using_threads
 
 _Z_95 = NormalDist().inv_cdf(0.975)
 _HIGH_CUT = 0.1  # validation runs keep scores down to between 0.001 and 0.05
@@ -105,15 +103,12 @@ class _Options:
             points = points[measure[points] == measure[points].max()]
         return float(self.sweep.confidence[points[0]]), bool(miss[points[0]] == 0)
 
-    def at(self, confidence: float) -> Row:
+    def at(self, confidence: float) -> Point:
         sample, point = self.sample, int(self.sweep.points_kept(confidence)) - 1
         if point < 0:
             return _figures(confidence, Counts.of(0, 0, sample.objects), sample.images)
-        figures = _figures(
-            confidence,
-            Counts.of(sample.tp[point], sample.kept[point], sample.objects),
-            sample.images,
-        )
+        counts = Counts.of(sample.tp[point], sample.kept[point], sample.objects)
+        figures = _figures(confidence, counts, sample.images)
         ends = zip(Rates._fields, *self.interval, strict=True)
         figures["interval"] = {
             name: sorted([float(one[point]), float(other[point])]) for name, one, other in ends
@@ -124,7 +119,7 @@ class _Options:
             }
         return figures
 
-    def around(self, chosen: Row) -> list[Row]:
+    def around(self, chosen: Point) -> list[Point]:
         """The cheapest points that give a little less recall, and a little more."""
         recall = self.sample.rates.recall
         wanted = np.clip(chosen["recall"] + _RECALL_STEPS, recall[0], recall[-1])
@@ -135,14 +130,10 @@ class _Options:
         return [self.at(level) for level in sorted(levels, reverse=True)]
 
 
-def _figures(confidence: float | None, counts: Counts, images: int) -> Row:
-    return Row(
-        confidence=confidence,
-        **counts,
-        fp_per_image=counts.fp / images,
-        interval=None,
-        assured=None,
-    )
+def _figures(confidence: float | None, counts: Counts, images: int) -> Point:
+    point = Point(confidence=confidence, **counts, fp_per_image=counts.fp / images)
+    point.update(interval=None, assured=None)
+    return point
 
 
 def threshold(
@@ -162,34 +153,72 @@ def threshold(
     max_detections: Any = None,
     class_agnostic: bool | None = None,
     threads: int | None = None,
-    **input_options: Any,
+    **input_options: Unpack[InputKeywords],
 ) -> ThresholdChoice:
-    """Choose a confidence: the smoothed-F1 point, the exact best F-beta, or the best that meets targets.
+    """Choose the confidence threshold to deploy at.
 
-    Targets apply to pooled counts, or with `per_class` to each class. With `assurance`, they must
-    hold for a bound on what new data will give. Check `.met`: a miss raises nothing.
+    With no targets and no `beta`, it is where the smoothed F1 is best.
+
+    Parameters
+    ----------
+    gt, dt
+        The ground truth and the detections. Each is a path, parsed JSON, a data frame or a dict
+        of columns.
+    min_precision, min_recall, max_fp_per_image
+        Targets, for the counts pooled over all classes.
+    beta
+        Take the exact best F-beta. 2 favours recall, and 0.5 precision.
+    assurance
+        The chance that the targets hold on new data, such as 0.95.
+    per_class
+        Choose for each class. Each must then meet the targets.
+    iou
+        The overlap that makes a true positive.
+    protocol
+        The rules to score by: a name, such as "coco", "voc" or "ultralytics", or a `Protocol`.
+    geometry, sigmas
+        "bbox", "segm", "keypoints" or "obb". Keypoints need a sigma each, unless they are
+        COCO's 17.
+    max_detections, class_agnostic
+        Each replaces the protocol's own rule.
+    threads
+        By default, every core that the process may use. Results do not depend on it.
+    **input_options
+        How to read or narrow the input, such as `box_format`, `names` or `classes`.
+        docs/formats.md lists them.
+
+    Returns
+    -------
+    ThresholdChoice
+        Check its `met`, since a missed target raises nothing.
+
+    Examples
+    --------
+    >>> gt = [{"image_id": 1, "category_id": 1, "bbox": [10, 10, 50, 50]}]
+    >>> dt = [gt[0] | {"score": 0.05}]
+    >>> choice = threshold(gt, dt, min_precision=0.9)
+    >>> choice.confidence, choice.met
+    (0.05, True)
     """
     goal = _Goal(Targets(min_precision, min_recall, max_fp_per_image), beta, assurance)
     rules = choose_protocol(protocol, None, max_detections, class_agnostic, geometry, sigmas)
     if np.ndim(iou):
         raise InputError(f"iou is {show(iou)}. A threshold is chosen at one IoU.")
-    with using_threads(threads):
-        loaded = load(gt, dt, InputOptions(protocol=rules, **input_options))
+    with pipeline(rules, threads, input_options) as steps:
         at_iou = rules.replace(iou_thresholds=iou, area_ranges=rules.area_ranges[:1])
-        result = checked_result(loaded, find_matches(loaded.truths, loaded.detections, at_iou))
+        loaded, result, _ = steps.evaluate(load(gt, dt, steps.options), at_iou)
         _warn_of_high_cut(loaded.detections.score, result.warnings)
-        fields = _choose(result, goal, per_class)
-    announce(result.warnings)
-    return ThresholdChoice(
-        protocol=rules.name,
-        iou=at_iou.iou_thresholds[0],
-        chosen_by=str(goal),
-        targets=goal.targets.given(),
-        assurance=None if assurance is None else float(assurance),
-        **fields,
-        deviations=deviations(rules) + loaded.remarks.deviations,
-        warnings=result.warnings,
-    )
+        choice = ThresholdChoice(
+            protocol=rules.name,
+            iou=at_iou.iou_thresholds[0],
+            chosen_by=str(goal),
+            targets=goal.targets.given(),
+            assurance=None if assurance is None else float(assurance),
+            **_choose(result, goal, per_class),
+            deviations=deviations(rules) + loaded.remarks.deviations,
+            warnings=result.warnings,
+        )
+        return steps.deliver(choice)
 
 
 def _choose(result: Result, goal: _Goal, per_class: bool) -> dict[str, Any]:
@@ -200,11 +229,8 @@ def _choose(result: Result, goal: _Goal, per_class: bool) -> dict[str, Any]:
         raise InputError(
             f"no {lacking} counts, so there is no threshold to choose.\nCheck both files."
         )
-    options = _Options(
-        sweep,
-        Sample(sweep, matches.image, matches.object_image[counted], len(matches.images)),
-        goal,
-    )
+    sample = Sample(sweep, matches.image, matches.object_image[counted], len(matches.images))
+    options = _Options(sweep, sample, goal)
     smoothed = goal.maximises == "smoothed F1"
     confidence, met = (point["confidence"], True) if smoothed else options.best()
     pooled, rows = options.at(confidence), None
@@ -220,7 +246,7 @@ def _choose(result: Result, goal: _Goal, per_class: bool) -> dict[str, Any]:
         met = all(row["met"] for row in rows)
     elif not smoothed:
         point = _point_at(matches, confidence)
-    class_mean = Row(precision=point.precision, recall=point.recall, f1=point.f1)
+    class_mean = ClassMean(precision=point.precision, recall=point.recall, f1=point.f1)
     return {
         "met": met,
         "confidence": confidence,
@@ -236,7 +262,7 @@ def _point_at(matches: Matches, confidence: float | Floats) -> OperatingPoint:
     return summarize.operating_point(choices, matches.objects[0], len(matches.images))[0]
 
 
-def _choose_per_class(result: Result, goal: _Goal, overall: float) -> dict[int, Row]:
+def _choose_per_class(result: Result, goal: _Goal, overall: float) -> dict[int, ClassPoint]:
     matches: Matches = result._matches
     ranking, at, counted = matches.ranking, matches.layout.bit(0), matches.counted()
     hits, scored = flag(matches.hits, at), ~flag(matches.ignored, at)
@@ -246,13 +272,8 @@ def _choose_per_class(result: Result, goal: _Goal, overall: float) -> dict[int, 
     for f1, label in zip(drawn.f1, np.flatnonzero(matches.objects[0]).tolist(), strict=True):
         found = ranking.rows[ranking.starts[label] : ranking.starts[label + 1]]
         sweep = Sweep.of(matches.score, hits, found[scored[found]])
-        sample = Sample(
-            sweep,
-            matches.image,
-            object_image[starts[label] : starts[label + 1]],
-            len(matches.images),
-        )
-        options = _Options(sweep, sample, goal)
+        objects = object_image[starts[label] : starts[label + 1]]
+        options = _Options(sweep, Sample(sweep, matches.image, objects, len(matches.images)), goal)
         if not len(sweep.rows):
             confidence, met = overall, bool(goal.targets.shortfall(0, 0, 0) <= 0)
         elif goal.maximises == "smoothed F1":
@@ -260,7 +281,7 @@ def _choose_per_class(result: Result, goal: _Goal, overall: float) -> dict[int, 
         else:
             confidence, met = options.best()
         named = {"id": matches.classes.ids[label], "name": matches.classes.names[label], "met": met}
-        rows[label] = Row(named | options.at(confidence))
+        rows[label] = ClassPoint(named | options.at(confidence))
     return rows
 
 

@@ -44,8 +44,22 @@ class ClassScores(NamedTuple):
 
 
 def smooth(y: ArrayLike, f: float = 0.05) -> Floats:
-    """Average `y` over a sliding window a fraction `f` of its length, with the ends repeated.
+    """Average over a sliding window, with the ends repeated.
 
+    Parameters
+    ----------
+    y
+        The values.
+    f
+        The window's width, as a fraction of their number.
+
+    Returns
+    -------
+    array
+        The smoothed values.
+
+    Examples
+    --------
     >>> smooth([0, 0, 3, 0, 0], 0.4).tolist()
     [0.0, 1.0, 1.0, 1.0, 0.0]
     """
@@ -67,8 +81,23 @@ def best_f1_point(f1_curves: Floats2D) -> int:
 def compute_ap(
     recall: ArrayLike, precision: ArrayLike, *, interpolation: Interpolation = "trapezoid"
 ) -> tuple[float, Floats, Floats]:
-    """Integrate one curve. Return AP, the precision envelope, and the recalls it stands at.
+    """Integrate one precision-recall curve.
 
+    Parameters
+    ----------
+    recall, precision
+        The curve, by falling confidence.
+    interpolation
+        "trapezoid", "trapezoid-cut", "coco", "continuous" or "11-point". docs/protocols.md
+        explains each.
+
+    Returns
+    -------
+    tuple
+        AP, the precision envelope, and the recalls that it stands at.
+
+    Examples
+    --------
     >>> round(compute_ap([0.5, 1.0], [1.0, 1.0])[0], 3)
     0.995
     """
@@ -103,11 +132,29 @@ def ap_per_class(
     interpolation: Interpolation = "trapezoid",
     **plot_options: Any,
 ) -> ClassScores:
-    """Score each class in `target_cls` from the detections' true-positive flags.
+    """Score each class from the detections' true-positive flags.
 
-    `tp` is (n,) or (n, thresholds). The result unpacks as that of ultralytics' function does,
-    and that function's plot options are accepted so that this one can take its place.
+    Parameters
+    ----------
+    tp
+        The flags: (n,) or (n, thresholds).
+    conf, pred_cls
+        Each detection's confidence and class.
+    target_cls
+        Each object's class. Only these classes are scored.
+    interpolation
+        "trapezoid", "trapezoid-cut", "coco", "continuous" or "11-point". docs/protocols.md
+        explains each.
+    **plot_options
+        Accepted so that this can take the place of ultralytics' function. Nothing is drawn.
 
+    Returns
+    -------
+    ClassScores
+        A named tuple that unpacks as ultralytics' result does.
+
+    Examples
+    --------
     >>> classes = ["1", "1", "1", "2", "2"]
     >>> ap_per_class([1, 0, 1, 1, 0], [1, 1, 1, 1, 1], classes, classes).ap.round(4).tolist()
     [[0.6672], [0.6225]]
@@ -120,13 +167,11 @@ def ap_per_class(
     hits, thresholds = _packed(tp)
     scores = finite_column(conf, "conf", hits.shape[1])
     if len(scores) and not (scores.min() >= 0 and scores.max() <= 1):
-        warnings.warn(
-            f"conf runs from {scores.min():g} to {scores.max():g}, but the curves and the "
-            "operating point cover only 0 to 1. AP is right. Rescale conf, or use "
-            "detmap.evaluate.",
-            DetmapWarning,
-            stacklevel=2,
+        message = (
+            f"conf runs from {scores.min():g} to {scores.max():g}, but the curves and the operating "
+            "point cover only 0 to 1. AP is right. Rescale conf, or use detmap.evaluate."
         )
+        warnings.warn(message, DetmapWarning, stacklevel=2)
     classes, objects = np.unique(_class_column(target_cls, "target_cls"), return_counts=True)
     label = _positions(_class_column(pred_cls, "pred_cls", len(scores)), classes)
 
@@ -151,20 +196,8 @@ def ap_per_class(
     false = (found / (p + _EPSILON) - found).round()
     if classes.dtype.kind == "f" and (classes == classes.round()).all():
         classes = classes.astype(np.int64)
-    return ClassScores(
-        found,
-        false,
-        p,
-        r,
-        f1,
-        envelopes.ap[:-1],
-        classes,
-        p_curve,
-        r_curve,
-        f1_curve,
-        x,
-        outline[:-1, 0],
-    )
+    drawn = p_curve, r_curve, f1_curve, x, outline[:-1, 0]
+    return ClassScores(found, false, p, r, f1, envelopes.ap[:-1], classes, *drawn)
 
 
 def _packed(tp: ArrayLike) -> tuple[Words2D, int]:

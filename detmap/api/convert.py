@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from detmap.api.evaluate import announce
+from detmap.api.pipeline import pipeline
 from detmap.data import Boxes, Id
-from detmap.errors import InputError
+from detmap.errors import InputError, announce
 from detmap.geometry.boxes import as_xywh
 from detmap.io.load import load
-from detmap.io.options import InputOptions
+from detmap.io.options import InputKeywords, Unpack
+from detmap.protocols import get_protocol
 from detmap.support.atomic import replacing
 from detmap.support.dtypes import Array
-from detmap.support.parallel import using_threads
 
 _ROWS_AT_ONCE = 50_000
 
@@ -29,23 +29,47 @@ def convert(
     *,
     out: str | os.PathLike[str],
     threads: int | None = None,
-    **input_options: Any,
+    **input_options: Unpack[InputKeywords],
 ) -> list[Path]:
-    """Write the boxes as gt.json and dt.json in the folder `out`, and return the paths.
+    """Write the boxes of any input as COCO JSON.
 
-    With no detections, `out` may instead name one .json file. Ids that are text become numbers
-    from 1, in the same order; file names and class names are kept.
+    Ids that are text become numbers from 1, in the same order. File names and class names are kept.
+
+    Parameters
+    ----------
+    gt, dt
+        As for `evaluate`. The detections may be left out.
+    out
+        The folder that gets gt.json and dt.json. With no detections, it may name one .json
+        file.
+    threads
+        By default, every core that the process may use. Results do not depend on it.
+    **input_options
+        How to read or narrow the input, such as `box_format`, `names` or `classes`.
+        docs/formats.md lists them.
+
+    Returns
+    -------
+    list of Path
+        The files written.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> gt = [{"image_id": 1, "category_id": 1, "bbox": [10, 10, 50, 50]}]
+    >>> dt = [gt[0] | {"score": 0.05}]
+    >>> [path.name for path in convert(gt, dt, out=folder.name)]
+    ['gt.json', 'dt.json']
+    >>> folder.cleanup()
     """
     single = Path(out).suffix.lower() == ".json"
     if single and dt is not None:
         raise InputError(
             f"{os.fspath(out)} names one file, but there are two to write. Give a folder."
         )
-    paths = (
-        [Path(out)]
-        if single
-        else [Path(out, "gt.json"), Path(out, "dt.json")][: 1 + (dt is not None)]
-    )
+    names = ["gt.json"] if dt is None else ["gt.json", "dt.json"]
+    paths = [Path(out)] if single else [Path(out, name) for name in names]
     given = [
         os.path.realpath(source) for source in (gt, dt) if isinstance(source, str | os.PathLike)
     ]
@@ -53,8 +77,8 @@ def convert(
         raise InputError(
             f"{clash[0]} is one of the inputs, and would lose all but its boxes. Write elsewhere."
         )
-    with using_threads(threads):
-        loaded = load(gt, [] if dt is None else dt, InputOptions(**input_options))
+    with pipeline(get_protocol("coco"), threads, input_options) as steps:
+        loaded = load(gt, [] if dt is None else dt, steps.options)
     truths, detections = loaded.truths, loaded.detections
     if not truths.sized:
         raise InputError(
@@ -70,20 +94,14 @@ def convert(
             "bbox": as_xywh(side.boxes, side.box_format),
         }
 
-    images = [
-        {"id": number, "file_name": str(details.get("file_name") or image)}
-        | {
-            side: details[side]
-            for side in ("width", "height")
-            if isinstance(details.get(side), int | float)
-        }
-        for number, image, details in zip(
-            image_ids, truths.images.ids, truths.images.details, strict=True
-        )
-    ]
+    images = []
+    for number, name, known in zip(
+        image_ids, truths.images.names, truths.images.details, strict=True
+    ):
+        size = {s: known[s] for s in ("width", "height") if isinstance(known.get(s), int | float)}
+        images.append({"id": number, "file_name": name} | size)
     categories = [
-        {"id": number, "name": name}
-        for number, name in zip(class_ids, truths.classes.names, strict=True)
+        {"id": n, "name": name} for n, name in zip(class_ids, truths.classes.names, strict=True)
     ]
     objects = {
         "id": np.arange(1, len(truths) + 1),
@@ -114,5 +132,5 @@ def _as_list(columns: dict[str, Array]) -> Iterator[bytes]:
     for first in range(0, len(columns["bbox"]), _ROWS_AT_ONCE):
         lists = [column[first : first + _ROWS_AT_ONCE].tolist() for column in columns.values()]
         rows = [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
-        yield (", " * bool(first) + json.dumps(rows)[1:-1]).encode()
+        yield ((", " if first else "") + json.dumps(rows)[1:-1]).encode()
     yield b"]"

@@ -6,11 +6,9 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from detmap.api.evaluate import announce
-from detmap.api.evaluator import score_shard
+from detmap.api.pipeline import pipeline
 from detmap.diagnostics.signs import detected_part
 from detmap.errors import InputError
-from detmap.scoring.confidence import Confidence
 from detmap.scoring.result import Result
 from detmap.streaming import shard_file, shards
 from detmap.support.parallel import using_threads
@@ -28,27 +26,57 @@ def merge(
     save_matches: str | os.PathLike[str] | None = None,
     threads: int | None = None,
 ) -> Result:
-    """Score the files that `save_matches` or `Evaluator.save` wrote, as one data set."""
+    """Score saved matches as one data set.
+
+    Parameters
+    ----------
+    paths
+        Files that `save_matches` or `Evaluator.save` wrote. They may overlap.
+    confidence
+        The confidence threshold of the operating point: a number, or a choice from `threshold`
+        or its file. By default it is where F1 is best.
+    bootstrap, seed
+        Add 95% intervals, from that many resamples of the images.
+    slice_by, attributes
+        Add AP for each value of these image attributes. `attributes` is a table of them.
+    save_matches
+        A file to write the merged matches to.
+    threads
+        By default, every core that the process may use. Results do not depend on it.
+
+    Returns
+    -------
+    Result
+        The same as `evaluate` gives for all the images together.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> import detmap
+    >>> gt = [{"image_id": 1, "category_id": 1, "bbox": [10, 10, 50, 50]}]
+    >>> dt = [gt[0] | {"score": 0.05}]
+    >>> _ = detmap.evaluate(gt, dt, save_matches=f"{folder.name}/a.npz")
+    >>> merge([f"{folder.name}/a.npz"])
+    <Result coco: AP 1.0000>
+    >>> folder.cleanup()
+    """
     listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not listed:
         raise InputError("there are no files to merge. Give at least one.")
-    given = None if confidence is None else Confidence.of(confidence)
+    extras = Extras.of(bootstrap, seed, slice_by, attributes)
     with using_threads(threads):
-        parts = [shard_file.load(path) for path in dict.fromkeys(listed)]
-        for path, part in zip(dict.fromkeys(listed), parts, strict=True):
-            part.remarks.deviations[:] = [
-                f"{os.fspath(path)}: {note}" for note in part.remarks.deviations
-            ]
-        whole = shards.merged(parts)
-        result = score_shard(
-            whole, given, Extras.of(bootstrap, seed, slice_by, attributes), warn_of_unfed=False
-        )
+        parts = {os.fspath(path): shard_file.load(path) for path in listed}
+        for path, part in parts.items():
+            part.remarks.deviations[:] = [f"{path}: {note}" for note in part.remarks.deviations]
+        whole = shards.merged(list(parts.values()))
+    with pipeline(whole.matches.protocol, threads, {}, confidence) as steps:
+        result = extras.added_to(*steps.score(whole.matches, whole.remarks))
         if save_matches is not None:
             shard_file.save(whole, save_matches)
-    if not whole.fed.all() and (detected := detected_part(result._matches)) is not None:
-        result.warnings.append(
-            f"only {detected.sum():,} of {len(detected):,} images have detections, and the objects "
-            "in the rest count as missed. Check that no shard is missing."
-        )
-    announce(result.warnings)
-    return result
+        if not whole.fed.all() and (detected := detected_part(whole.matches)) is not None:
+            result.warnings.append(
+                f"only {detected.sum():,} of {len(detected):,} images have detections, and the "
+                "objects in the rest count as missed. Check that no shard is missing."
+            )
+        return steps.deliver(result)

@@ -41,12 +41,8 @@ class Many(click.Option):
 class Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Click has no options of any length, so repeat the option before each value."""
-        lists = {
-            name: option
-            for option in self.params
-            if isinstance(option, Many)
-            for name in option.opts
-        }
+        many = [option for option in self.params if isinstance(option, Many)]
+        lists = {name: option for option in many for name in option.opts}
         words, rest = [], list(args)
         while rest:
             word = rest.pop(0)

@@ -9,6 +9,8 @@ from typing import Any
 import click
 
 from detmap.cli.base import Many
+from detmap.geometry.spec import GEOMETRIES
+from detmap.io.formats import names_for
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -86,7 +88,7 @@ slices = together(
 geometry = together(
     click.option(
         "--geometry",
-        type=click.Choice(["bbox", "segm", "keypoints", "obb"], case_sensitive=False),
+        type=click.Choice(list(GEOMETRIES), case_sensitive=False),
         help="What is scored: boxes (default), masks, keypoints or rotated boxes.",
     ),
     many("--sigmas", float, "S", "For keypoints, one per point. Default: COCO's 17."),
@@ -127,9 +129,9 @@ inputs = together(
     click.option(
         "--dt-format",
         metavar="NAME",
-        help="coco, yolo, voc, dota, text or table. Default: by content.",
+        help=f"{', '.join(names_for('detection'))}. Default: by content.",
     ),
-    click.option("--gt-format", metavar="NAME", help="The same, or cvat or labelme."),
+    click.option("--gt-format", metavar="NAME", help=f"{', '.join(names_for('annotation'))}."),
     click.option(
         "--class-map",
         metavar="MAP",

@@ -15,7 +15,6 @@ from detmap.compat.params import listed
 from detmap.compat.sources import Source, as_results, fields_of, results_in
 from detmap.errors import InputError, show, show_some
 from detmap.geometry.boxes import around, outlines
-from detmap.geometry.shapes import Geometry
 from detmap.io.spelling import NOT_FOUND, Lookup
 from detmap.io.values import plain
 from detmap.support.dtypes import Array
@@ -178,7 +177,7 @@ class COCO:
     def _unparsed(self) -> Source | None:
         return None if "dataset" in vars(self) or "imgToAnns" in vars(self) else self._source
 
-    def _section(self, name: str, geometry: Geometry = "bbox") -> Any:
+    def _section(self, name: str, geometry: str = "bbox") -> Any:
         """The images or categories. Scanning for them also reads what `geometry` will need."""
         if (source := self._unparsed()) and self._sections is None:
             with suppress(InputError):  # captions, say: the parser may still accept it
@@ -192,7 +191,7 @@ class COCO:
         return (self._sections if source and self._sections else self.dataset).get(name, [])
 
 
-def _likely_geometry(fields: set[str]) -> Geometry:
+def _likely_geometry(fields: set[str]) -> str:
     return "keypoints" if "keypoints" in fields else "segm" if "segmentation" in fields else "bbox"
 
 

@@ -37,7 +37,7 @@ class COCOeval:
         self.stats: Any = []
         if cocoGt is not None:
             if isinstance(cocoGt, COCO):
-                cocoGt._section("images", iouType)  # type: ignore[arg-type]
+                cocoGt._section("images", iouType)
             self.params.imgIds = in_id_order(listed(cocoGt.getImgIds()))
             self.params.catIds = in_id_order(listed(cocoGt.getCatIds()))
 

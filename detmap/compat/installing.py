@@ -38,7 +38,13 @@ class _Finder(metadata.DistributionFinder):
 
 
 def install() -> None:
-    """Make `import pycocotools` give detmap, in this process. Call it before other imports."""
+    """Make `import pycocotools` give detmap, in this process. Call it before other imports.
+
+    Examples
+    --------
+    >>> install()  # doctest: +SKIP
+    >>> from pycocotools.cocoeval import COCOeval  # doctest: +SKIP
+    """
     if any(isinstance(finder, _Finder) for finder in sys.meta_path) and NAME in sys.modules:
         return
     if sys.modules.get(NAME) is not None:

@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detmap.api.evaluate import announce
 from detmap.compat.coco import COCO, _likely_geometry
 from detmap.compat.params import listed, protocol_of
-from detmap.data import Classes, Columns, Detections, Images, Remarks, Truths
-from detmap.errors import show, show_some
+from detmap.data import Classes, Columns, Detections, Images, Truths
+from detmap.errors import announce, show, show_some
 from detmap.io import values
 from detmap.io.formats import coco
-from detmap.io.load import join_detections, truths_of
+from detmap.io.load import join
 from detmap.io.options import InputOptions
 from detmap.io.records import Keys, Records, Role
 from detmap.io.spelling import NOT_FOUND, Lookup
@@ -36,14 +35,14 @@ class Inputs(NamedTuple):
 
 def inputs_of(gt: Any, dt: Any, params: Any) -> Inputs:
     protocol, images, classes = protocol_of(params), listed(params.imgIds), listed(params.catIds)
-    options, remarks = InputOptions(protocol=protocol), Remarks()
+    options, warnings = InputOptions(protocol=protocol, can_skip=False), []
     truth, object_ids = _records(gt, "annotation", protocol, images)
     found, detection_ids = _records(dt, "detection", protocol, images)
     declared = Lookup.of_ids(list({*gt.getCatIds(), *classes}))
     for records in truth, found:
         labels = records.label.values
         if strays := [key for key in labels if key is not None and declared(key) == NOT_FOUND]:
-            remarks.warnings.append(
+            warnings.append(
                 f"left out the {records.role}s of category {show_some(strays)}, which the ground "
                 "truth does not declare. Check that both number their classes alike."
             )
@@ -56,9 +55,9 @@ def inputs_of(gt: Any, dt: Any, params: Any) -> Inputs:
     truth.categories = [{"id": key} for key in _every(classes, truth.label, found.label)]
     found.images = found.categories = found.file_name = None
     truth.numbers.pop("difficult", None)
-    truths = truths_of(truth, options, remarks, may_lack_sizes=False)
-    loaded = join_detections(truth, truths, found, options, remarks)
-    announce(remarks.warnings)
+    loaded = join(truth, found, options)
+    announce(warnings + loaded.remarks.warnings)
+    truths = loaded.truths
 
     places = _places(truths.images.ids, images), _places(truths.classes.ids, classes)
     truths = replace(

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from detmap.errors import DetmapWarning, InputError, show
+from detmap.data import Remarks
+from detmap.errors import InputError, announce, show
 from detmap.geometry import boxes
+from detmap.io import checks
 from detmap.io.formats.columns import as_boxes
+from detmap.io.options import InputOptions
 from detmap.io.records import Keys, Records
 from detmap.io.values import number, plain
 from detmap.support.checks import as_array, as_column
@@ -121,7 +123,7 @@ def _masks(given: Any, frame: tuple[Any, Any] | None = None) -> Masks:
     from detmap.kernels.json_shapes import HEIGHT, KIND
 
     shapes = [given] if isinstance(given, Mapping) else list(given)
-    outlines, unused = Outlines.parsed(shapes, "segm"), Keys(np.empty(0, np.int32), [])
+    outlines, unused = Outlines.parsed(shapes, "segm"), Keys.same(len(shapes))
     sizes = outlines.table[:, HEIGHT:KIND]
     if polygons := [row for row, shape in enumerate(shapes) if not isinstance(shape, Mapping)]:
         if frame is None:
@@ -134,11 +136,9 @@ def _masks(given: Any, frame: tuple[Any, Any] | None = None) -> Masks:
     records = Records("", "annotation", unused, unused, np.empty((len(shapes), 4)))
     records.locator = lambda row: f"mask {row}"
     masks = reading.packed(records, outlines, sizes)
-    for rows, problem, remedy in records.faults:
-        raise InputError(f"mask {rows[0]}: {problem(rows[0])}.\n{remedy}.")
-    if records.warnings and all(len(shapes[row]) == 4 for row in polygons):  # boxes, surely
-        for message in records.warnings:
-            warnings.warn(message, DetmapWarning, stacklevel=3)
+    checks.settle(records, InputOptions(can_skip=False), remarks := Remarks())
+    if all(len(shapes[row]) == 4 for row in polygons):  # boxes, surely
+        announce(remarks.warnings, stacklevel=3)
     return masks
 
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from detmap.io.values import plain
 from detmap.protocols import Protocol
-from detmap.protocols.rules import COCO_SIGMAS
-from detmap.protocols.standard import COCO, for_geometry
+from detmap.protocols.standard import COCO, COCO_SIGMAS, for_geometry
 from detmap.support.checks import check_choice
 
 IOU_TYPES = "bbox", "segm", "keypoints"

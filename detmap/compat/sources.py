@@ -12,11 +12,9 @@ from typing import Any
 import numpy as np
 
 from detmap.errors import InputError, show
-from detmap.geometry.shapes import Geometry
 from detmap.io.formats import coco, columns
 from detmap.io.parsing import json_parse
 from detmap.io.records import Records, Role
-from detmap.io.shapes import geometries
 from detmap.io.sources import plain_file, reading
 from detmap.io.values import plain
 from detmap.support import parallel
@@ -33,7 +31,7 @@ class Source:
         self.role, self.name = role, "the results"
         self.text: Bytes | None = None
         self.results: Any = None
-        self.read: dict[Geometry, Records] = {}
+        self.read: dict[str, Records] = {}
         if isinstance(given, str | os.PathLike):
             # Callers often delete or rewrite the file before they evaluate.
             self.name, self.text = os.fspath(given), _bytes_of(Path(given))
@@ -45,12 +43,10 @@ class Source:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"read": {}}
 
-    def records(self, geometry: Geometry) -> Records:
+    def records(self, geometry: str) -> Records:
         if geometry not in self.read:
-            if geometry != "bbox":
-                geometries.reader(geometry)
             if self.text is not None:
-                records = coco.read(self.text, self.name, self.role, geometry)
+                records = coco.from_file(self.text, self.name, self.role, geometry)
             elif isinstance(self.results, np.ndarray):
                 records = columns.from_array(self.results, self.name, self.role)
             else:

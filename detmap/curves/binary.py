@@ -52,8 +52,24 @@ class Roc:
 def precision_recall(
     y_true: ArrayLike, scores: ArrayLike, thresholds: ArrayLike | None = None, positive: object = 1
 ) -> PrecisionRecall:
-    """Precision and recall at the given thresholds, or at every score, rising, and then infinity.
+    """The precision-recall curve of binary scores.
 
+    Parameters
+    ----------
+    y_true, scores
+        Each sample's label and score.
+    positive
+        The label that counts as positive.
+    thresholds
+        Where to take it. By default at every score, rising, and then at infinity.
+
+    Returns
+    -------
+    PrecisionRecall
+        The curve, and its average precision.
+
+    Examples
+    --------
     >>> precision_recall(["a", "b", "a"], [0.9, 0.6, 0.4], [0.5], positive="a").recall.tolist()
     [0.5]
     """
@@ -73,8 +89,22 @@ def precision_recall(
 
 
 def average_precision(y_true: ArrayLike, scores: ArrayLike, positive: object = 1) -> float:
-    """The sum of precision over the steps in recall, with no interpolation.
+    """The average precision of binary scores.
 
+    Parameters
+    ----------
+    y_true, scores
+        Each sample's label and score.
+    positive
+        The label that counts as positive.
+
+    Returns
+    -------
+    float
+        The sum of precision over the steps in recall, with no interpolation.
+
+    Examples
+    --------
     >>> average_precision([0, 1], [0.8, 0.3])
     0.5
     """
@@ -82,8 +112,22 @@ def average_precision(y_true: ArrayLike, scores: ArrayLike, positive: object = 1
 
 
 def roc(y_true: ArrayLike, scores: ArrayLike, positive: object = 1) -> Roc:
-    """The ROC curve at every score, and the area under it by the trapezoid rule.
+    """The ROC curve of binary scores.
 
+    Parameters
+    ----------
+    y_true, scores
+        Each sample's label and score.
+    positive
+        The label that counts as positive.
+
+    Returns
+    -------
+    Roc
+        The curve at every score, and the area under it by the trapezoid rule.
+
+    Examples
+    --------
     >>> roc([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).auc
     0.75
     """

@@ -8,7 +8,7 @@ import numpy as np
 
 from detmap.ap.per_class import f1_of
 from detmap.errors import InputError
-from detmap.scoring import accumulate, summarize
+from detmap.scoring import accumulate, measures
 from detmap.scoring.result import Result
 from detmap.scoring.sweep import Sweep, threshold_position
 from detmap.support.dtypes import Bools, Floats, Floats2D, Floats3D
@@ -54,7 +54,27 @@ class ByConfidence:
 
 
 def class_curves(result: Result) -> ClassCurves:
-    """The PR curve of each class at each IoU threshold."""
+    """The precision-recall curve of each class at each IoU threshold.
+
+    Parameters
+    ----------
+    result
+        What `detmap.evaluate` or an `Evaluator` gave.
+
+    Returns
+    -------
+    ClassCurves
+        Its `precision` is by class, IoU threshold and recall.
+
+    Examples
+    --------
+    >>> import detmap
+    >>> gt = [{"image_id": 1, "category_id": 1, "bbox": [10, 10, 50, 50]}]
+    >>> dt = [gt[0] | {"score": 0.05}]
+    >>> result = detmap.evaluate(gt, dt)
+    >>> class_curves(result).precision.shape
+    (1, 10, 101)
+    """
     matches, (present, names) = result._matches, _classes(result)
     drawn = matches.ranking.outline(
         matches.layout.runs(0), matches.objects[0], matches.protocol.interpolation, 101
@@ -65,23 +85,58 @@ def class_curves(result: Result) -> ClassCurves:
 
 
 def ap_by_iou(result: Result) -> ApByIou:
-    """Mean AP at each IoU threshold."""
+    """Mean AP at each IoU threshold.
+
+    Parameters
+    ----------
+    result
+        What `detmap.evaluate` or an `Evaluator` gave.
+
+    Returns
+    -------
+    ApByIou
+        The thresholds, and the AP at each.
+
+    Examples
+    --------
+    >>> import detmap
+    >>> gt = [{"image_id": 1, "category_id": 1, "bbox": [10, 10, 50, 50]}]
+    >>> dt = [gt[0] | {"score": 0.05}]
+    >>> result = detmap.evaluate(gt, dt)
+    >>> len(ap_by_iou(result).ap)
+    10
+    """
     _classes(result)
     matches, thresholds = result._matches, np.array(result._matches.protocol.iou_thresholds)
     envelopes = result._accumulated.by_area[0]
-    return ApByIou(
-        thresholds,
-        np.array(
-            [
-                summarize.mean_ap(matches, envelopes, summarize.Scope.at(at))
-                for at in range(len(thresholds))
-            ]
-        ),
-    )
+    scopes = map(measures.Scope.at, range(len(thresholds)))
+    return ApByIou(thresholds, np.array([measures.mean_ap(matches, envelopes, s) for s in scopes]))
 
 
 def froc(result: Result, *, iou: float | None = None) -> Froc:
-    """Detection's counterpart to ROC, which would need true negatives. IoU 0.5 by default."""
+    """Detection's counterpart to ROC, which would need true negatives.
+
+    Parameters
+    ----------
+    result
+        What `detmap.evaluate` or an `Evaluator` gave.
+    iou
+        One of the result's IoU thresholds; 0.5 by default.
+
+    Returns
+    -------
+    Froc
+        Pooled recall against false positives per image.
+
+    Examples
+    --------
+    >>> import detmap
+    >>> gt = [{"image_id": 1, "category_id": 1, "bbox": [10, 10, 50, 50]}]
+    >>> dt = [gt[0] | {"score": 0.05}]
+    >>> result = detmap.evaluate(gt, dt)
+    >>> froc(result).recall.tolist()
+    [0.0, 1.0]
+    """
     _classes(result)
     matches = result._matches
     position = threshold_position(matches.protocol, iou)
@@ -95,7 +150,29 @@ def froc(result: Result, *, iou: float | None = None) -> Froc:
 
 
 def by_confidence(result: Result, *, iou: float | None = None) -> ByConfidence:
-    """Precision, recall and F1 against confidence. IoU 0.5 by default."""
+    """Precision, recall and F1 against the confidence threshold.
+
+    Parameters
+    ----------
+    result
+        What `detmap.evaluate` or an `Evaluator` gave.
+    iou
+        One of the result's IoU thresholds; 0.5 by default.
+
+    Returns
+    -------
+    ByConfidence
+        Each is by class and confidence.
+
+    Examples
+    --------
+    >>> import detmap
+    >>> gt = [{"image_id": 1, "category_id": 1, "bbox": [10, 10, 50, 50]}]
+    >>> dt = [gt[0] | {"score": 0.05}]
+    >>> result = detmap.evaluate(gt, dt)
+    >>> by_confidence(result).f1.shape
+    (1, 1000)
+    """
     matches, (present, names) = result._matches, _classes(result)
     position = threshold_position(matches.protocol, iou)
     grid = accumulate.confidence_grid(matches.score)
@@ -103,14 +180,8 @@ def by_confidence(result: Result, *, iou: float | None = None) -> ByConfidence:
         matches.layout.bit(position), matches.objects[0], grid
     )
     precision, recall = curves.precision[present], curves.recall[present]
-    return ByConfidence(
-        names,
-        grid,
-        precision,
-        recall,
-        f1_of(precision, recall),
-        matches.protocol.iou_thresholds[position],
-    )
+    iou = matches.protocol.iou_thresholds[position]
+    return ByConfidence(names, grid, precision, recall, f1_of(precision, recall), iou)
 
 
 def _classes(result: Result) -> tuple[Bools, list[str]]:

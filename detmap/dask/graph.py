@@ -1,4 +1,4 @@
-"""The graph: read, shuffle by image, match, shuffle by class, tally. Dask runs and retries it."""
+"""The graph: read, shuffle by image, match, shuffle by class, accumulate. Dask runs and retries it."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import dask
@@ -17,19 +18,17 @@ import distributed
 import numpy as np
 from fsspec.core import url_to_fs
 
-from detmap.api.evaluate import announce, choose_protocol
+from detmap.api.pipeline import pipeline
 from detmap.dask import stages
-from detmap.data import Detections, Images, Remarks, Truths
+from detmap.data import Detections, Remarks
 from detmap.errors import DetmapError, InputError, show
-from detmap.geometry.boxes import BoxFormat
-from detmap.io.load import load_truth
-from detmap.io.options import InputOptions
-from detmap.io.records import Keys
+from detmap.io.options import InputKeywords, InputOptions, Unpack
 from detmap.matching.matcher import find_matches
 from detmap.protocols import Protocol
-from detmap.scoring.confidence import Confidence
+from detmap.protocols.standard import choose_protocol
 from detmap.scoring.result import Result
 from detmap.scoring.summarize import summarise
+from detmap.streaming.known_truth import KnownTruth
 from detmap.support.parallel import thread_count
 
 PIECE_BYTES = 48 << 20
@@ -50,17 +49,34 @@ def evaluate(
     class_agnostic: bool | None = None,
     confidence: float | None = None,
     threads: int | None = None,
-    **input_options: Any,
+    **input_options: Unpack[InputKeywords],
 ) -> Result:
-    """Score Parquet or JSON Lines detections, given as a file, folder or pattern, on a cluster.
+    """Score boxes on a Dask cluster, so that no process holds all the detections.
 
-    `scheduler` is an address or a Client. Without one, a local cluster of `threads` processes is
-    started and closed. The result equals that of `detmap.evaluate`.
+    Parameters
+    ----------
+    gt
+        As for `detmap.evaluate`. The client reads it whole.
+    dt
+        Parquet or JSON Lines: a file, folder or pattern that every worker can read.
+    scheduler, threads
+        An address or a Client. Without one, a local cluster of `threads` processes is started
+        and closed.
+    protocol, geometry, sigmas, iou, max_detections, class_agnostic, confidence, **input_options
+        As for `detmap.evaluate`. docs/training.md lists what a cluster refuses.
+
+    Returns
+    -------
+    Result
+        The same as `detmap.evaluate` gives, but without curves.
+
+    Examples
+    --------
+    >>> evaluate("gt.json", "detections/*.parquet")  # doctest: +SKIP
     """
     rules = choose_protocol(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
-    options = InputOptions(protocol=rules, **input_options)
     if (
-        rules.geometry != "bbox"
+        rules._spec.fields
         or rules.labels != "complete"
         or rules.ignore_field
         or rules.max_per_image
@@ -69,55 +85,29 @@ def evaluate(
             "a cluster scores only boxes, and not by the rules of lvis or openimages. Score in "
             "one process, or in shards with --save-matches."
         )
-    given = None if confidence is None else Confidence.of(confidence)
-    if refused := [name for name in _NEED_EVERY_DETECTION if getattr(options, name)] + [
-        "a saved threshold"
-    ] * bool(given and given.saved):
-        raise InputError(
-            f"{refused[0]} cannot be used on a cluster. Leave it out, or score in one process."
-        )
-    remarks = Remarks()
-    truth, truths = load_truth(gt, options, remarks)
-    # Pieces are joined apart, so the lists of images and classes cannot grow to suit them.
-    empty = Keys(np.empty(0, np.int32), [])
-    header = replace(
-        truth,
-        image=empty,
-        label=empty,
-        boxes=np.empty((0, 4)),
-        numbers={},
-        ids=None,
-        locator=None,
-        faults=[],
-        images=[],
-        categories=[],
-        complete=True,
-        format="coco" if truth.format == "table" else truth.format,
-    )
-
-    with ExitStack() as stack, warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Sending large graph"
-        )  # in the graph, objects outlive a worker
-        pieces = _pieces(os.fspath(dt))
-        client = (
-            scheduler
-            if isinstance(scheduler, distributed.Client)
-            else stack.enter_context(_connect(scheduler, threads))
-        )
-        graph = _graph(pieces, header, truths, options, rules, given.value if given else None)
+    with pipeline(rules, None, input_options, confidence) as steps, ExitStack() as stack:
+        options, given = steps
+        refused = [name for name in _NEED_EVERY_DETECTION if getattr(options, name)]
+        if refused or (given and given.saved):
+            what = refused[0] if refused else "a saved threshold"
+            raise InputError(
+                f"{what} cannot be used on a cluster. Leave it out, or score in one process."
+            )
+        known, pieces = KnownTruth.read(gt, options), _pieces(os.fspath(dt))
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", "Sending large graph")  # there, objects outlive a worker
+        client = scheduler
+        if not isinstance(client, distributed.Client):
+            client = stack.enter_context(_connect(client, threads))
+        graph = _graph(pieces, known, options, given.value if given else None)
         try:
-            accumulated, reports = client.gather(client.compute(graph))
+            accumulated, remarks = client.gather(client.compute(graph))
         except distributed.KilledWorker as error:
             raise DetmapError(
                 f"workers kept dying: {error}\nGive each worker more memory."
             ) from error
-    for report in reports:
-        remarks.warnings += report.warnings
-        remarks.deviations += report.deviations
-    result = summarise(replace(accumulated, images=len(truths.images)), remarks, None)
-    announce(result.warnings)
-    return result
+    accumulated = replace(accumulated, images=len(known.truths.images))
+    return steps.deliver(summarise(accumulated, known.remarks.followed_by(remarks), None))
 
 
 def _connect(address: str | None, threads: int | None) -> Any:
@@ -148,14 +138,8 @@ def _pieces(pattern: str) -> list[tuple[str, Any]]:
         url, packed = files.unstrip_protocol(name), name.endswith(".gz")
         head = files.cat_file(name, 0, 1 << 16)
         if head.startswith(b"PAR1"):
-            table = dd.read_parquet(
-                url,
-                split_row_groups="adaptive",
-                blocksize=PIECE_BYTES,
-                dtype_backend="pyarrow",
-                index=False,
-            )
-            parts = table.to_delayed()
+            sizes = {"split_row_groups": "adaptive", "blocksize": PIECE_BYTES}
+            parts = dd.read_parquet(url, dtype_backend="pyarrow", index=False, **sizes).to_delayed()
         elif packed or not head.strip() or head.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{"):
             size = None if packed else PIECE_BYTES
             _, [parts] = dask.bytes.read_bytes(url, delimiter=b"\n", blocksize=size, sample=False)
@@ -173,67 +157,39 @@ def _pieces(pattern: str) -> list[tuple[str, Any]]:
 
 def _graph(
     pieces: list[tuple[str, Any]],
-    header: Any,
-    truths: Truths,
+    known: KnownTruth,
     options: InputOptions,
-    rules: Protocol,
     confidence: float | None,
 ) -> list[Any]:
     def held(value: Any) -> Any:
         """One node for a value that many tasks use. Dask need not look inside it."""
-        return dask.delayed(_Held(value), traverse=False).value
+        return dask.delayed(SimpleNamespace(value=value), traverse=False).value
 
-    no_objects = truths.take(np.arange(0))
-    shared = held(header), held(no_objects), held(options)
+    truths, rules = known.truths, options.protocol
+    # Images are joined piece by piece, so their list cannot grow to suit the detections.
+    header = known.header._replace(lists_every_image=True)
+    shared = held(KnownTruth(header, truths.take(np.arange(0)), Remarks())), held(options)
     read = [
         dask.delayed(stages.read_piece, nout=2)(piece, number, source, *shared)
         for number, (source, piece) in enumerate(pieces)
     ]
     kinds = stages.OBJECT + stages.CROWD * truths.crowd + stages.DIFFICULT * truths.difficult
     objects = stages.as_rows(truths, truths.area, kinds, -len(truths))
-    chunks = [
-        held(objects.iloc[at : at + _OBJECTS_PER_PIECE].copy())
-        for at in range(0, len(truths) + 1, _OBJECTS_PER_PIECE)
-    ]
-    reports = dask.delayed(list)([report for _, report in read])
-    table = dd.from_delayed(
-        [*chunks, *(frame for frame, _ in read)], meta=objects.iloc[:0], verify_meta=False
-    )
+    starts = range(0, len(truths) + 1, _OBJECTS_PER_PIECE)
+    chunks = [held(objects.iloc[at : at + _OBJECTS_PER_PIECE].copy()) for at in starts]
+    frames = [*chunks, *(frame for frame, _ in read)]
+    table = dd.from_delayed(frames, meta=objects.iloc[:0], verify_meta=False)
 
-    formats = dask.delayed(_formats)(truths.box_format, reports)
-    classes = held(truths.classes)
+    counts = held(find_matches(truths, Detections.none(), rules).objects)
+    whole = dask.delayed(stages.settle_whole)([report for _, report in read], *shared, counts)
     by_image = table.shuffle("image", ignore_index=True).to_delayed(optimize_graph=False)
-    matched = [
-        dask.delayed(stages.match_partition)(part, formats, classes, held(rules))
-        for part in by_image
+    matched = [dask.delayed(stages.match_partition)(part, whole) for part in by_image]
+    meta = stages.as_flag_rows(find_matches(truths.take(np.arange(0)), Detections.none(), rules))
+    flags = dd.from_delayed(matched, meta=meta, verify_meta=False)
+    by_class = flags.shuffle("label", ignore_index=True).to_delayed(optimize_graph=False)
+    parts = [
+        dask.delayed(stages.accumulate_partition)(part, whole, confidence) for part in by_class
     ]
-    meta = stages.match_partition(objects.iloc[:0], ("xywh", "xywh"), truths.classes, rules)
-    by_class = dd.from_delayed(matched, meta=meta, verify_meta=False).shuffle(
-        "label", ignore_index=True
-    )
-
-    nothing = Detections.none()
-    counts = find_matches(truths, nothing, rules).objects
-    blank = find_matches(replace(no_objects, images=Images([], [])), nothing, rules)
-    common = held(blank), held(counts), dask.delayed(stages.grid_of)(reports), confidence
-    accumulated = [
-        dask.delayed(stages.tally_partition)(part, *common)
-        for part in by_class.to_delayed(optimize_graph=False)
-    ]
-    while len(accumulated) > 1:
-        accumulated = [*accumulated[2:], dask.delayed(operator.add)(*accumulated[:2])]
-    return [accumulated[0], reports]
-
-
-class _Held:
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-
-def _formats(truth: BoxFormat, reports: list[stages.Report]) -> tuple[BoxFormat, BoxFormat]:
-    found = {report.box_format for report in reports if report.box_format}
-    if len(found) > 1:
-        raise InputError(
-            "the detections' files give their boxes in different formats.\nGive them one schema."
-        )
-    return truth, found.pop() if found else "xywh"
+    while len(parts) > 1:
+        parts = [*parts[2:], dask.delayed(operator.add)(*parts[:2])]
+    return [parts[0], whole.remarks]

@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import tempfile
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from detmap.data import Boxes, Classes, Detections, Images, Truths
+from detmap.data import Boxes, Detections, Images, Remarks, Truths
+from detmap.errors import InputError
 from detmap.geometry.boxes import BoxFormat
-from detmap.io.load import join_detections
+from detmap.io.join.classes import ClassJoin, Labels
+from detmap.io.load import detections_of
 from detmap.io.options import InputOptions
 from detmap.io.read import read
-from detmap.io.records import Records
+from detmap.io.records import Keys, Records
+from detmap.io.spelling import Lookup
 from detmap.kernels import grouping
 from detmap.matching.matcher import find_matches
-from detmap.matching.matches import FlagLayout, Matches, operating_threshold
-from detmap.protocols import Protocol
+from detmap.matching.matches import Matches, operating_threshold
 from detmap.scoring.accumulate import Accumulated, Cutoff, confidence_grid
+from detmap.streaming.known_truth import KnownTruth
+from detmap.streaming.running import RunningRemarks
 from detmap.support.dtypes import Array, Floats, Ints2D
 from detmap.support.parallel import using_threads
 
@@ -29,12 +33,27 @@ _SIDES = ["a", "b", "c", "d"]
 
 
 class Report(NamedTuple):
-    """What the client must know of one piece of the input."""
+    """What must be known of one piece to read the input as a whole."""
 
-    box_format: BoxFormat | None
+    labels: Labels
+    counts: Array  # detections per label
+    reading: tuple[BoxFormat, bool] | None  # the boxes' format, and whether they are fractions
     scores: list[float]  # the lowest and the highest
-    warnings: list[str]
-    deviations: list[str]
+    remarks: RunningRemarks
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Whole:
+    """What is decided once, from every piece."""
+
+    blank: Matches  # with the protocol and the classes, and no rows
+    objects: Ints2D
+    truths: Truths  # with no objects
+    box_format: BoxFormat
+    classes: Array  # the class of each of the objects' labels, then of each piece's labels
+    starts: Array  # where each of those lists starts
+    grid: Floats
+    remarks: Remarks
 
 
 def as_rows(side: Boxes, values: Floats, kind: Array | int, first: int) -> Any:
@@ -44,97 +63,96 @@ def as_rows(side: Boxes, values: Floats, kind: Array | int, first: int) -> Any:
         "label": side.label,
         **dict(zip(_SIDES, side.boxes.T, strict=True)),
     }
-    order = first + np.arange(
-        len(side), dtype=np.int64
-    )  # a shuffle loses the order that settles ties
+    order = first + np.arange(len(side), dtype=np.int64)  # a shuffle loses it, and it settles ties
     return pd.DataFrame(
         columns | {"value": values, "kind": np.full(len(side), kind, np.int8), "order": order}
     )
 
 
 def read_piece(
-    piece: Any, number: int, source: str, truth: Records, catalogs: Truths, options: InputOptions
+    piece: Any, number: int, source: str, known: KnownTruth, options: InputOptions
 ) -> tuple[Any, Report]:
+    """Its labels stay codes until every piece's are known."""
+    remarks, none = RunningRemarks(), Keys.of([])
     with using_threads(1), tempfile.TemporaryDirectory(prefix="detmap-") as folder:
         if isinstance(piece, bytes):
             (path := Path(folder, "piece.jsonl")).write_bytes(piece if piece.strip() else b"[]")
             piece = path
-        found = read(piece, options, truth, source=source)
-        loaded = join_detections(truth, catalogs, found, options)
-    detections, remarks = loaded.detections, loaded.remarks
-    scores = (
-        [float(detections.score.min()), float(detections.score.max())] if len(detections) else []
-    )
-    deviations = [f"{source}: {note}" for note in remarks.deviations]
-    report = Report(detections.box_format if scores else None, scores, remarks.warnings, deviations)
-    return as_rows(detections, detections.score, DETECTION, number << 32), report
+        found = read(
+            piece, options, Records("", "annotation", none, none, np.empty((0, 4))), name=source
+        )
+        _, coded = detections_of(found, known.header, known.truths, options, remarks)
+    remarks.count("detection", len(found))
+    counts = np.bincount(coded.label, minlength=len(found.label.values))
+    scores = [float(coded.score.min()), float(coded.score.max())] if len(coded) else []
+    reading = (coded.box_format, found.normalized) if scores else None
+    report = Report(Labels.of(found, options), counts, reading, scores, remarks)
+    return as_rows(coded, coded.score, DETECTION, number << 32), report
 
 
-def match_partition(
-    rows: Any, formats: tuple[BoxFormat, BoxFormat], classes: Classes, protocol: Protocol
-) -> Any:
+def settle_whole(
+    reports: list[Report], known: KnownTruth, options: InputOptions, objects: Ints2D
+) -> Whole:
+    readings = {report.reading for report in reports if report.reading} or {("xywh", False)}
+    if len(readings) > 1:
+        raise InputError(
+            "the detections' files give their boxes in different formats.\nGive them one schema."
+        )
+    remarks, listed = RunningRemarks(), known.truths.classes
+    for report in reports:
+        remarks.add(report.remarks)
+    labels = Labels.joined([report.labels for report in reports], "the detections")
+    join = ClassJoin.of(labels, known.header, listed, options, remarks)
+    join.note_counts(np.concatenate([report.counts for report in reports]), 0, remarks)
+
+    places = np.array(Lookup(join.classes.ids).each(listed.ids), np.int32)
+    truths = replace(known.truths, images=Images([], []), classes=join.classes)
+    blank = find_matches(truths, Detections.none(), options.protocol)
+    grown = np.zeros_like(blank.objects)
+    grown[:, slice(None) if options.protocol.class_agnostic else places] = objects
+    starts = np.cumsum([0, len(places), *(len(report.counts) for report in reports)])
+    grid = confidence_grid(np.array([score for report in reports for score in report.scores]))
+    classes = np.concatenate([places, join.places])
+    return Whole(blank, grown, truths, readings.pop()[0], classes, starts, grid, remarks.summed())
+
+
+def match_partition(rows: Any, whole: Whole) -> Any:
     order = np.argsort(rows["order"].to_numpy(), kind="stable")
     column = {name: rows[name].to_numpy()[order] for name in rows.columns}
+    label = whole.classes[whole.starts[(column["order"] >> 32) + 1] + column["label"]]
+    kind, value, boxes = (
+        column["kind"],
+        column["value"],
+        np.column_stack([column[s] for s in _SIDES]),
+    )
     with using_threads(1):
         image, places = grouping.distinct(column["image"])
-        boxes = np.column_stack([column[side] for side in _SIDES])
-        kind = column["kind"]
-        value = column["value"]
-        images = Images(places.tolist(), [{}] * len(places))
-        truths = Truths(
-            image,
-            column["label"],
-            boxes,
-            formats[0],
-            value,
-            kind & CROWD > 0,
-            kind & DIFFICULT > 0,
-            images,
-            classes,
-        )
-        detections = Detections(image, column["label"], boxes, formats[1], value)
-        matches = find_matches(
-            truths.take(kind != DETECTION), detections.take(kind == DETECTION), protocol
-        )
-    # Within an image and class, rank gives the order. So image and rank settle every tie.
-    flags = {
-        f"{name}{word}": words
-        for name in ("hits", "ignored")
-        for word, words in enumerate(getattr(matches, name))
-    }
-    return pd.DataFrame(
-        {
-            "label": matches.label,
-            "image": places[matches.image],
-            "rank": matches.rank,
-            "score": matches.score,
-        }
-        | flags
-    )
+        marks = value, kind & CROWD > 0, kind & DIFFICULT > 0
+        catalogs = Images(places.tolist(), [{}] * len(places)), whole.truths.classes
+        truths = Truths(image, label, boxes, whole.truths.box_format, *marks, *catalogs)
+        detections = Detections(image, label, boxes, whole.box_format, value)
+        sides = truths.take(kind != DETECTION), detections.take((kind == DETECTION) & (label >= 0))
+        matches = find_matches(*sides, whole.blank.protocol)
+    return as_flag_rows(replace(matches, image=places[matches.image]))
 
 
-def grid_of(reports: list[Report]) -> Floats:
-    return confidence_grid(np.array([score for report in reports for score in report.scores]))
+def as_flag_rows(matches: Matches) -> Any:
+    """Within an image and class, rank gives the order. So image and rank settle every tie."""
+    columns = {name: getattr(matches, name) for name in ("label", "image", "rank", "score")}
+    for name in "hits", "ignored":
+        columns |= {f"{name}{word}": words for word, words in enumerate(getattr(matches, name))}
+    return pd.DataFrame(columns)
 
 
-def tally_partition(
-    rows: Any, blank: Matches, objects: Ints2D, grid: Floats, confidence: float | None
-) -> Accumulated:
+def accumulate_partition(rows: Any, whole: Whole, confidence: float | None) -> Accumulated:
     order = np.argsort(rows["image"].to_numpy().astype(np.int64) << 32 | rows["rank"].to_numpy())
-    words = range(FlagLayout.of(blank.protocol).words)
-    columns: dict[str, Any] = {
-        name: rows[name].to_numpy()[order] for name in ("label", "rank", "score")
-    }
-    columns |= {
-        name: np.array([rows[f"{name}{word}"].to_numpy()[order] for word in words])
-        for name in ("hits", "ignored")
-    }
-    matches = replace(blank, **columns)
-    vars(matches)["objects"] = objects  # counted by the client, which alone has every object
-    cutoff = (
-        None
-        if confidence is None
-        else Cutoff(matches, operating_threshold(matches.protocol), confidence)
-    )
+    columns: dict[str, Any] = {n: rows[n].to_numpy()[order] for n in ("label", "rank", "score")}
+    for name in "hits", "ignored":
+        words = range(whole.blank.layout.words)
+        columns[name] = np.array([rows[f"{name}{word}"].to_numpy()[order] for word in words])
+    matches = replace(whole.blank, **columns)
+    vars(matches)["objects"] = whole.objects  # counted by the client, which alone has every object
+    threshold = operating_threshold(matches.protocol)
+    cutoff = None if confidence is None else Cutoff(matches, threshold, confidence)
     with using_threads(1):
-        return Accumulated.of(matches, cutoff, grid=grid)
+        return Accumulated.of(matches, cutoff, grid=whole.grid)

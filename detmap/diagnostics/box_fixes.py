@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -20,27 +21,9 @@ _FORMATS: dict[BoxFormat, str] = {
     "xyxy": "two corners",
     "cxcywh": "a centre and a size",
 }
-_NETWORK_SIZES = (
-    224,
-    256,
-    300,
-    320,
-    384,
-    416,
-    448,
-    480,
-    512,
-    608,
-    640,
-    672,
-    768,
-    800,
-    896,
-    960,
-    1024,
-    1280,
-    1536,
-)
+_SMALL_SIZES = 224, 256, 300, 320, 384, 416, 448, 480, 512, 608
+_NETWORK_SIZES = *_SMALL_SIZES, 640, 672, 768, 800, 896, 960, 1024, 1280, 1536
+_RESIZINGS = "letterboxed", "letterboxed to a multiple of 32", "padded at one end", "stretched"
 _STRIDE = 32
 
 
@@ -72,7 +55,7 @@ def box_fixes(written: Written, truths: Truths, detections: Detections) -> Itera
             cause = f"the ground truth's boxes seem to be {meaning}"
             yield Fix(cause, f"--gt-box-format {box_format}", partial(_reread_truth, box_format))
     yield Fix("the boxes seem to give y before x", "x and y swapped in the detections", _transposed)
-    if written.format == "yolo" and (sized or not truths.sized):
+    if written.labels.format == "yolo" and (sized or not truths.sized):
         remedy = "--dt-format text --box-format cxcywh --normalized"
         yield Fix(
             "the score seems to come first on each line", remedy, partial(_score_first, written)
@@ -80,21 +63,11 @@ def box_fixes(written: Written, truths: Truths, detections: Detections) -> Itera
     if sized and not fractions:
         boxes = as_xywh(detections.boxes, detections.box_format)
         reach = np.quantile((boxes[:, :2] + boxes[:, 2:]).max(axis=1), 0.98)
-        for side in [side for side in _NETWORK_SIZES if side >= 0.95 * reach][:4]:
-            for how in (
-                "letterboxed",
-                "letterboxed to a multiple of 32",
-                "padded at one end",
-                "stretched",
-            ):
-                cause = (
-                    f"the boxes seem to be left at the network's input size ({side} pixels, {how})"
-                )
-                yield Fix(
-                    cause,
-                    "the boxes scaled back to each image's own size",
-                    partial(_scaled_back, side, how),
-                )
+        sides = [side for side in _NETWORK_SIZES if side >= 0.95 * reach][:4]
+        remedy = "the boxes scaled back to each image's own size"
+        for side, how in product(sides, _RESIZINGS):
+            cause = f"the boxes seem to be left at the network's input size ({side} pixels, {how})"
+            yield Fix(cause, remedy, partial(_scaled_back, side, how))
 
 
 def _frames(truths: Truths, detections: Detections) -> Floats2D:

@@ -12,14 +12,14 @@ import numpy as np
 from detmap.data import Detections, Truths
 from detmap.diagnostics.box_fixes import Fix, box_fixes
 from detmap.errors import show
-from detmap.io.join import join_classes
+from detmap.io.join.classes import places_of
 from detmap.io.join.subsets import keep_images
 from detmap.io.load import Written
 from detmap.io.spelling import NOT_FOUND
 from detmap.matching.matcher import find_matches
 from detmap.matching.matches import Matches
 from detmap.protocols import Protocol
-from detmap.scoring import accumulate, summarize
+from detmap.scoring import accumulate, measures
 from detmap.support.dtypes import Array
 
 SUSPICIOUS_AP50 = 0.475  # above this, no fix could beat the score
@@ -52,7 +52,7 @@ def trial(truths: Truths, detections: Detections, protocol: Protocol) -> Trial:
     if rules.class_agnostic:
         detections = replace(detections, label=np.zeros_like(detections.label))
     matches = find_matches(truths, detections.take(detections.label != NOT_FOUND), rules)
-    ap = summarize.mean_ap(matches, accumulate.envelopes(matches)[0]) or 0.0
+    ap = measures.mean_ap(matches, accumulate.envelopes(matches)[0]) or 0.0
     return Trial(ap, int(np.count_nonzero(matches.hits)), matches)
 
 
@@ -76,9 +76,8 @@ def misreading(written: Written, protocol: Protocol) -> str | None:
         winners = [(outcome.ap, fix) for outcome, fix in tried if outcome.beats(current)]
         if winners:
             top = max(ap for ap, _ in winners)
-            fixes.append(
-                next(fix for ap, fix in winners if ap >= 0.9 * top)
-            )  # the plainest that will do
+            plainest = next(fix for ap, fix in winners if ap >= 0.9 * top)
+            fixes.append(plainest)
             truths, detections = fixes[-1].apply(truths, detections)
     return _verdict(written, protocol, fixes, must_beat=True) if fixes else None
 
@@ -107,12 +106,10 @@ def _verdict(
     after = trial(truths, detections, protocol)
     if not (after.beats(before) if must_beat else after.ap > before.ap):
         return None
-    causes, remedies = (
-        " and ".join(words)
-        for words in zip(*((fix.cause, fix.remedy) for fix in fixes), strict=True)
-    )
+    causes = " and ".join(fix.cause for fix in fixes)
+    remedies = " and ".join(fix.remedy for fix in fixes)
     return (
-        f"{written.source}: {causes}. Scored as written, AP50 is {before.ap:.2f}; with {remedies}, "
+        f"{written.labels.source}: {causes}. Scored as written, AP50 is {before.ap:.2f}; with {remedies}, "
         f"AP50 would be {after.ap:.2f}."
     )
 
@@ -144,9 +141,7 @@ def _relabelled(written: Written, places: list[int] | Array) -> Any:
 
 def _class_fixes(written: Written, truths: Truths, detections: Detections) -> Iterator[Fix]:
     for class_map, cause in _CLASS_MAPS.items():
-        places = join_classes.places_of(
-            written.labels.meant(truths.classes, class_map), truths.classes
-        )
+        places = places_of(written.labels.meant(truths.classes, class_map), truths.classes)
         yield Fix(cause, f"--class-map {class_map}", _relabelled(written, places))
     if pairs := _overlapping_classes(written, truths, detections):
         yield _renaming(written, pairs)
@@ -167,13 +162,8 @@ def _overlapping_classes(
         codes << 32 | label_of_record[matches.partner[hit]], return_counts=True
     )
     clear = (votes >= 3) & (votes >= 0.7 * np.bincount(codes)[pairs >> 32])
-    present = dict(
-        zip(
-            written.codes[detections.every_record()].tolist(),
-            detections.label.tolist(),
-            strict=True,
-        )
-    )
+    written_as = written.codes[detections.every_record()].tolist()
+    present = dict(zip(written_as, detections.label.tolist(), strict=True))
     return {
         code: label
         for code, label in (divmod(pair, 1 << 32) for pair in pairs[clear].tolist())

@@ -12,19 +12,19 @@ from detmap.errors import counted
 from detmap.io.image_sizes import frames_of
 from detmap.io.join.subsets import keep_images
 from detmap.io.load import Loaded
-from detmap.matching import ignore_rules
 from detmap.matching.matches import Matches
+from detmap.protocols import Protocol
+from detmap.scoring.result import Result
 from detmap.support.dtypes import Bools, Ints
 
 _LOW_AP = 0.45  # a fix must double the score to be named
 _OBJECTS_CHECKED = 200
 
 
-def suspicions(loaded: Loaded, matches: Matches, ap50: float | None) -> Iterator[str]:
-    """`ap50` is the AP at the operating threshold, or None if there are no objects."""
-    written, protocol = loaded.written, matches.protocol
-    yield from _of_ground_truth(loaded.truths, matches)
-    yield from ignore_rules.warnings(loaded.truths, loaded.detections, protocol)
+def suspicions(loaded: Loaded, result: Result) -> Iterator[str]:
+    written, matches, protocol = loaded.written, result._matches, result._matches.protocol
+    ap50 = result.metrics["AP"] if result.metrics.get("AP50") is None else result.metrics["AP50"]
+    yield from _of_ground_truth(loaded.truths, written.options.protocol)
     if ap50 is None or not len(written.detections):
         return
     has_objects, is_detected = matches.objects[0] > 0, np.diff(matches.ranking.starts) > 0
@@ -41,7 +41,7 @@ def suspicions(loaded: Loaded, matches: Matches, ap50: float | None) -> Iterator
     elif detected is not None:
         trial = rescoring.trial(*keep_images(loaded.truths, loaded.detections, detected), protocol)
         yield (
-            f"{written.source} has detections for only {detected.sum():,} of {len(detected):,} "
+            f"{written.labels.source} has detections for only {detected.sum():,} of {len(detected):,} "
             "images, and the objects in the rest count as missed. If the model ran on part of the "
             f"set: with --only-detected-images, AP50 would be {trial.ap:.2f}."
         )
@@ -74,11 +74,10 @@ def detected_part(matches: Matches) -> Bools | None:
     return counts > 0 if too_many or (one_block and missed >= 3) else None
 
 
-def _of_ground_truth(truths: Truths, matches: Matches) -> Iterator[str]:
-    protocol = matches.protocol
+def _of_ground_truth(truths: Truths, protocol: Protocol) -> Iterator[str]:
     if not len(truths):
         return
-    if not truths.sized and protocol.summary in ("coco", "lvis"):
+    if not truths.sized and len(protocol.area_ranges) > 1:
         yield (
             "the boxes are fractions of images whose sizes are not known, so AP by object size is "
             "left undefined. Pass --images with the folder of the images."
@@ -101,8 +100,6 @@ def _of_ground_truth(truths: Truths, matches: Matches) -> Iterator[str]:
     frames = frames_of(
         Images([], [truths.images.details[image] for image in truths.image[rows].tolist()])
     )
-    if protocol.geometry in ("segm", "keypoints"):
-        return
     if boxes.max() <= 1 and len(rows) >= 3 and (boxes != boxes.round()).any():
         yield (
             "the ground truth's boxes all lie within one pixel, so they seem to be fractions of "

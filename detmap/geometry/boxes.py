@@ -96,17 +96,7 @@ def overlapping_pairs(
     stack = np.empty(kernels.STACK_SIZE, np.int32)
     first = 0
     while first < len(found):
-        end = kernels.find_pairs(
-            found,
-            groups,
-            first,
-            objects,
-            regions,
-            *trees,
-            _ARITHMETICS[arithmetic],
-            lowest,
-            stack,
-            *lists,
-        )
+        rules = _ARITHMETICS[arithmetic], lowest, stack
+        end = kernels.find_pairs(found, groups, first, objects, regions, *trees, *rules, *lists)
         yield Pairs(first, end, *lists)
         first = end

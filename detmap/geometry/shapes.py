@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from detmap.geometry import boxes
 from detmap.geometry.pairs import Pairs
 from detmap.support.dtypes import Array, Bools, Floats, Floats2D, Indices, Ints
 
-Geometry = Literal["bbox", "segm", "keypoints", "obb"]
 Kind = TypeVar("Kind", bound="Shapes")
 
 

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from detmap.data import Remarks
+from detmap.data import Notice, Remarks
 from detmap.errors import InputError, counted
 from detmap.geometry.boxes import BoxFormat, sizes
+from detmap.io.options import InputOptions
 from detmap.io.records import Records
 from detmap.io.values import FLAGS
 from detmap.kernels.boxes import count_unsound
 from detmap.support import parallel
-from detmap.support.dtypes import Bools, Floats2D
+from detmap.support.dtypes import Array, Bools, Floats2D
 
 MAX_COORDINATE = 1e15  # past this, whole pixels are lost and float32 areas near overflow
 MAX_RECORDS = 2**31 - 2
+_SKIPPED = "left out {count} invalid ROLE{s}, as asked. The first is {first}."
 
 
 def shown_box(boxes: Floats2D, row: int) -> str:
@@ -30,11 +34,10 @@ def check_boxes(records: Records, box_format: BoxFormat, *, optional: bool = Fal
     if optional:
         boxes = np.where(np.isnan(boxes[:, :1]), 0, boxes)
     corners = box_format == "xyxy"
-    if not any(
-        parallel.by_rows(
-            lambda part: count_unsound(boxes[part], corners, MAX_COORDINATE), len(boxes)
-        )
-    ):
+    unsound = parallel.by_rows(
+        lambda at: count_unsound(boxes[at], corners, MAX_COORDINATE), len(boxes)
+    )
+    if not any(unsound):
         return
     finite = np.asarray((np.abs(boxes) <= MAX_COORDINATE).all(axis=1))
     records.refuse(
@@ -44,31 +47,26 @@ def check_boxes(records: Records, box_format: BoxFormat, *, optional: bool = Fal
     )
     with np.errstate(all="ignore"):
         width, height = sizes(boxes, box_format)
-    option = "--box-format" if records.role == "detection" else "--gt-box-format"
-    remedy = f"Check the order of its edges and {option}"
+    remedy = f"Check the order of its edges and {records.flag('box-format')}"
     if not count_unsound(boxes, not corners, MAX_COORDINATE):
         remedy += f" (as {'xywh' if box_format == 'xyxy' else 'xyxy'}, no size is negative)"
-    records.refuse(
-        finite & ((width < 0) | (height < 0)),
-        lambda row: (
-            f"bbox {shown_box(boxes, row)}, read as {box_format}, has a negative "
-            + ("width" if width[row] < 0 else "height")
-        ),
-        remedy,
-    )
+
+    def problem(row: int) -> str:
+        side = "width" if width[row] < 0 else "height"
+        return f"bbox {shown_box(boxes, row)}, read as {box_format}, has a negative {side}"
+
+    records.refuse(finite & ((width < 0) | (height < 0)), problem, remedy)
 
 
 def check_scores(records: Records) -> None:
     scores = records.numbers.setdefault(
         "score", np.empty(0) if not len(records) else np.full(len(records), np.nan)
     )
-    records.refuse(
-        ~np.isfinite(scores),
-        lambda row: (
-            "score is missing or NaN" if np.isnan(scores[row]) else f"score is {scores[row]}"
-        ),
-        "Give each detection a finite score",
-    )
+
+    def problem(row: int) -> str:
+        return "score is missing or NaN" if np.isnan(scores[row]) else f"score is {scores[row]}"
+
+    records.refuse(~np.isfinite(scores), problem, "Give each detection a finite score")
 
 
 def check_annotations(records: Records) -> None:
@@ -77,11 +75,7 @@ def check_annotations(records: Records) -> None:
 
     for name, column in records.numbers.items():
         if name == "area":
-            check(
-                name,
-                (column < 0) | (column == np.inf),
-                "Give an area that is not negative, or none",
-            )
+            check(name, (column < 0) | (column == np.inf), "Give an area from 0 up, or none")
         elif name in FLAGS:
             check(name, (column != 0) & (column != 1) & ~np.isnan(column), "Write 0 or 1")
 
@@ -109,32 +103,38 @@ def warn_of_annotations(records: Records, *, ignore_field: bool) -> None:
             )
 
 
-def settle(records: Records, skip_invalid: bool, remarks: Remarks) -> Bools | None:
+def settle(records: Records, options: InputOptions, remarks: Remarks) -> Bools | None:
     """Raise the first fault. When told to skip faults, say so and return which rows are sound."""
     remarks.warnings += records.warnings
+    for notice in records.notices:
+        remarks.note(notice, len(records))
     if not records.faults:
         return None
-    if not skip_invalid:
-        fault = min(records.faults, key=lambda fault: int(fault.rows[0]))
-        row, others = int(fault.rows[0]), len(fault.rows) - 1
-        more = f" ({others:,} more like it)" if others else ""
-        raise InputError(
-            f"{records.locate(row)}: {fault.problem(row)}{more}.\n"
-            f"{fault.remedy}, or pass --skip-invalid to leave {'these' if others else 'it'} out."
-        )
-    sound = np.ones(len(records), bool)
+    if not options.skip_invalid:
+        raise _first_fault(records, can_skip=options.can_skip)
+    sound, role = np.ones(len(records), bool), records.role
+
+    def note(kind: Any, template: str, rows: Array, first: str = "") -> None:
+        image = records.image.codes[rows]
+        remarks.note(Notice(kind, template, role, len(rows), image, first), len(records))
+
     for fault in records.faults:
         if len(rows := fault.rows[sound[fault.rows]]):
             sound[rows] = False
-            remarks.warnings.append(
-                f"left out {counted(len(rows), 'invalid ' + records.role)}, as asked. The first is "
-                f"{records.locate(int(rows[0]))}: {fault.problem(int(rows[0]))}."
-            )
-    skipped = len(records) - int(sound.sum())
-    remarks.deviations.append(
-        f"left out {skipped:,} of {counted(len(records), records.role)} as invalid"
-    )
+            first = f"{records.locate(int(rows[0]))}: {fault.problem(int(rows[0]))}"
+            note("warnings", _SKIPPED.replace("ROLE", role), rows, first)
+    note("deviations", "left out {count} of {total} as invalid", np.flatnonzero(~sound))
     return sound
+
+
+def _first_fault(records: Records, *, can_skip: bool) -> InputError:
+    fault = min(records.faults, key=lambda fault: int(fault.rows[0]))
+    row, others = int(fault.rows[0]), len(fault.rows) - 1
+    more = f" ({others:,} more like it)" if others else ""
+    skip = (
+        f", or pass --skip-invalid to leave {'these' if others else 'it'} out" if can_skip else ""
+    )
+    return InputError(f"{records.locate(row)}: {fault.problem(row)}{more}.\n{fault.remedy}{skip}.")
 
 
 def check_roles(truth: Records, found: Records) -> None:
@@ -149,7 +149,7 @@ def check_roles(truth: Records, found: Records) -> None:
             f"{found.locate(0)}: there is no score, here or on any other record.\n"
             "Give each detection a score, and check that this is not a second ground truth."
         )
-    if "score" in truth.numbers and not truth.lists_every_image:
+    if "score" in truth.numbers and not truth.header.lists_every_image:
         raise InputError(
             f"{truth.source} has scores and no list of images, so it looks like detections.\n"
             "Give the ground truth first. If this is the ground truth, remove its scores."
@@ -162,7 +162,7 @@ def box_format_of(records: Records, chosen: BoxFormat | None) -> BoxFormat:
     if not len(records):
         return "xywh"
     if records.faults:  # the first box may itself be unreadable
-        settle(records, False, Remarks())
+        raise _first_fault(records, can_skip=False)
     flag = "--" if records.role == "detection" else "--gt-"
     fractions = (
         f", with {flag}normalized for fractions of the image" if records.boxes.max() <= 1.5 else ""

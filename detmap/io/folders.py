@@ -11,6 +11,7 @@ from detmap.errors import InputError
 from detmap.io.spelling import canonical, stem, without_extension
 
 MAX_FOLDER_DEPTH = 16
+NAME_FILES = "classes.txt", "labels.txt", "obj.names"
 
 
 def files_under(folder: str | Path) -> list[str]:
@@ -41,6 +42,12 @@ def files_under(folder: str | Path) -> list[str]:
 
 def ending_in(paths: Sequence[str], *suffixes: str) -> list[str]:
     return [path for path in paths if path.lower().endswith(suffixes)]
+
+
+def label_files(paths: Sequence[str]) -> list[str]:
+    """Labelling tools leave their list of classes among the labels."""
+    texts = ending_in(paths, ".txt")
+    return [path for path in texts if os.path.basename(path).lower() not in NAME_FILES]
 
 
 def relative_names(folder: str | Path, paths: Sequence[str]) -> list[str]:

@@ -72,7 +72,7 @@ def complete(truth: Records, folder: Path) -> None:
             f"{folder} holds none of the images of {truth.source}, such as {images.ids[0]!r}.\n"
             "Give --images the folder of the images that were scored."
         )
-    if not truth.lists_every_image:
+    if not truth.header.lists_every_image:
         others = sorted(set(range(len(paths))) - set(places))
         added = image_entries([names[place] for place in others])
         if set(images.ids) & {entry["id"] for entry in added}:

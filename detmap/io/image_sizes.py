@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap.data import Images
+from detmap.data import Images, Truths
 from detmap.errors import InputError, show
 from detmap.io.records import Records
 from detmap.io.spelling import NOT_FOUND
@@ -30,17 +30,19 @@ def learn_frames(frames: Floats2D, image: Indices, sizes: Ints2D) -> None:
         frames[image[rows]] = sizes[rows, ::-1]
 
 
-def in_pixels(records: Records, image: Indices, images: Images, *, sized: bool) -> Floats2D:
-    scale = scale_of(records, image, images, sized=sized)
-    scale *= records.boxes
-    return scale
+def known_frames(truths: Truths) -> Floats2D:
+    """Each image's width and height: as stated, or else as its objects' masks have them."""
+    frames = frames_of(truths.images)
+    if (sizes := getattr(truths.shapes, "sizes", None)) is not None:
+        learn_frames(frames, truths.image, sizes)
+    return frames
 
 
 def scale_of(records: Records, image: Indices, images: Images, *, sized: bool) -> Floats2D:
-    """Per record, what to multiply the four numbers of its box by."""
+    """Per record, what to multiply its x and y by."""
     if not sized:
-        return np.full((len(records), 4), NOMINAL_SIDE)
-    frames = np.tile(np.vstack([frames_of(images), [1, 1]]), 2)  # the last row is for NOT_FOUND
+        return np.full((len(records), 2), NOMINAL_SIDE)
+    frames = np.vstack([frames_of(images), [1, 1]])  # the last row is for NOT_FOUND
     scale = frames.take(image, axis=0)
     if (
         np.isnan(frames).any()

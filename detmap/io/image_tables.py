@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from detmap.data import Images
-from detmap.errors import InputError, import_extra, show_some
+from detmap.errors import InputError, show_some
 from detmap.io.parsing.table_layout import fields_of
 from detmap.io.records import Keys
 from detmap.io.sources import plain_file, reading
@@ -38,16 +38,13 @@ class ImageTable(NamedTuple):
 def _places(keys: Keys, images: Images) -> list[int]:
     """Find each distinct image by its id, or else by its file name."""
     by_id = Lookup.of_ids(images.ids).each(keys.values)
-    names = zip(images.file_names, images.ids, strict=True)
-    by_name = Lookup.of_files([name or key for name, key in names]).each(keys.values)
+    by_name = Lookup.of_files(images.names).each(keys.values)
     return by_name if by_name.count(NOT_FOUND) < by_id.count(NOT_FOUND) else by_id
 
 
 def read_image_table(given: Any, name: str, images: Images) -> ImageTable:
     """From a CSV or TSV file, a data frame, or a dict of columns."""
-    import_extra("pyarrow", "tables")
-    from detmap.io.formats import table_records
-    from detmap.io.parsing import table_files
+    from detmap.io.parsing import table_cells, table_files
 
     if isinstance(given, str | os.PathLike):
         source = os.fspath(given)
@@ -65,16 +62,10 @@ def read_image_table(given: Any, name: str, images: Images) -> ImageTable:
             f"{source} has no column for the image; it has {show_some(header, 12)}.\n"
             "Name one column image_id or file_name."
         )
-    rows, columns = table_records.as_keys(table, keys, source)
+    rows, columns = table_cells.as_keys(table, keys, source)
     # As for detections, a file name outranks an id, since two files may number images differently.
-    image = next(
-        (
-            columns[at]
-            for at in keys
-            if max(_places(columns[at], images), default=NOT_FOUND) > NOT_FOUND
-        ),
-        columns[keys[0]],
-    )
+    known = (at for at in keys if max(_places(columns[at], images), default=NOT_FOUND) > NOT_FOUND)
+    image = columns[next(known, keys[0])]
     others = {
         own: columns[at]
         for at, own in enumerate(header)

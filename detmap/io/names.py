@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from detmap.errors import InputError, show
-from detmap.io.folders import ending_in
 from detmap.io.parsing import json_parse
 from detmap.io.sources import check_size, reading, text_of
 from detmap.io.spelling import canonical
@@ -16,16 +15,6 @@ from detmap.io.values import as_id, plain
 from detmap.kernels.json_text import MAX_NESTING
 
 MAX_SETTINGS_BYTES = 4 << 20
-NAME_FILES = "classes.txt", "labels.txt", "obj.names"
-
-
-def label_files(paths: Sequence[str]) -> list[str]:
-    """Labelling tools leave their list of classes among the labels."""
-    return [
-        path
-        for path in ending_in(paths, ".txt")
-        if os.path.basename(path).lower() not in NAME_FILES
-    ]
 
 
 def read_yaml(path: Path) -> Any:
@@ -76,13 +65,9 @@ def read_categories(given: Any) -> list[dict[str, Any]]:
 def as_categories(names: Any, source: str) -> list[dict[str, Any]]:
     """From names in the order of their numbers, counted from 0, or by number."""
     names = plain(names)
-    pairs = (
-        names.items()
-        if isinstance(names, Mapping)
-        else enumerate(names)
-        if isinstance(names, list | tuple)
-        else []
-    )
+    if isinstance(names, list | tuple):
+        names = dict(enumerate(names))
+    pairs = names.items() if isinstance(names, Mapping) else ()
     categories = [{"id": canonical(as_id(key)), "name": as_id(name)} for key, name in pairs]
     if not categories or not all(
         isinstance(c["id"], int) and c["name"] is not None for c in categories

@@ -14,7 +14,7 @@ from detmap.data import ABSENT, PRESENT, Id, Images, Remarks, Truths, in_id_orde
 from detmap.errors import InputError, show, show_some
 from detmap.io import catalogs, values
 from detmap.io.image_tables import read_image_table
-from detmap.io.join import join_classes
+from detmap.io.join.classes import extended, find_classes
 from detmap.io.options import InputOptions
 from detmap.io.parsing import json_parse
 from detmap.io.parsing.table_layout import fields_of
@@ -59,7 +59,7 @@ def _with_image_labels(truths: Truths, truth: Records, given: Any) -> Truths:
             f"{show(marks.at(row))}.\n"
             "Give the labels that people verified: 1 for present, 0 for absent."
         )
-    if not truth.lists_every_image:  # an image may have labels and no boxes
+    if not truth.header.lists_every_image:  # an image may have labels and no boxes
         places = table.places_in(truths.images)
         added = {key for key, at in zip(table.image.values, places, strict=True) if at == NOT_FOUND}
         known = dict(zip(truths.images.ids, truths.images.details, strict=True))
@@ -87,8 +87,8 @@ def _with_hierarchy(truths: Truths, truth: Records, given: Any) -> Truths:
             given = json_parse.parse(Path(given), source)
     pairs = sorted(_descents(given, (), source), key=str)
     _check_related(_ids([name for pair in pairs for name in pair], truths), truths, source)
-    if not truth.lists_every_class:
-        classes = join_classes.extended(truths.classes, [name for pair in pairs for name in pair])
+    if not truth.header.lists_every_class:
+        classes = extended(truths.classes, [name for pair in pairs for name in pair])
         truths = catalogs.renumbered(truths, truths.images, classes)
     ancestors, descendants = defaultdict(list), defaultdict(list)
     ids = _ids([name for pair in pairs for name in pair], truths)
@@ -117,7 +117,7 @@ def _check_related(ids: list[Id], truths: Truths, source: str) -> None:
 
 
 def _ids(labels: list[Any], truths: Truths) -> list[Id]:
-    places = join_classes.find_classes(labels, truths.classes)
+    places = find_classes(labels, truths.classes)
     return [
         canonical(label) if place == NOT_FOUND else truths.classes.ids[place]
         for label, place in zip(labels, places, strict=True)

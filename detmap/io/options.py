@@ -1,30 +1,59 @@
-"""What a user may say about the input."""
+"""What a user may say about the input. docs/formats.md explains each option."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypedDict
 
+from detmap.errors import InputError, show
 from detmap.geometry.boxes import BOX_FORMATS, BoxFormat
+from detmap.io import formats
+from detmap.io.values import plain
 from detmap.protocols import Protocol
 from detmap.protocols.standard import COCO
 from detmap.support.checks import check_choice
 
-PathLike: TypeAlias = "str | os.PathLike[str]"
+if sys.version_info >= (3, 11):
+    from typing import Unpack as Unpack
+else:
+    from typing_extensions import Unpack as Unpack
 
-DT_FORMATS = "coco", "yolo", "voc", "text", "table", "dota"
-GT_FORMATS = (*DT_FORMATS, "cvat", "labelme")
-_ALIASES = {"json": "coco", "jsonl": "coco", "txt": "text"} | dict.fromkeys(
-    ["csv", "tsv", "parquet"], "table"
-)
+PathLike: TypeAlias = str | os.PathLike[str]
+Names: TypeAlias = PathLike | Sequence[str] | Mapping[int, str]
+ClassMap: TypeAlias = PathLike | int | Mapping[Any, Any]
+_TEXT = str, os.PathLike
+_KINDS: dict[str, Any] = {"images": _TEXT, "split": _TEXT, "hierarchy": (*_TEXT, Mapping)}
+
+
+class EvaluatorKeywords(TypedDict, total=False):
+    gt_format: str | None
+    gt_box_format: BoxFormat | None
+    gt_normalized: bool
+    images: PathLike | None
+    split: str | None
+    image_labels: Any
+    hierarchy: PathLike | Mapping[str, Any] | None
+    class_map: ClassMap | None
+    skip_invalid: bool
+
+
+class InputKeywords(EvaluatorKeywords, total=False):
+    dt_format: str | None
+    box_format: BoxFormat | None
+    normalized: bool
+    names: Names | None
+    only_detected_images: bool
+    classes: Iterable[int | str] | int | str | None
+    image_ids: Iterable[int | str] | int | str | None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class InputOptions:
-    """docs/formats.md explains each."""
+    """The keywords above, checked."""
 
     gt_format: str | None = None
     dt_format: str | None = None
@@ -32,28 +61,27 @@ class InputOptions:
     gt_box_format: BoxFormat | None = None
     normalized: bool = False
     gt_normalized: bool = False
-    names: PathLike | Sequence[str] | Mapping[int, str] | None = None
+    names: Names | None = None
     images: PathLike | None = None
     split: str | None = None
-    class_map: PathLike | int | Mapping[Any, Any] | None = None
+    class_map: ClassMap | None = None
     skip_invalid: bool = False
     only_detected_images: bool = False
-    classes: Sequence[int | str] | None = None
-    image_ids: Sequence[int | str] | None = None
+    classes: list[Any] | None = None
+    image_ids: list[Any] | None = None
     image_labels: Any = None
     hierarchy: PathLike | Mapping[str, Any] | None = None
-    protocol: Protocol = COCO  # its geometry and a few of its rules decide what is read
 
-    def __post_init__(self) -> None:
-        for option, formats in ("gt_format", GT_FORMATS), ("dt_format", DT_FORMATS):
-            if (given := getattr(self, option)) is not None:
-                object.__setattr__(
-                    self, option, _ALIASES.get(str(given).lower(), str(given).lower())
-                )
-                check_choice(getattr(self, option), formats, option)
-        for option in ("box_format", "gt_box_format"):
-            if getattr(self, option) is not None:
-                check_choice(getattr(self, option), BOX_FORMATS, option)
+    protocol: Protocol = COCO  # its geometry and a few of its rules decide what is read
+    can_skip: bool = True  # whether the caller has skip_invalid at all
+
+    @classmethod
+    def of(cls, protocol: Protocol, keywords: Mapping[str, Any]) -> InputOptions:
+        check_keywords(keywords, InputKeywords.__annotations__)
+        given = {
+            name: _checked(name, value) for name, value in keywords.items() if value is not None
+        }
+        return cls(protocol=protocol, **given)
 
     @cached_property
     def categories(self) -> list[dict[str, Any]] | None:
@@ -64,5 +92,32 @@ class InputOptions:
 
         return read_categories(self.names)
 
-    def format_of(self, role: str) -> str | None:
-        return self.gt_format if role == "annotation" else self.dt_format
+
+def check_keywords(given: Iterable[str], known: Iterable[str]) -> None:
+    if unknown := {*given} - {*known}:
+        listed = ", ".join(sorted(known))
+        raise TypeError(
+            f"unexpected keyword argument {min(unknown)!r}. The input options are {listed}."
+        )
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name in ("gt_format", "dt_format"):
+        value = formats.ALIASES.get(str(value).lower(), str(value).lower())
+        check_choice(
+            value, formats.names_for("detection" if name == "dt_format" else "annotation"), name
+        )
+    elif name in ("box_format", "gt_box_format"):
+        check_choice(value, BOX_FORMATS, name)
+    elif name in ("classes", "image_ids"):
+        value = plain(value)
+        return (
+            list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+        )
+    elif InputOptions.__annotations__[name] == "bool":
+        if plain(value) not in (True, False):
+            raise InputError(f"{name} is {show(value)}. Give True or False.")
+        return bool(value)
+    elif not isinstance(value, _KINDS.get(name, object)):
+        raise InputError(f"{name} is {show(value)}. Give it as text.")
+    return value

@@ -1,4 +1,4 @@
-"""Choosing the reader for a source. Each reader is imported only when it is needed."""
+"""From what the user gave to `Records`: telling its form, and choosing the format that reads it."""
 
 from __future__ import annotations
 
@@ -11,125 +11,148 @@ from typing import Any
 
 import numpy as np
 
-from detmap.errors import InputError, import_extra
-from detmap.io.formats import coco, columns
+from detmap.errors import InputError, show
+from detmap.io.folders import ending_in, files_under, label_files
+from detmap.io.formats import FORMATS, Format, coco, columns
+from detmap.io.formats.source import Source
 from detmap.io.options import InputOptions
 from detmap.io.records import Records, Role
-from detmap.io.shapes import geometries
 from detmap.io.sources import plain_file, reading
 
 _HEAD_BYTES = 1 << 14
-_LABELME_KEY = re.compile(r'"(shapes|imagePath|imageData)"\s*:')
-_COCO_KEY = re.compile(r'"(annotations|image_id)"\s*:')
 _YAML_KEY = re.compile(r"^(names|nc|train|val|test|path)\s*:", re.MULTILINE)
+_SUFFIXES = {
+    "xml": (".xml",),
+    "json": (".json", ".jsonl", ".json.gz", ".jsonl.gz"),
+    "parquet": (".parquet", ".csv", ".tsv"),
+}
 
 
 def read(
-    given: Any, options: InputOptions, truth: Records | None = None, *, source: str = ""
+    given: Any, options: InputOptions, truth: Records | None = None, *, name: str = ""
 ) -> Records:
     """Read the ground truth; or, once that is given, the detections."""
-    role: Role = "annotation" if truth is None else "detection"
-    if options.protocol.geometry != "bbox":
-        geometries.reader(options.protocol.geometry)
     if isinstance(given, str | os.PathLike):
-        path = Path(given)
-        with reading(path):
-            if not path.is_dir():
-                return read_file(path, role, options, source)
-            from detmap.io.read_folder import read_folder
+        with reading(path := Path(given)):
+            if path.is_dir():
+                return _read_folder(path, options, truth)
+            return _read_file(path, options, truth, name)
 
-            found = read_folder(path, role, options, truth)
-            return read_file(found, role, options) if isinstance(found, Path) else found
-
-    source = source or ("the ground truth" if truth is None else "the detections")
+    role: Role = "annotation" if truth is None else "detection"
+    name = name or ("the ground truth" if truth is None else "the detections")
     if isinstance(given, np.ndarray):
-        return columns.from_array(given, source, role)
+        return columns.from_array(given, name, role)
     if hasattr(given, "__arrow_c_stream__") or hasattr(given, "__dataframe__"):
-        import_extra("pyarrow", "tables")
-        from detmap.io.formats import table_records
-        from detmap.io.parsing import table_files
+        from detmap.io.formats import table
 
-        return table_records.read(*table_files.from_frame(given, source), source, role)
-    if (
-        isinstance(given, Mapping)
-        and "annotations" not in given
-        and given.keys() & {"bbox", "image_id"}
-    ):
-        return columns.from_columns(given, source, role, options.protocol.geometry)
-    return coco.from_parsed(given, source, role, options.protocol.geometry)
+        return table.from_frame(given, name, role)
+    is_columns = isinstance(given, Mapping) and "annotations" not in given
+    if is_columns and given.keys() & {"bbox", "image_id"}:
+        return columns.from_columns(given, name, role, options.protocol.geometry)
+    return coco.from_parsed(given, name, role, options.protocol.geometry)
 
 
-def read_file(path: Path, role: Role, options: InputOptions, source: str = "") -> Records:
-    source, chosen = source or str(path), options.format_of(role)
+def _allowed(options: InputOptions, truth: Records | None) -> dict[Format, list[str]]:
+    """The formats that the options leave, each with its forms."""
+    role, chosen = (
+        ("annotation", options.gt_format) if truth is None else ("detection", options.dt_format)
+    )
+    return {f: f.forms(role) for f in FORMATS if f.forms(role) and chosen in (None, f.name)}
+
+
+def _read_source(source: Source, formats: list[Format]) -> Records:
+    recognised = (f for f in formats if len(formats) == 1 or f.reader.recognises(source))
+    records: Records = next(recognised, formats[0]).reader.read(source)
+    if not source.paths:
+        records.warnings.append(
+            f"{source.name} is empty, so it gives no boxes. Check that it is the right folder."
+        )
+    return records
+
+
+def _read_file(path: Path, options: InputOptions, truth: Records | None, name: str = "") -> Records:
+    name, allowed = name or str(path), _allowed(options, truth)
     with plain_file(path) as plain:
-        with open(plain, "rb") as file:
-            head = file.read(_HEAD_BYTES)
-        kind = chosen or _recognise(head, plain, role)
-        if kind == "coco":
-            return coco.read(plain, source, role, options.protocol.geometry)
-        if kind == "table":
-            import_extra("pyarrow", "tables")
-            from detmap.io.formats import table_records
-            from detmap.io.parsing import table_files
-
-            if head.startswith(b"PAR1"):
-                return table_records.read(
-                    *table_files.from_parquet([str(plain)], source), source, role
-                )
-            return table_records.read(*table_files.from_delimited(plain, source), source, role)
-        if role == "detection":
-            if kind not in ("voc", "dota") or _text_of(head).startswith("<"):
-                raise InputError(
-                    f"{source} is not a file of detections; it looks like ground truth.\n"
-                    "Give the ground truth first and the detections second. For a text file per "
-                    "image, give their folder."
-                )
-            from detmap.io.formats.text_folders import read_devkit
-
-            return read_devkit([source], source, options.protocol.geometry)
-        if kind == "yolo":
-            from detmap.io.formats.yolo import read_dataset
-
-            return read_dataset(path, options)
-        if kind == "labelme":
-            from detmap.io.formats import labelme
-
-            return labelme.read(plain.parent, [os.path.join(plain.parent, plain.name)], source)
-        if kind in ("text", "dota"):
+        syntax, head = _syntax_of(plain)
+        formats = [format for format, forms in allowed.items() if syntax in forms]
+        if not formats and truth is not None and syntax in ("xml", "yaml"):
             raise InputError(
-                f"{source} is one file.\nFor a text file per image, give their folder."
+                f"{name} is not a file of detections; it looks like ground truth.\n"
+                "Give the ground truth first and the detections second."
             )
-        from detmap.io.formats import xml_formats
-
-        return xml_formats.read(
-            plain.parent, [os.path.join(plain.parent, plain.name)], source, chosen
+        # A format that the user names is tried on any file.
+        formats = formats or [f for f, forms in allowed.items() if not forms[0].endswith("/")]
+        if not formats:
+            raise InputError(f"{name} is one file.\nFor a text file per image, give their folder.")
+        paths = [os.path.join(plain.parent, plain.name)]
+        return _read_source(
+            Source(name, path, options, truth, syntax, plain.parent, paths, head), formats
         )
 
 
-def _recognise(head: bytes, path: Path, role: Role) -> str:
+def _syntax_of(path: Path) -> tuple[str, str]:
+    """A file's syntax, and how its text starts."""
+    with open(path, "rb") as file:
+        head = file.read(_HEAD_BYTES)
     if head.startswith((b"\x80", b"PK\x03\x04", b"\x93NUMPY", b"\xd0\xcf")):
         raise InputError(
             f"{path.name} is a pickle, an archive or a workbook, which detmap does not open.\n"
             "Unpack it, or save the boxes as JSON, CSV or Parquet."
         )
-    if head.startswith(b"PAR1"):
-        return "table"
-    text, suffix = _text_of(head), path.suffix.lower()
-    if suffix in (".yaml", ".yml"):
-        return "yolo"
-    if text.startswith("<"):
-        return "voc"
-    if text.startswith(("[", "{")):
-        return "labelme" if _LABELME_KEY.search(text) and not _COCO_KEY.search(text) else "coco"
-    if _YAML_KEY.search(text):
-        return "yolo"
-    if role == "detection" and re.match(
-        r"((comp\d.*_)?det_[a-z]+\d*|Task[12])_.+\.txt$", path.name
-    ):
-        return "voc"
-    spoilt_json = suffix in (".json", ".jsonl") and "," not in text.partition("\n")[0]
-    return "coco" if spoilt_json or not text else "table"
+    text, suffix = head.decode(json.detect_encoding(head), "replace").lstrip(), path.suffix.lower()
+    signs = (
+        ("parquet", head.startswith(b"PAR1")),
+        ("yaml", suffix in (".yaml", ".yml")),
+        ("xml", text.startswith("<")),
+        ("json", text.startswith(("[", "{")) or not text),
+        ("yaml", _YAML_KEY.search(text)),
+        ("json", suffix in (".json", ".jsonl") and "," not in text.partition("\n")[0]),  # spoilt
+    )
+    return next((syntax for syntax, shown in signs if shown), "text"), text
 
 
-def _text_of(head: bytes) -> str:
-    return head.decode(json.detect_encoding(head), "replace").lstrip()
+def _read_folder(given: Path, options: InputOptions, truth: Records | None) -> Records:
+    allowed = _allowed(options, truth)
+    every_form = {form for forms in allowed.values() for form in forms}
+    if "yaml" in every_form and (given / "data.yaml").is_file():
+        return _read_file(given / "data.yaml", options, truth)
+    folder = _inner_folder(given, options.split)
+    files = files_under(folder)
+    groups = {syntax: ending_in(files, *suffixes) for syntax, suffixes in _SUFFIXES.items()}
+    groups["text"] = label_files(files)
+    # The kind with the most files: a README or a list of splits may lie among them.
+    wanted = [syntax for syntax in groups if every_form & {syntax, f"{syntax}/"}]
+    syntax = max(wanted, key=lambda syntax: len(groups[syntax])) if files else "text"
+    paths, role = groups[syntax], "annotations" if truth is None else "detections"
+    formats = [format for format, forms in allowed.items() if f"{syntax}/" in forms]
+    if not paths and (files or not formats or (truth is None and not options.images)):
+        raise InputError(
+            f"{folder} holds no files that can be read as {role}.\n"
+            "Give the folder that holds them, and check that the ground truth comes first."
+        )
+    if len(paths) == 1 and (syntax in ("json", "parquet") or not formats):
+        return _read_file(Path(paths[0]), options, truth)
+    if not formats or (syntax == "parquet" and paths != ending_in(paths, ".parquet")):
+        raise InputError(
+            f"{folder} holds {len(paths):,} files such as {show(os.path.basename(paths[0]))}, which "
+            f"are not read together as {role}.\n"
+            "Give one file, and check that the ground truth comes first."
+        )
+    head = _syntax_of(Path(paths[0]))[1] if paths else ""
+    source = Source(str(folder), given, options, truth, f"{syntax}/", folder, paths, head, files)
+    return _read_source(source, formats)
+
+
+def _inner_folder(folder: Path, split: str | None) -> Path:
+    """Step into a data set's or a run's folder of labels, and into its split."""
+    usual = (folder / name for name in ("Annotations", "labelTxt", "labels"))
+    inner = next(filter(Path.is_dir, usual), folder)
+    if split and (inner / split).is_dir():
+        return inner / split
+    splits = [name for name in ("train", "val", "valid", "test") if (inner / name).is_dir()]
+    if len(splits) > 1:
+        raise InputError(
+            f"{inner} holds the splits {', '.join(splits)}.\n"
+            "Give one of those folders, or pass --split."
+        )
+    return inner

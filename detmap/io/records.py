@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
+from detmap.data import Notice
 from detmap.geometry.boxes import BoxFormat
 from detmap.kernels import grouping
 from detmap.support.dtypes import Array, Floats, Floats2D, Indices
@@ -34,6 +35,10 @@ class Keys(NamedTuple):
             np.fromiter(map(places.__getitem__, column), np.int32, len(column)), list(places)
         )
 
+    @classmethod
+    def same(cls, rows: int, value: Any = 0) -> Keys:
+        return cls(np.zeros(rows, np.int32), [value])
+
     def at(self, row: int) -> Any:
         return self.values[self.codes[row]]
 
@@ -48,6 +53,16 @@ class Fault(NamedTuple):
     rows: Array
     problem: Callable[[int], str]
     remedy: str
+
+
+class Header(NamedTuple):
+    """What the join must know of the ground truth's source."""
+
+    source: str
+    format: str
+    lists_every_image: bool
+    lists_every_class: bool
+    is_coco: bool = False
 
 
 @dataclass(eq=False, repr=False)
@@ -76,27 +91,35 @@ class Records:
     normalized: bool = False
     faults: list[Fault] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
     locator: Callable[[int], str] | None = None
 
     def __len__(self) -> int:
         return len(self.boxes)
 
     @property
-    def lists_every_image(self) -> bool:
-        return self.images is not None and self.complete
-
-    @property
-    def lists_every_class(self) -> bool:
-        return self.categories is not None and self.format != "table"
+    def header(self) -> Header:
+        every_image = self.images is not None and self.complete
+        every_class = self.categories is not None and self.format != "table"
+        return Header(self.source, self.format, every_image, every_class, self.is_coco)
 
     def copy(self) -> Records:
         """One that can be checked again, since checking adds to it."""
-        return replace(
-            self, numbers={**self.numbers}, faults=[*self.faults], warnings=[*self.warnings]
-        )
+        notes: dict[str, Any] = {n: [*getattr(self, n)] for n in ("faults", "warnings", "notices")}
+        return replace(self, numbers={**self.numbers}, **notes)
+
+    def flag(self, name: str) -> str:
+        """The option of this name for this side."""
+        return f"--{name}" if self.role == "detection" else f"--gt-{name}"
 
     def locate(self, row: int) -> str:
         return self.locator(row) if self.locator else f"{self.source}, {self.role} {row + 1}"
+
+    def warn(self, rows: Array, template: str, detail: Callable[[int], str] = lambda _: "") -> None:
+        """Note rows that are scored as written, but look like a mistake."""
+        if len(rows):
+            first, image = self.locate(int(rows[0])) + detail(int(rows[0])), self.image.codes[rows]
+            self.notices.append(Notice("warnings", template, self.role, len(rows), image, first))
 
     def refuse(self, wrong: Array, problem: Callable[[int], str], remedy: str) -> None:
         """Note the rows where `wrong` is true."""

@@ -10,25 +10,8 @@ from typing import Any
 
 NOT_FOUND = -1
 _WHOLE_NUMBER = re.compile(r"\s*([+-]?\d{1,100})(?:\.0*)?\s*", re.ASCII)
-IMAGE_SUFFIXES = tuple(
-    f".{kind}"
-    for kind in [
-        "jpg",
-        "jpeg",
-        "png",
-        "bmp",
-        "tif",
-        "tiff",
-        "webp",
-        "gif",
-        "avif",
-        "jp2",
-        "mpo",
-        "pfm",
-        "ppm",
-        "pgm",
-    ]
-)
+_IMAGE_KINDS = "jpg jpeg png bmp tif tiff webp gif avif jp2 mpo pfm ppm pgm"
+IMAGE_SUFFIXES = tuple(f".{kind}" for kind in _IMAGE_KINDS.split())
 _SUFFIXES = {*IMAGE_SUFFIXES, ".heic", ".dng", ".dcm", ".npy", ".txt", ".xml", ".json"}
 
 
@@ -74,13 +57,7 @@ class Lookup:
 
     @classmethod
     def of_files(cls, names: Sequence[Any]) -> Lookup:
-        return cls(
-            names,
-            without_extension,
-            _last_two_parts,
-            stem,
-            _plain_stem,
-        )
+        return cls(names, without_extension, _last_two_parts, stem, _plain_stem)
 
     def _positions_by(self, spell: Callable[[Any], Hashable]) -> dict[Hashable, int]:
         if spell not in self._loose:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from detmap.errors import show
+from detmap.geometry.spec import spec_of
 from detmap.io.records import Fault, Keys
 from detmap.support.dtypes import Floats, Floats2D
 
@@ -22,8 +23,9 @@ _PLAIN_NUMBERS = {int, float, np.float32, np.float64, np.int32, np.int64}
 
 def numbers_of(role: str, geometry: str) -> tuple[str, ...]:
     """The fields that are read as one number each."""
-    points = ("num_keypoints",) if geometry == "keypoints" else ()
-    return ("score",) if role == "detection" else ("score", "area", *points, *FLAGS)
+    if role == "detection":
+        return ("score",)
+    return "score", "area", *spec_of(geometry).numbers, *FLAGS
 
 
 def plain(value: Any) -> Any:
@@ -50,7 +52,7 @@ def number_column(values: list[Any], name: str, faults: list[Fault]) -> Floats:
     if column is None:
         column = np.array([number(value, flag=name in FLAGS) for value in values], np.float64)
     wrong = [row for row in np.flatnonzero(np.isnan(column)).tolist() if values[row] is not None]
-    _note(faults, wrong, lambda row: f"{name} is {_shown(values[row])}", "Write a number there")
+    note(faults, wrong, lambda row: f"{name} is {_shown(values[row])}", "Write a number there")
     return column
 
 
@@ -64,12 +66,7 @@ def box_column(values: list[Any], faults: list[Fault], *, optional: bool = False
     boxes = np.array([_box(value) for value in values], np.float64)
     wrong = np.flatnonzero(np.isnan(boxes).any(axis=1)).tolist()
     wrong = [row for row in wrong if not optional or plain(values[row]) not in (None, [])]
-    _note(
-        faults,
-        wrong,
-        lambda row: f"bbox is {_shown(values[row])}",
-        "Give each box as a list of four numbers",
-    )
+    note(faults, wrong, lambda row: f"bbox is {_shown(values[row])}", "Give four numbers")
     return boxes
 
 
@@ -78,7 +75,7 @@ def key_column(values: list[Any], name: str, faults: list[Fault]) -> Keys:
         return Keys.of(values)
     ids = [as_id(value) for value in values]
     wrong = [row for row, value in enumerate(ids) if value is None]
-    _note(
+    note(
         faults, wrong, lambda row: f"{name} is {_shown(values[row])}", "Give a whole number or text"
     )
     return Keys.of(ids)
@@ -110,6 +107,8 @@ def _shown(value: Any) -> str:
     return "missing" if value is None else show(plain(value))
 
 
-def _note(faults: list[Fault], rows: list[int], problem: Callable[[int], str], remedy: str) -> None:
-    if rows:
-        faults.append(Fault(np.array(rows), problem, remedy))
+def note(faults: list[Fault], wrong: Any, problem: Callable[[int], str], remedy: str) -> None:
+    """`wrong` is a list of rows, or an array that is true for them."""
+    rows = np.array(wrong) if isinstance(wrong, list) else np.flatnonzero(wrong)
+    if len(rows):
+        faults.append(Fault(rows, problem, remedy))

@@ -8,17 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from detmap.data import (
-    ABSENT,
-    ALWAYS,
-    IF_UNMATCHED,
-    PARTIAL,
-    PAST_LIMIT,
-    PRESENT,
-    Detections,
-    Truths,
-)
-from detmap.errors import InputError, counted, show
+from detmap import data
+from detmap.data import ABSENT, PARTIAL, PRESENT, Detections, Images, Notice, Remarks, Truths
+from detmap.errors import InputError, show
 from detmap.geometry.boxes import areas
 from detmap.io.spelling import Lookup
 from detmap.io.values import as_id, plain
@@ -34,42 +26,41 @@ def applied(truths: Truths, detections: Detections, protocol: Protocol) -> Bytes
     if protocol.labels == "federated":
         pairs = _pairs(truths, detections)
         checked = [_pairs(truths, truths), _listed(truths, ABSENT), _listed(truths, PRESENT)]
-        ignore_rule[_among(pairs, _listed(truths, PARTIAL))] = IF_UNMATCHED
-        ignore_rule[~_among(pairs, np.concatenate(checked))] = ALWAYS
+        ignore_rule[_among(pairs, _listed(truths, PARTIAL))] = data.IF_UNMATCHED
+        ignore_rule[~_among(pairs, np.concatenate(checked))] = data.ALWAYS
     if protocol.empty_shapes != "counted":
-        ignore_rule[is_empty(detections)] = ALWAYS
+        ignore_rule[is_empty(detections)] = data.ALWAYS
     if protocol.max_per_image:
         if detections.ignore_rule is not None:
-            ignore_rule[detections.ignore_rule == PAST_LIMIT] = PAST_LIMIT
-        ignore_rule[detections.beyond(protocol.max_per_image, len(truths.images))] = PAST_LIMIT
+            ignore_rule[detections.ignore_rule == data.PAST_LIMIT] = data.PAST_LIMIT
+        ignore_rule[detections.beyond(protocol.max_per_image, len(truths.images))] = data.PAST_LIMIT
     return ignore_rule
 
 
-def warnings(truths: Truths, detections: Detections, protocol: Protocol) -> Iterator[str]:
-    """What LVIS's and Open Images' rules leave out, where that is not their whole point."""
-    if protocol.labels == "federated" and len(truths.images):
-        if not any(ABSENT in details for details in truths.images.details):
+def warnings_on_lists(images: Images, protocol: Protocol) -> Iterator[str]:
+    if protocol.labels == "federated" and len(images):
+        if not any(ABSENT in details for details in images.details):
             yield (
                 f"no image lists the classes checked and found absent, so {protocol.name} ignores "
                 "every detection of a class that has no object in its image. That raises the "
                 f"score. Give the images {ABSENT}, pass --image-labels, or use another protocol."
             )
-    elif any(ABSENT in details for details in truths.images.details[:1]):
+    elif any(ABSENT in details for details in images.details[:1]):
         yield (
             f"the images list {ABSENT}, as LVIS does, but {protocol.name} takes every class as "
             "labelled in every image. Pass --protocol lvis."
         )
-    sides: dict[str, list[Truths | Detections]] = {
-        "dropped": [truths, detections],
-        "detections-dropped": [detections],
-    }
-    for side in sides.get(protocol.empty_shapes, []):
-        if empty := int(is_empty(side).sum()):
-            yield (
-                f"{protocol.name} leaves out what has no area: "
-                f"{counted(empty, 'object' if side is truths else 'detection')} here. To score "
-                "them, pass --rule empty_shapes=counted."
-            )
+
+
+def note_empty(side: Truths | Detections, protocol: Protocol, remarks: Remarks) -> None:
+    noun = "object" if isinstance(side, Truths) else "detection"
+    is_dropped = protocol.empty_shapes in ("dropped", f"{noun}s-dropped")
+    if is_dropped and len(image := side.image[is_empty(side)]):
+        template = f"{{first}} leaves out what has no area: {{count}} {noun}{{s}} here. "
+        template += "To score them, pass --rule empty_shapes=counted."
+        remarks.note(
+            Notice("warnings", template, noun, len(image), image, protocol.name), len(side)
+        )
 
 
 def is_empty(side: Truths | Detections) -> Bools:

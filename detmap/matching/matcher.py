@@ -59,14 +59,12 @@ def _prepared(
     truths: Truths, detections: Detections, protocol: Protocol
 ) -> tuple[Truths, Detections, Protocol]:
     """Apply the rules that come before matching."""
-    by_probiou = protocol.geometry == "obb" and protocol.rotated_overlap == "probiou"
+    spec = protocol._spec
     if not truths.sized:
-        by_pixels = protocol.iou_arithmetic == "pixels" and protocol.geometry == "bbox"
-        if by_pixels or by_probiou or protocol.geometry == "keypoints":
-            needing = "OKS" if protocol.geometry == "keypoints" else protocol.name
+        if spec.needs_pixels(protocol):
             raise InputError(
-                f"{needing} counts pixels, but the boxes are fractions of images whose sizes are "
-                "not known.\n"
+                f"{protocol.name}'s {spec.overlap} counts pixels, but the boxes are fractions of "
+                "images whose sizes are not known.\n"
                 "Pass --images with the folder of the images."
             )
         protocol = protocol.replace(area_ranges=protocol.area_ranges[:1])
@@ -75,21 +73,14 @@ def _prepared(
     if protocol.empty_shapes == "dropped":
         truths = truths.take(~ignore_rules.is_empty(truths))
     detections = replace(detections, ignore_rule=ignore_rules.applied(truths, detections, protocol))
-    if by_probiou:
-        truths, detections = _as_gaussians(truths), _as_gaussians(detections)
+    if truths.shapes and detections.shapes:
+        truths = replace(truths, shapes=spec.compared_as(protocol, truths.shapes))
+        detections = replace(detections, shapes=spec.compared_as(protocol, detections.shapes))
     if protocol.class_agnostic:
         classes = len(truths.classes)
         truths = replace(_as_one_class(truths, classes), classes=ANY_CLASS)
         detections = _as_one_class(detections, classes)
     return truths, detections, protocol
-
-
-def _as_gaussians(side: Columns) -> Columns:
-    from detmap.geometry.rotated import Gaussians, Quads
-
-    return (
-        replace(side, shapes=Gaussians.of(side.shapes)) if isinstance(side.shapes, Quads) else side
-    )
 
 
 def _treated(truths: Truths, protocol: Protocol, *treatments: str) -> Bools:

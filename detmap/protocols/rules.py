@@ -13,7 +13,7 @@ import numpy as np
 from detmap.ap.envelope import Interpolation
 from detmap.errors import InputError, show
 from detmap.geometry.boxes import Arithmetic
-from detmap.geometry.shapes import Geometry
+from detmap.geometry.spec import GEOMETRIES, GeometrySpec, spec_of
 from detmap.support.checks import check_choice
 
 Treatment = Literal["ignored", "dropped", "counted"]
@@ -29,9 +29,6 @@ Summary = Literal["coco", "ultralytics", "voc", "lvis"]
 MAX_THRESHOLDS = 1000
 MAX_AREA_RANGES = 64  # each needs a bit of one flag word
 NO_LIMIT = 2**31 - 1
-# For the 17 points of a person. Divided as pycocotools divides them, for the same last bits.
-_THOUSANDTHS = 26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89
-COCO_SIGMAS = tuple(sigma / 100 / 10 for sigma in _THOUSANDTHS)
 
 _CHOICES = {
     "crowds": Crowds,
@@ -44,7 +41,6 @@ _CHOICES = {
     "summary": Summary,
     "labels": Labels,
     "empty_shapes": Empty,
-    "geometry": Geometry,
 }
 
 
@@ -74,7 +70,7 @@ class Protocol:
     labels: Labels = "complete"
     ignore_field: bool = False
     empty_shapes: Empty = "counted"
-    geometry: Geometry = "bbox"
+    geometry: str = "bbox"
     sigmas: tuple[float, ...] | None = None
     rotated_overlap: RotatedOverlap | None = None  # filled in for the geometry obb
 
@@ -82,6 +78,7 @@ class Protocol:
     def __post_init__(self) -> None:
         for rule, choices in _CHOICES.items():
             check_choice(getattr(self, rule), get_args(choices), rule)
+        check_choice(self.geometry, GEOMETRIES, "geometry")
         if not isinstance(self.name, str):
             raise InputError("a protocol's name must be text.")
         for rule in "class_agnostic", "ignore_field":
@@ -108,28 +105,22 @@ class Protocol:
         return self.max_detections[-1] if self.max_detections else NO_LIMIT
 
     @property
-    def _overlap(self) -> str:
-        return "OKS" if self.geometry == "keypoints" else "IoU"
+    def _headline_limit(self) -> int | None:
+        return self.max_detections[-1] if self.max_detections else self.max_per_image
+
+    @property
+    def _spec(self) -> GeometrySpec:
+        return spec_of(self.geometry)
 
     @property
     def _epsilon(self) -> float:
         """What the reference adds below the line of each precision."""
         return float(np.spacing(1)) if self.interpolation == "coco" else 0.0
 
-    @property
-    def _as_for_keypoints(self) -> bool:
-        """Whether the summary is COCO's ten figures for keypoints."""
-        return (self.summary, self.geometry) == ("coco", "keypoints")
-
     def _position(self, iou: float) -> int | None:
         """Find a threshold as typed: linspace holds 0.8999999999999999 for 0.9."""
         near = (at for at, own in enumerate(self.iou_thresholds) if abs(own - iou) < 1e-9)
         return next(near, None)
-
-    def _area_suffixes(self) -> dict[str, str]:
-        """What each range after the first adds to a metric's name, as in APs and AP_tiny."""
-        short = {"small": "s", "medium": "m", "large": "l"}
-        return {short.get(name, f"_{name}"): name for name, _, _ in self.area_ranges[1:]}
 
     def _settings(self) -> dict[str, Any]:
         """The rules as JSON holds them."""

@@ -9,6 +9,9 @@ from typing import Any
 from detmap.errors import InputError, show
 from detmap.protocols.rules import Protocol
 
+# For the 17 points of a person. Divided as pycocotools divides them, for the same last bits.
+_THOUSANDTHS = 26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89
+COCO_SIGMAS = tuple(sigma / 100 / 10 for sigma in _THOUSANDTHS)
 _ANY_SIZE = (("all", 0.0, math.inf),)
 
 COCO = Protocol(name="coco")
@@ -57,10 +60,6 @@ OPEN_IMAGES = VOC.replace(
 )
 
 _BY_NAME = {rules.name: rules for rules in (COCO, ULTRALYTICS, VOC, VOC07, LVIS, OPEN_IMAGES)}
-_FOR_KEYPOINTS = {
-    "max_detections": (20,),
-    "area_ranges": tuple(bounds for bounds in COCO.area_ranges if bounds[0] != "small"),
-}
 # The first release of each era, latest first, and how it differs from plain `ultralytics`.
 _ULTRALYTICS_ERAS: list[tuple[tuple[int, int, int], dict[str, Any]]] = [
     ((8, 4, 176), {}),
@@ -70,8 +69,20 @@ _ULTRALYTICS_ERAS: list[tuple[tuple[int, int, int], dict[str, Any]]] = [
 
 
 def get_protocol(name: str | Protocol) -> Protocol:
-    """Look up `coco`, `ultralytics`, `ultralytics@VERSION`, `voc`, `voc07`, `lvis` or `openimages`.
+    """Look up a protocol by name.
 
+    Parameters
+    ----------
+    name
+        "coco", "ultralytics", "ultralytics@VERSION", "voc", "voc07", "lvis" or "openimages".
+
+    Returns
+    -------
+    Protocol
+        A frozen value. Its `replace` gives one with other rules.
+
+    Examples
+    --------
     >>> get_protocol("ultralytics@8.3.100").interpolation
     'trapezoid'
     """
@@ -96,18 +107,32 @@ def get_protocol(name: str | Protocol) -> Protocol:
 
 def for_geometry(protocol: Protocol, geometry: str) -> Protocol:
     """Add what goes with a geometry, such as COCO's limit for keypoints. Changed rules stay."""
-    old, new = {rule: getattr(COCO, rule) for rule in _FOR_KEYPOINTS}, _FOR_KEYPOINTS
-    if geometry != "keypoints":
-        old, new = new, old
-    switches = protocol.summary == "coco" and (geometry == "keypoints") != (
-        protocol.geometry == "keypoints"
-    )
-    rules: dict[str, Any] = {
-        rule: new[rule] for rule in new if switches and getattr(protocol, rule) == old[rule]
+    changed = protocol.replace(geometry=geometry)
+    old, new = (side._spec.defaults(protocol) for side in (protocol, changed))
+    rules = {
+        rule: new.get(rule, getattr(COCO, rule))
+        for rule in old | new
+        if getattr(protocol, rule) in (None, old.get(rule, getattr(COCO, rule)))
     }
-    if geometry == "obb" and protocol.rotated_overlap is None:
-        rules["rotated_overlap"] = "probiou" if protocol.summary == "ultralytics" else "polygon"
-    return protocol.replace(geometry=geometry, **rules)
+    return changed.replace(**rules)
+
+
+def choose_protocol(
+    protocol: str | Protocol,
+    iou: Any = None,
+    max_detections: Any = None,
+    class_agnostic: bool | None = None,
+    geometry: str | None = None,
+    sigmas: Any = None,
+) -> Protocol:
+    """A protocol with the rules that a caller may replace by keyword. None leaves a rule as it is."""
+    chosen = get_protocol(protocol)
+    chosen = for_geometry(chosen, chosen.geometry if geometry is None else geometry)
+    if sigmas is not None and chosen._spec.overlap != "OKS":
+        raise InputError("sigmas are for keypoints. Pass --geometry keypoints, or leave them out.")
+    rules = {"iou_thresholds": iou, "max_detections": max_detections, "sigmas": sigmas}
+    rules["class_agnostic"] = class_agnostic
+    return chosen.replace(**{rule: value for rule, value in rules.items() if value is not None})
 
 
 def deviations(protocol: Protocol) -> list[str]:
@@ -121,15 +146,7 @@ def deviations(protocol: Protocol) -> list[str]:
         for rule, value in protocol._settings().items()
         if value != standard[rule] and rule != "sigmas"
     ]
-    if protocol.sigmas and protocol.geometry == "keypoints":
-        found.append(
-            f"OKS uses the {len(protocol.sigmas)} sigmas given, not those of COCO's person"
-        )
-    if protocol.summary == "ultralytics" and protocol.geometry in ("segm", "keypoints"):
-        found.append(
-            "overlaps are COCO's; ultralytics shrinks masks, and takes OKS by 0.53 of the box"
-        )
-    return found
+    return found + protocol._spec.deviations(protocol)
 
 
 def _plain(value: object) -> str:

@@ -9,18 +9,18 @@ from typing import Any
 
 from detmap.analysis.difference import Difference, attributed, paired
 from detmap.analysis.error_analysis import ErrorAnalysis
-from detmap.api.evaluate import Evaluation, announce, choose_protocol
-from detmap.errors import InputError, import_extra
-from detmap.io.options import InputOptions
+from detmap.api.pipeline import Evaluation, pipeline
+from detmap.errors import InputError, announce, import_extra
+from detmap.io.options import InputKeywords, Unpack
 from detmap.protocols import Protocol
+from detmap.protocols.metrics import Metric
+from detmap.protocols.standard import choose_protocol
 from detmap.reporting import charts, pictures
 from detmap.reporting.findings import findings
 from detmap.reporting.model import Model
-from detmap.scoring.confidence import Confidence
 from detmap.support import display
 from detmap.support.atomic import write_text
 from detmap.support.checks import check_count
-from detmap.support.parallel import using_threads
 from detmap.uncertainty.extras import Extras
 from detmap.uncertainty.intervals import step_warnings, whole_scopes
 from detmap.version import __version__
@@ -46,11 +46,55 @@ def report(
     class_agnostic: bool | None = None,
     threads: int | None = None,
     labels: Sequence[str] | None = None,
-    **input_options: Any,
+    **input_options: Unpack[InputKeywords],
 ) -> list[str]:
-    """Write a report on each model's detections, and return its findings as sentences.
+    """Write one HTML file on one model or several. It needs the `report` extra.
 
-    Later models are compared with the first. `labels` names them, in place of their files.
+    Parameters
+    ----------
+    gt, *models
+        The ground truth and each model's detections, as for `evaluate`. Later models are
+        compared with the first.
+    out
+        The file to write.
+    bootstrap, seed
+        Add 95% intervals, from that many resamples of the images.
+    slice_by, attributes
+        Add AP for each value of these image attributes. `attributes` is a table of them.
+    confidence
+        The confidence threshold of the operating point: a number, or a choice from `threshold`
+        or its file. By default it is where F1 is best.
+    top
+        The length of each list.
+    protocol
+        The rules to score by: a name, such as "coco", "voc" or "ultralytics", or a `Protocol`.
+    geometry, sigmas
+        "bbox", "segm", "keypoints" or "obb". Keypoints need a sigma each, unless they are
+        COCO's 17.
+    iou, max_detections, class_agnostic
+        Each replaces the protocol's own rule.
+    labels
+        What to call the models, in place of their files.
+    threads
+        By default, every core that the process may use. Results do not depend on it.
+    **input_options
+        How to read or narrow the input, such as `box_format`, `names` or `classes`.
+        docs/formats.md lists them.
+
+    Returns
+    -------
+    list of str
+        The findings, as sentences.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> gt = [{"image_id": 1, "category_id": 1, "bbox": [10, 10, 50, 50]}]
+    >>> dt = [gt[0] | {"score": 0.05}]
+    >>> report(gt, dt, out=f"{folder.name}/report.html", bootstrap=0)[0]
+    'AP is 1.000.'
+    >>> folder.cleanup()
     """
     jinja, plotly = (import_extra(name, "report") for name in ("jinja2", "plotly.offline"))
     check_count(top, "top", least=1)
@@ -65,15 +109,12 @@ def report(
     ):
         raise InputError(f"{os.fspath(out)} is one of the inputs. Write the report elsewhere.")
     rules = choose_protocol(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
-    options = InputOptions(protocol=rules, **input_options)
     extras = Extras.of(bootstrap, seed, slice_by, attributes)
-    with using_threads(threads):
-        runs = Evaluation.of_each(
-            gt, models, options, None if confidence is None else Confidence.of(confidence)
-        )
+    with pipeline(rules, threads, input_options, confidence) as steps:
+        runs = steps.evaluate_each(gt, *models)
         shown = _models(names, runs, extras, top)
     warnings = attributed({model.name: model.warnings for model in shown})
-    photos = [pictures.worst(model.errors, options.images, warnings) for model in shown]
+    photos = [pictures.worst(model.errors, steps.options.images, warnings) for model in shown]
 
     environment = jinja.Environment(
         loader=jinja.PackageLoader(__name__, "page"),
@@ -110,20 +151,16 @@ def _models(names: list[str], runs: list[Evaluation], extras: Extras, top: int) 
     errors = [ErrorAnalysis.of(run, top, run.result._matches.protocol) for run in runs]
     scopes, draws = [whole_scopes(run.result._matches) for run in runs], extras.draws
     resampled = paired(runs, scopes, draws) if draws else []
-    return [
-        Model(
-            names[at],
-            extras.added_to(run.result, run.cutoff, resampled[at] if draws else None),
-            errors[at],
-            Difference.of([runs[0], run], [resampled[0], resampled[at]], "AP", draws, top)
-            if draws and at
-            else None,
-            list(step_warnings(resampled[at].metrics["AP"] - resampled[0].metrics["AP"]))
-            if draws
-            else [],
-        )
-        for at, run in enumerate(runs)
-    ]
+    models = []
+    for at, run in enumerate(runs):
+        result = extras.added_to(run.result, run.cutoff, resampled[at] if draws else None)
+        difference, doubts = None, []
+        if draws and at:
+            pair = resampled[0], resampled[at]
+            difference = Difference.of([runs[0], run], pair, Metric("AP", "AP"), draws, top)
+            doubts = list(step_warnings(pair[1].metrics["AP"] - pair[0].metrics["AP"]))
+        models.append(Model(names[at], result, errors[at], difference, doubts))
+    return models
 
 
 def _is_path(source: Any) -> bool:

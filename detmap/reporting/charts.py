@@ -21,7 +21,7 @@ def data_of(model: Model) -> dict[str, Any]:
     return {
         "name": model.name,
         "curveIou": float(drawn.iou_thresholds[at]),
-        "overlap": matches.protocol._overlap,
+        "overlap": matches.protocol._spec.overlap,
         "meanPrecision": drawn.precision[:, at].mean(axis=0).round(4).tolist(),
         "classes": [
             {"name": name, "precision": precision}

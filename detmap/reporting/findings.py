@@ -53,26 +53,22 @@ def findings(models: list[Model], best: Model) -> list[Finding]:
             classes = ", ".join(f"{row['name']} ({row['delta']:+.3f})" for row in moved)
             if model.difference.verdict == "no difference":
                 lead, rest = lead + colon + rest, ""
-            found.append(
-                Finding(
-                    lead.removesuffix(".") + ".",
-                    rest
-                    + f" Moved most: {classes}."
-                    * (bool(moved) and len(model.difference.per_class) > 1),
-                )
-            )
+            if moved and len(model.difference.per_class) > 1:
+                rest += f" Moved most: {classes}."
+            found.append(Finding(lead.removesuffix(".") + ".", rest))
     return [*found, *_errors(best), *_classes(best), *_deployment(best), *_slices(best)]
 
 
 def _headline(model: Model, *, several: bool) -> Finding:
     ap, interval = model.result.metrics["AP"], (model.result.intervals or {}).get("AP")
     lead = f"{model.name} has the highest AP, {ap:.3f}." if several else f"AP is {ap:.3f}."
-    rest = [f"The 95% interval is {display.span(interval)}."] * bool(interval)
-    return Finding(lead, " ".join(rest + ["The findings on errors are for this model."] * several))
+    rest = [f"The 95% interval is {display.span(interval)}."] if interval else []
+    rest += ["The findings on errors are for this model."] if several else []
+    return Finding(lead, " ".join(rest))
 
 
 def _errors(model: Model) -> Iterator[Finding]:
-    errors, overlap = model.errors, model.result._accumulated.protocol._overlap
+    errors, overlap = model.errors, model.result._accumulated.protocol._spec.overlap
     worst = max(errors.errors, key=lambda row: row["cost"])
     if worst["cost"] >= _NOTABLE_COST:
         what, advice = _ADVICE[worst["kind"]]
@@ -110,7 +106,7 @@ def _classes(model: Model) -> Iterator[Finding]:
     ]
     weakest = sorted(judged, key=lambda row: row["AP"])[: min(_NAMED, len(judged) // 2)]
     few = f"{sum(thin):,} of {counted(len(judged) + sum(thin), 'class')}"
-    rest = f"For {few} there are too few objects to judge." * any(thin)
+    rest = f"For {few} there are too few objects to judge." if any(thin) else ""
     if weakest:
         listed = ", ".join(f"{row.name} ({row.AP:.3f})" for row in weakest)
         yield Finding(
@@ -135,7 +131,7 @@ def _deployment(model: Model) -> Iterator[Finding]:
         f"At {at}, it finds {pooled.recall:.0%} of the objects, and {pooled.precision:.0%} of its "
         "detections are right.",
         f"That is {pooled.fp / images:.2g} false positives per image."
-        + " This confidence gives the best mean F1." * (point.chosen_by != "as given"),
+        + ("" if point.chosen_by == "as given" else " This confidence gives the best mean F1."),
     )
     if (
         calibration

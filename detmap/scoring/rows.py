@@ -2,10 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+Value = TypeVar("Value")
+Kind = TypeVar("Kind", bound="Row")
+OnRequest = Annotated[Value, "may be absent"]
 
 
 class Row(dict[str, Any]):
+    """A subclass's annotations are its keys, for type checkers and for detmap.schemas."""
+
+    @classmethod
+    def from_columns(cls: type[Kind], columns: Mapping[str, Any]) -> list[Kind]:
+        rows = zip(*columns.values(), strict=True)
+        return [cls(zip(columns, row, strict=True)) for row in rows]
+
     if not TYPE_CHECKING:  # keeps a misspelt attribute a type error
 
         def __getattr__(self, name: str) -> Any:
@@ -46,6 +58,8 @@ class OperatingPoint(Row):
     pooled: Counts
     iou: float
     chosen_by: str
+    targets: OnRequest[dict[str, float]]
+    targets_met: OnRequest[bool]
 
 
 class ClassRow(Row):
@@ -59,3 +73,25 @@ class ClassRow(Row):
     precision: float | None
     recall: float | None
     f1: float | None
+    interval: OnRequest[list[float] | None]
+    thin: OnRequest[bool]
+
+
+class SliceRow(Row):
+    attribute: str
+    value: str | None
+    images: int
+    objects: int
+    AP: float | None
+    AP50: float | None
+    AP_same_classes: float | None
+    precision: float | None
+    recall: float | None
+    interval: OnRequest[list[float] | None]
+
+
+class Bootstrap(Row):
+    replicates: int
+    seed: int
+    level: float
+    bias: OnRequest[dict[str, float | None]]

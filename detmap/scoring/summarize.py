@@ -1,36 +1,21 @@
-"""`Matches` in, `Result` out."""
+"""`Accumulated` curves in, `Result` out."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from detmap.ap.envelope import Envelopes
 from detmap.ap.per_class import best_f1_point, f1_of
-from detmap.data import Classes, Remarks
+from detmap.data import Remarks
 from detmap.matching.matches import Matches
-from detmap.protocols import Protocol
+from detmap.protocols.metrics import summary_of
 from detmap.protocols.standard import deviations
-from detmap.scoring.accumulate import Accumulated, Choices, Cutoff
-from detmap.scoring.result import FREQUENCIES, Result
+from detmap.scoring.accumulate import Accumulated, Choices
+from detmap.scoring.measures import averaged, mean, measure
+from detmap.scoring.result import Result
 from detmap.scoring.rows import ClassRow, Counts, OperatingPoint
-from detmap.support.dtypes import Array, Bools, Floats, Ints
-
-_NAMED_IOUS = {"50": 0.5, "75": 0.75}
-
-
-class Scope(NamedTuple):
-    area: int = 0
-    thresholds: slice = slice(None)
-    classes: Bools | bool = True
-
-    @classmethod
-    def at(cls, threshold: int) -> Scope:
-        return cls(thresholds=slice(threshold, threshold + 1))
-
-
-_WHOLE = Scope()
+from detmap.support.dtypes import Array, Floats, Ints
 
 
 class ClassRates(NamedTuple):
@@ -39,13 +24,12 @@ class ClassRates(NamedTuple):
     f1: Floats
 
 
-def score(matches: Matches, remarks: Remarks, cutoff: Cutoff | None = None) -> Result:
-    return summarise(Accumulated.of(matches, cutoff), remarks, matches)
-
-
 def summarise(accumulated: Accumulated, remarks: Remarks, matches: Matches | None) -> Result:
-    protocol, objects, metrics = accumulated.protocol, accumulated.objects[0], _metrics(accumulated)
+    protocol, objects = accumulated.protocol, accumulated.objects[0]
+    summary = summary_of(protocol)
+    metrics = {metric.name: measure(accumulated, metric) for metric in summary.metrics}
     point, rates = operating_point(accumulated.choices, objects, accumulated.images)
+    stats = map((point | metrics).get, summary.stats)
     warnings = list(remarks.warnings)
     if not objects.any():
         warnings.append(
@@ -55,7 +39,7 @@ def summarise(accumulated: Accumulated, remarks: Remarks, matches: Matches | Non
     return Result(
         protocol=protocol.name,
         metrics=metrics,
-        stats=_stats(protocol, metrics, point),
+        stats=[-1.0 if value is None else value for value in stats],
         per_class=_per_class(accumulated, rates),
         operating_point=point,
         settings=protocol._settings(),
@@ -67,114 +51,22 @@ def summarise(accumulated: Accumulated, remarks: Remarks, matches: Matches | Non
 
 
 def _per_class(accumulated: Accumulated, rates: ClassRates) -> list[ClassRow]:
+    classes, objects, ap = accumulated.classes, accumulated.objects[0], accumulated.by_area[0].ap
     at_50 = accumulated.protocol._position(0.5)
-    ap = accumulated.by_area[0].ap
-    shown = _averaged(accumulated, 0)
+    in_mean = averaged(accumulated.protocol, objects)
+
+    def where(defined: Array, values: Array) -> Any:
+        return np.where(defined, values.astype(object), np.array(None)).tolist()
+
     columns = {
-        "AP": ap.mean(axis=1).tolist(),
-        "AP50": [None] * len(ap) if at_50 is None else ap[:, at_50].tolist(),
-        **{name: column.tolist() for name, column in rates._asdict().items()},
+        "id": classes.ids,
+        "name": classes.names,
+        "objects": objects.tolist(),
+        "AP": where(in_mean, ap.mean(axis=1)),
+        "AP50": where(in_mean & (at_50 is not None), ap[:, at_50 or 0]),
+        **{name: where(objects > 0, rate) for name, rate in rates._asdict().items()},
     }
-    return [
-        ClassRow(
-            id=accumulated.classes.ids[label],
-            name=accumulated.classes.names[label],
-            objects=count,
-            **{
-                name: column[label] if count or (shown[label] and name.startswith("AP")) else None
-                for name, column in columns.items()
-            },
-        )
-        for label, count in enumerate(accumulated.objects[0].tolist())
-    ]
-
-
-def averaged(protocol: Protocol, objects: Array) -> Bools:
-    """Which classes, along the last axis, the mean is over."""
-    present: Bools = objects > 0
-    every = present.any(axis=-1, keepdims=True) & (protocol.classes_averaged == "all")
-    return present | every
-
-
-def _averaged(scored: Matches | Accumulated, area: int) -> Bools:
-    return averaged(scored.protocol, scored.objects[area])
-
-
-def ap_scopes(protocol: Protocol, classes: Classes) -> dict[str, Scope | None]:
-    """What each AP in a result's metrics is taken over. None if its threshold is not scored."""
-    scopes: dict[str, Scope | None] = {"AP": Scope()}
-    for name, iou in _NAMED_IOUS.items():
-        at = protocol._position(iou)
-        if at is not None or protocol.summary != "voc":
-            scopes[f"AP{name}"] = None if at is None else Scope.at(at)
-    for area, suffix in enumerate(protocol._area_suffixes(), start=1):
-        scopes[f"AP{suffix}"] = Scope(area)
-    if protocol.summary == "lvis":
-        frequency = np.array(list(map(dict(classes.frequency).get, classes.ids)), object)
-        scopes |= {f"AP{kind}": Scope(classes=frequency == kind) for kind in FREQUENCIES}
-    return scopes
-
-
-def mean_ap(
-    scored: Matches | Accumulated, curves: Envelopes, scope: Scope = _WHOLE
-) -> float | None:
-    """Average in the reference's own order, since a pairwise sum's last bits depend on it."""
-    classes = _averaged(scored, scope.area) & scope.classes
-    if scored.protocol.interpolation == "coco":
-        return _mean(np.moveaxis(curves.samples[classes, scope.thresholds], 0, -1))
-    return _mean(curves.ap[classes, scope.thresholds])
-
-
-def _mean(values: Array) -> float | None:
-    return float(values.ravel().mean()) if values.size else None
-
-
-def _metrics(accumulated: Accumulated) -> dict[str, float | None]:
-    protocol, by_area = accumulated.protocol, accumulated.by_area
-    metrics = {
-        name: None if scope is None else mean_ap(accumulated, by_area[scope.area], scope)
-        for name, scope in ap_scopes(protocol, accumulated.classes).items()
-    }
-    if protocol.summary in ("coco", "lvis"):
-        recalls = [
-            recall[_averaged(accumulated, 0)].T
-            for recall in (*accumulated.recalls, by_area[0].recall)
-        ]
-        metrics |= dict(zip(_recall_names(protocol), map(_mean, recalls), strict=True))
-        for name, iou in _NAMED_IOUS.items() if protocol._as_for_keypoints else ():
-            at = protocol._position(iou)
-            metrics[f"AR{name}"] = None if at is None else _mean(recalls[-1][at])
-        for area, suffix in enumerate(protocol._area_suffixes(), start=1):
-            metrics[f"AR{suffix}"] = _mean(by_area[area].recall[_averaged(accumulated, area)].T)
-    return metrics
-
-
-def _recall_names(protocol: Protocol) -> list[str]:
-    """One per limit. For keypoints, AR50 is taken: it means IoU 0.5."""
-    if protocol._as_for_keypoints:
-        return [*(f"AR@{limit}" for limit in protocol.max_detections[:-1]), "AR"]
-    return [f"AR{limit}" for limit in protocol.max_detections or [protocol.max_per_image or ""]]
-
-
-def _stats(
-    protocol: Protocol, metrics: dict[str, float | None], point: OperatingPoint
-) -> list[float]:
-    """The reference tool's own list, with its -1 for undefined."""
-    if protocol.summary == "voc":
-        values = [metrics["AP"]]
-    elif protocol.summary == "ultralytics":
-        values = [point.precision, point.recall, metrics["AP50"], metrics["AP"]]
-    else:
-        *smaller, largest = _recall_names(protocol)
-        # COCO's list has three places for limits. The largest always takes the last.
-        middle = [*["", "", *smaller[:2]][-2:], largest]
-        if protocol.summary == "lvis":
-            middle = [*(f"AP{kind}" for kind in FREQUENCIES), largest]
-        names = ["AP", "AP50", "AP75", "APs", "APm", "APl", *middle, "ARs", "ARm", "ARl"]
-        if protocol._as_for_keypoints:
-            names = [kind + part for kind in ("AP", "AR") for part in ("", "50", "75", "m", "l")]
-        values = [metrics.get(name) for name in names]
-    return [-1.0 if value is None else value for value in values]
+    return ClassRow.from_columns(columns)
 
 
 def operating_point(
@@ -189,7 +81,7 @@ def operating_point(
     counts = np.array([curves.hits[:, best], curves.detections[:, best], objects])
     point = OperatingPoint(
         confidence=confidence,
-        **{name: _mean(rate[present]) for name, rate in rates._asdict().items()},
+        **{name: mean(rate[present]) for name, rate in rates._asdict().items()},
         pooled=Counts.of(*counts.sum(axis=1)),
         iou=choices.iou,
         chosen_by="as given" if choices.grid is None else "best smoothed F1",

@@ -1,217 +1,175 @@
-"""Matching the batches that an `Evaluator` has gathered."""
+"""Reading a batch, and matching the batches that have gathered."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
 from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from detmap.data import (
-    ABSENT,
-    PARTIAL,
-    PRESENT,
-    Classes,
-    Detections,
-    Id,
-    Images,
-    Remarks,
-    Truths,
-    in_id_order,
-)
-from detmap.errors import InputError, show
-from detmap.geometry.boxes import BoxFormat
+from detmap.data import ABSENT, PARTIAL, PRESENT, Classes, Id, Images, Remarks, Truths
+from detmap.errors import InputError, counted, show
 from detmap.io.image_sizes import frames_of
-from detmap.io.join.join_classes import find_classes
-from detmap.io.records import Keys
-from detmap.io.shapes import geometries
-from detmap.io.spelling import NOT_FOUND, Lookup, canonical
+from detmap.io.join.classes import (
+    ClassJoin,
+    Labels,
+    extended,
+    find_classes,
+    supplied_classes,
+    without_strays,
+)
+from detmap.io.options import InputOptions
+from detmap.io.records import Header, Keys
+from detmap.io.spelling import NOT_FOUND, canonical
 from detmap.io.values import plain
 from detmap.kernels import grouping
-from detmap.matching import ignore_rules
+from detmap.matching.ignore_rules import note_empty
 from detmap.matching.matcher import find_matches
 from detmap.matching.matches import Matches
-from detmap.protocols import Protocol
 from detmap.streaming import shards
-from detmap.streaming.batches import Reading, Side, read_side
+from detmap.streaming.batches import Side, image_id, read_side
+from detmap.streaming.known_truth import KnownTruth
+from detmap.streaming.running import RunningRemarks
 from detmap.streaming.shards import Shard
-from detmap.support.dtypes import Array, Bools, Floats2D, Ints, Words
+from detmap.support.dtypes import Array, Bools, Words
+
+# Any class may turn up in a later batch, so the list stays open.
+_TARGETS = Header("targets", "columns", lists_every_image=True, lists_every_class=False)
 
 
 class Batch(NamedTuple):
-    ids: list[Id]
+    ids: list[Id]  # none if the images have none
     found: Side
     truth: Side | None  # None when the ground truth is a file
-    truth_prints: Words
-    detection_prints: Words
+    truth_hashes: Words
+    detection_hashes: Words
     details: list[dict[str, Any]]  # per image, the lists of classes that its target gave
-    warnings: list[str]
 
     def keeping(self, images: Bools) -> Batch:
-        return Batch(
-            list(compress(self.ids, images)),
-            self.found.keeping(images),
-            self.truth and self.truth.keeping(images),
-            self.truth_prints[images],
-            self.detection_prints[images],
-            list(compress(self.details, images)),
-            self.warnings,
-        )
-
-
-class KnownTruth:
-    """Ground truth that was read once, from which any images can be drawn."""
-
-    def __init__(self, truths: Truths, remarks: Remarks) -> None:
-        self.truths, self.remarks, self.prints = truths, remarks, shards.truth_fingerprints(truths)
-        self.order, self.starts = grouping.group(truths.image, len(truths.images))
-        self._by_id = Lookup.of_ids(truths.images.ids)
-        self._by_name = Lookup.of_files(truths.images.file_names)
-
-    def place(self, image: Id | None, where: str) -> int:
-        place = self._by_id(image)
-        place = self._by_name(image) if place == NOT_FOUND and isinstance(image, str) else place
-        if place == NOT_FOUND:
-            problem = (
-                "there is no image_id"
-                if image is None
-                else f"image_id {show(image)} is not in the ground truth"
-            )
-            raise InputError(
-                f"{where}: {problem}.\nGive each prediction the image_id of its image."
-            )
-        return place
-
-    @cached_property
-    def frames(self) -> Floats2D:
-        return geometries.known_frames(self.truths)
-
-    def of_images(self, ids: list[Id]) -> Truths:
-        places = np.array(self._by_id.each(ids), np.intp)
-        counts = self.starts[places + 1] - self.starts[places]
-        rows = self.order[grouping.ranges(self.starts[places], counts)]
-        images = Images(ids, [self.truths.images.details[place] for place in places.tolist()])
-        return replace(
-            self.truths.take(rows),
-            image=np.arange(len(ids), dtype=np.int32).repeat(counts),
-            images=images,
-        )
+        sides = self.found.keeping(images), self.truth and self.truth.keeping(images)
+        hashes = self.truth_hashes[images], self.detection_hashes[images]
+        ids, details = list(compress(self.ids, images)), list(compress(self.details, images))
+        return Batch(ids, *sides, *hashes, details)
 
 
 def read_batch(
-    ids: list[Id],
-    preds: list[Mapping[str, Any]],
-    targets: list[Mapping[str, Any]],
-    places: list[int],
-    known: KnownTruth | None,
-    box_format: BoxFormat,
-    protocol: Protocol,
-) -> Batch:
-    """With `known` ground truth, `places` finds the images in it and `targets` is not read."""
-    frames = np.empty((0, 2))
+    preds: list[Any], targets: list[Any], options: InputOptions, known: KnownTruth | None
+) -> tuple[Batch, RunningRemarks]:
+    """With `known` ground truth, `targets` gives only the images' ids."""
+    ids, spec, frames = _ids_of(preds, targets), options.protocol._spec, np.empty((0, 2))
     details: list[dict[str, Any]] = [{}] * len(preds)
-    if protocol.geometry == "segm":
-        frames = known.frames[places] if known else frames_of(Images([], list(map(dict, targets))))
-    if protocol.labels == "federated" or any(ABSENT in target for target in targets[:1]):
-        fields = ABSENT, PRESENT, PARTIAL
-        details = [{f: copy(plain(own[f])) for f in fields if f in own} for own in targets]
-    reading = Reading(box_format, protocol, frames, [])
     if known:
-        truth, truth_prints = None, known.prints[places]
-    else:
-        truth = read_side(targets, "targets", "annotation", reading)
-        truth_prints = _fingerprints(truth)
-    found = read_side(preds, "preds", "detection", reading)
-    return Batch(ids, found, truth, truth_prints, _fingerprints(found), details, reading.warnings)
+        places = np.array(list(map(known.find, ids)))
+        unknown = _unknown(ids, places, options)
+        ids = [
+            key if at < 0 else known.truths.images.ids[at]
+            for key, at in zip(ids, places, strict=True)
+        ]
+        frames = known.frames[places] if spec.needs_image_sizes else frames
+        remarks = RunningRemarks(ids=ids)
+        found = read_side(preds, "detection", options, frames, remarks, unknown)
+        batch = Batch(ids, found, None, known.hashes[places], _hashes(found), details)
+        return batch.keeping(places != NOT_FOUND) if unknown else batch, remarks
+
+    shards.check_all_or_no_ids({key is not None for key in ids})
+    remarks = RunningRemarks(ids=(ids := [key for key in ids if key is not None]))
+    if spec.needs_image_sizes:
+        frames = frames_of(Images([], list(map(dict, targets))))
+    if options.protocol.labels == "federated" or ABSENT in targets[0]:
+        fields = ABSENT, PRESENT, PARTIAL
+        details = [{f: copy(plain(target[f])) for f in fields if f in target} for target in targets]
+    truth = read_side(targets, "annotation", options, frames, remarks, {})
+    found = read_side(preds, "detection", options, frames, remarks, {})
+    return Batch(ids, found, truth, _hashes(truth), _hashes(found), details), remarks
 
 
-def _fingerprints(side: Side) -> Words:
-    labels: Ints = side.labels
+def _ids_of(preds: list[Any], targets: list[Any]) -> list[Any]:
+    if len(targets) != len(preds):
+        raise InputError(
+            f"preds has {counted(len(preds), 'image')} and targets has {len(targets)}.\n"
+            "Give both one entry per image."
+        )
+    ids = []
+    for place, (pred, target) in enumerate(zip(preds, targets, strict=True)):
+        found, true = image_id(pred, "preds", place), image_id(target, "targets", place)
+        if None not in (found, true) and canonical(found) != canonical(true):
+            raise InputError(
+                f"preds[{place}] is image {show(found)}, but its target is {show(true)}.\n"
+                "Give both in one order."
+            )
+        ids.append(found if true is None else true)
+    return ids
+
+
+def _unknown(ids: list[Any], places: Array, options: InputOptions) -> dict[int, str]:
+    problems = {}
+    for at in np.flatnonzero(places == NOT_FOUND).tolist():
+        problems[at] = f"image_id {show(ids[at])} is not in the ground truth"
+        if ids[at] is None or not options.skip_invalid:
+            problem = "there is no image_id" if ids[at] is None else problems[at]
+            raise InputError(
+                f"preds[{at}]: {problem}.\nGive each prediction the image_id of its image."
+            )
+    return problems
+
+
+def _hashes(side: Side) -> Words:
+    labels, numbers = side.labels, side.numbers
     if labels.dtype == object:
         keys = Keys.of(labels)
         labels = shards.label_hashes(list(map(canonical, keys.values)))[keys.codes]
-    values = side.numbers["score" if "score" in side.numbers else "area"]
-    if "iscrowd" in side.numbers:
-        labels = shards.marked(labels, side.numbers["iscrowd"] == 1, side.numbers["difficult"] == 1)
-    return shards.fingerprints(len(side.counts), side.image, labels, side.boxes, values)
+    if "iscrowd" in numbers:
+        labels = shards.marked(labels, numbers["iscrowd"] == 1, numbers["difficult"] == 1)
+    values: Any = numbers.get("score", side.measured.area)
+    return shards.fingerprints(len(side.counts), side.image, labels, side.measured.boxes, values)
 
 
 def match_batches(
-    batches: list[Batch],
-    protocol: Protocol,
-    box_format: BoxFormat,
-    known: KnownTruth | None,
-    *,
-    identified: bool,
-) -> Shard:
-    ids = [image for batch in batches for image in batch.ids]
-    found = Side.joined([batch.found for batch in batches])
-    labels, remarks = Keys.of(found.labels), Remarks()
-    remarks.warnings += [warning for batch in batches for warning in batch.warnings]
-    box_format = "xywh" if found.shapes else box_format
+    batches: list[Batch], options: InputOptions, known: KnownTruth | None
+) -> tuple[Shard, RunningRemarks]:
+    ids, found = (
+        [key for batch in batches for key in batch.ids],
+        Side.joined([b.found for b in batches]),
+    )
+    keys, remarks = Keys.of(found.labels), RunningRemarks(ids=ids)
     if known:
-        truths = known.of_images(ids)
+        truths, objects = known.of_images(ids), None
     else:
-        truths = _truths(
-            Side.joined([batch.truth for batch in batches if batch.truth]),
-            Images(ids, [own for batch in batches for own in batch.details]),
-            labels,
-            box_format,
+        truth = Side.joined([batch.truth for batch in batches if batch.truth])
+        details = [image for batch in batches for image in batch.details]
+        # Images with no id get their numbers when shards are merged.
+        truths, objects = (
+            _truths(truth, Images(ids or [0] * len(details), details), options),
+            truth.counts,
         )
-    places = find_classes(labels.values, truths.classes)
-    detections = Detections(
-        found.image,
-        labels.spread(places),
-        found.boxes,
-        box_format,
-        found.numbers["score"],
-        found.numbers.get("area"),
-        shapes=found.shapes,
+        note_empty(truths, options.protocol, remarks)
+    labels = Labels(keys.values, "preds", supplied_classes(options) if known else None)
+    classes = ClassJoin.of(
+        labels, known.header if known else _TARGETS, truths.classes, options, remarks
     )
-    for label in (
-        label for label, place in zip(labels.values, places, strict=True) if place == NOT_FOUND
-    ):
-        remarks.warnings.append(
-            f"the ground truth has no class {show(label)}, so its detections play no part in the "
-            "score. If the model numbers its classes differently, map them before update()."
-        )
-    if NOT_FOUND in places:
-        detections = detections.with_limit_noted(protocol.max_per_image, len(ids))
-        detections = detections.take(detections.label != NOT_FOUND)
-    remarks.warnings += ignore_rules.warnings(truths, detections, protocol)
-    matches = find_matches(truths, detections, protocol)
+    coded = found.measured.as_detections(found.image, keys.codes, found.numbers["score"])
+    classes.note_strays(coded, len(coded), remarks)
+    truths, detections = classes.applied(truths, coded)
+    detections = without_strays(detections, options, len(truths.images))
+    note_empty(detections, options.protocol, remarks)
     matches = _counted_within_images(
-        matches, found.counts, None if known else np.bincount(truths.image, minlength=len(ids))
+        find_matches(truths, detections, options.protocol), found.counts, objects
     )
-    truth_prints = np.concatenate([batch.truth_prints for batch in batches])
-    detection_prints = np.concatenate([batch.detection_prints for batch in batches])
+    truth_hashes = np.concatenate([batch.truth_hashes for batch in batches])
+    detection_hashes = np.concatenate([batch.detection_hashes for batch in batches])
+    fed = np.ones(len(truths.images), bool)
     return Shard(
-        matches, truth_prints, detection_prints, np.ones(len(ids), bool), identified, remarks
-    )
+        matches, truth_hashes, detection_hashes, fed, bool(known or ids), Remarks()
+    ), remarks
 
 
-def _truths(truth: Side, images: Images, detected: Keys, box_format: BoxFormat) -> Truths:
+def _truths(truth: Side, images: Images, options: InputOptions) -> Truths:
     labels = Keys.of(truth.labels)
-    class_ids = in_id_order({canonical(label) for label in labels.values + detected.values})
-    classes = Classes(class_ids, list(map(str, class_ids)))
-    marks = truth.numbers["area"], truth.numbers["iscrowd"] == 1, truth.numbers["difficult"] == 1
+    classes = extended(supplied_classes(options) or Classes([], []), labels.values)
     label = labels.spread(find_classes(labels.values, classes))
-    unlabelled = truth.numbers["unlabelled"] == 1 if "unlabelled" in truth.numbers else None
-    return Truths(
-        truth.image,
-        label,
-        truth.boxes,
-        box_format,
-        *marks,
-        images,
-        classes,
-        unlabelled=unlabelled,
-        shapes=truth.shapes,
-    )
+    return truth.measured.as_truths(truth.image, label, truth.numbers, images, classes)
 
 
 def _counted_within_images(matches: Matches, detections: Array, objects: Array | None) -> Matches:

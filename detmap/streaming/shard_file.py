@@ -16,27 +16,19 @@ from detmap.errors import InputError
 from detmap.io.sources import reading
 from detmap.matching.matches import FlagLayout, Matches, flag
 from detmap.protocols import Protocol
-from detmap.streaming.shards import Shard
+from detmap.streaming.shards import PER_IMAGE, Shard
 from detmap.support.atomic import replacing
 from detmap.support.dtypes import Array
 from detmap.version import __version__
 
 FORMAT_VERSION = 2  # 1 lacks the frequencies and the later rules, whose defaults it meant
 _PER_IMAGE = {"truth_prints": "<u8", "detection_prints": "<u8", "fed": "?"}
-_PER_DETECTION = {
-    "record": "<i4",
-    "image": "<i4",
-    "label": "<i4",
-    "score": "<f8",
-    "rank": "<i4",
-    "partner": "<i4",
+_PER_DETECTION = dict.fromkeys(["record", "image", "label", "rank", "partner"], "<i4") | {
+    "score": "<f8"
 }
 _FLAGS = {"hits": "<u8", "ignored": "<u8"}
-_PER_OBJECT = {
-    "object_record": "<i4",
-    "object_image": "<i4",
-    "object_label": "<i4",
-    "object_uncounted": "<u8",
+_PER_OBJECT = dict.fromkeys(["object_record", "object_image", "object_label"], "<i4") | {
+    "object_uncounted": "<u8"
 }
 _IN_MATCHES = _PER_DETECTION | _FLAGS | _PER_OBJECT
 
@@ -59,11 +51,6 @@ class _Header(_Version):
 
 
 def save(shard: Shard, path: str | os.PathLike[str]) -> None:
-    with replacing(path) as file:
-        write(shard, file)
-
-
-def write(shard: Shard, file: IO[bytes]) -> None:
     matches = shard.matches
     header = {
         "kind": "matches",
@@ -77,21 +64,21 @@ def write(shard: Shard, file: IO[bytes]) -> None:
         "frequencies": matches.classes.frequency,
         **vars(shard.remarks),
     }
-    arrays = {
-        name: getattr(shard, name).astype(kind, copy=False) for name, kind in _PER_IMAGE.items()
-    }
-    arrays |= {
-        name: getattr(matches, name).astype(kind, copy=False) for name, kind in _IN_MATCHES.items()
-    }
-    np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
+    columns = [getattr(shard, name) for name in PER_IMAGE] + [
+        getattr(matches, n) for n in _IN_MATCHES
+    ]
+    pairs = zip((_PER_IMAGE | _IN_MATCHES).items(), columns, strict=True)
+    arrays = {name: column.astype(kind, copy=False) for (name, kind), column in pairs}
+    with replacing(path) as file:
+        np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
 
 def load(path: str | os.PathLike[str]) -> Shard:
     with reading(Path(path)), open(path, "rb") as file:
-        return read(file, os.fspath(path))
+        return _read(file, os.fspath(path))
 
 
-def read(file: IO[bytes], source: str) -> Shard:
+def _read(file: IO[bytes], source: str) -> Shard:
     try:
         with zipfile.ZipFile(file) as archive:
             text = _array(archive, "header", "u1").tobytes()
@@ -132,47 +119,32 @@ def _array(archive: zipfile.ZipFile, name: str, kind: str) -> Array:
 def _checked(header: _Header, arrays: dict[str, Array]) -> Shard:
     """The kernels index by these columns unchecked, so check them all here."""
     protocol = Protocol(name=header.protocol).replace(**header.settings)
-    images = Images(
-        [key for key, _ in header.images],
-        [{} if name is None else {"file_name": name} for _, name in header.images],
-    )
-    classes = Classes(
-        [key for key, _ in header.classes],
-        [name for _, name in header.classes],
-        tuple(header.frequencies),
-    )
+    details = [{} if name is None else {"file_name": name} for _, name in header.images]
+    images = Images([key for key, _ in header.images], details)
+    ids, names = [key for key, _ in header.classes], [name for _, name in header.classes]
+    classes = Classes(ids, names, tuple(header.frequencies))
     layout = FlagLayout.of(protocol)
     rows = arrays["score"].size
     objects = arrays["object_label"].size
-    for names, shape in (
+    for group, shape in (
         (_PER_IMAGE, (len(images),)),
         (_PER_DETECTION, (rows,)),
         (_FLAGS, (layout.words, rows)),
         (_PER_OBJECT, (objects,)),
     ):
-        if wrong := [name for name in names if arrays[name].shape != shape]:
+        if wrong := [name for name in group if arrays[name].shape != shape]:
             raise ValueError(f"{wrong[0]} has the wrong length")
     for name in "image", "label", "object_image", "object_label":
-        if (
-            (arrays[name] < 0)
-            | (arrays[name] >= len(images if name.endswith("image") else classes))
-        ).any():
+        count = len(images if name.endswith("image") else classes)
+        if ((arrays[name] < 0) | (arrays[name] >= count)).any():
             raise ValueError(f"{name} is out of range")
     if not np.isfinite(arrays["score"]).all() or (arrays["hits"] & arrays["ignored"]).any():
         raise ValueError("its scores or flags are impossible")
     columns: dict[str, Any] = {name: arrays[name] for name in _IN_MATCHES}
     matches = Matches(protocol, images, classes, **columns)
-    if (
-        np.bincount(matches.label[flag(matches.hits, layout.bit(0))], minlength=len(classes))
-        > matches.objects[0]
-    ).any():
+    hits = np.bincount(matches.label[flag(matches.hits, layout.bit(0))], minlength=len(classes))
+    if (hits > matches.objects[0]).any():
         raise ValueError("it has more hits than objects")
-    truth_prints, detection_prints, fed = (arrays[name] for name in _PER_IMAGE)
-    return Shard(
-        matches,
-        truth_prints,
-        detection_prints,
-        fed,
-        header.identified,
-        Remarks(header.warnings, header.deviations),
-    )
+    truth_hashes, detection_hashes, fed = (arrays[name] for name in _PER_IMAGE)
+    remarks = Remarks(header.warnings, header.deviations)
+    return Shard(matches, truth_hashes, detection_hashes, fed, header.identified, remarks)

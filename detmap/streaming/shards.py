@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,11 +11,14 @@ import numpy as np
 
 from detmap.data import Classes, Detections, Id, Images, Remarks, Truths, in_id_order
 from detmap.errors import InputError, show
+from detmap.io.spelling import folded
 from detmap.kernels import grouping
 from detmap.kernels.fingerprints import add_fingerprints
 from detmap.matching.matches import Matches
 from detmap.protocols import Protocol
 from detmap.support.dtypes import Array, Bools, Floats, Floats2D, Indices, Ints, Words
+
+PER_IMAGE = "truth_hashes", "detection_hashes", "fed"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,8 +26,8 @@ class Shard:
     matches: Matches
     # Per image: hashes of its objects and its detections, and whether the model is known to have
     # seen it. An image that was not fed gives way to the same image in another shard.
-    truth_prints: Words
-    detection_prints: Words
+    truth_hashes: Words
+    detection_hashes: Words
     fed: Bools
     identified: bool  # False if the images were only counted, so that no two are ever the same
     remarks: Remarks
@@ -52,9 +55,9 @@ def label_hashes(ids: Sequence[Id]) -> Ints:
 def fingerprints(
     images: int, image: Indices, labels: Ints, boxes: Floats2D, values: Floats
 ) -> Words:
-    prints = np.zeros(images, np.uint64)
-    add_fingerprints(image, labels, boxes, values, prints)
-    return prints
+    hashes = np.zeros(images, np.uint64)
+    add_fingerprints(image, labels, boxes, values, hashes)
+    return hashes
 
 
 def marked(labels: Ints, crowd: Bools, difficult: Bools) -> Ints:
@@ -97,25 +100,18 @@ def merged(shards: Sequence[Shard]) -> Shard:
         check_same_protocol(first.protocol, part.protocol)
     kinds = {shard.identified for shard in shards if len(shard.matches.images)}
     check_all_or_no_ids(kinds)
-    per_image = [
-        np.concatenate([getattr(s, name) for s in shards])
-        for name in ("truth_prints", "detection_prints", "fed")
-    ]
+    per_image = [np.concatenate([getattr(s, name) for s in shards]) for name in PER_IMAGE]
     ids = [image for part in parts for image in part.images.ids]
     ids = list(range(len(ids))) if kinds == {False} else ids
     chosen = _one_of_each(ids, *per_image)
     details = [image for part in parts for image in part.images.details]
     images = Images([ids[at] for at in chosen], [details[at] for at in chosen])
-    classes = _all_classes([part.classes for part in parts])
+    classes, label_places = _all_classes([part.classes for part in parts])
 
     # A repeated image goes to a group past the last, which is then cut off.
     places = np.full(len(ids), len(images), np.int32)
     places[chosen] = np.arange(len(images))
     image_places = np.split(places, np.cumsum([len(part.images) for part in parts])[:-1])
-    position = {label: place for place, label in enumerate(classes.ids)}
-    label_places = [
-        np.array([position[label] for label in part.classes.ids], np.int32) for part in parts
-    ]
     columns: dict[str, Any] = {}
     for prefix, names in (
         ("", ["record", "score", "rank", "partner", "hits", "ignored"]),
@@ -135,50 +131,50 @@ def merged(shards: Sequence[Shard]) -> Shard:
             prefix + name: column for name, column in _by_image(joined, len(images)).items()
         }
 
-    remarks = Remarks(
-        *(
-            list(dict.fromkeys(note for s in shards for note in getattr(s.remarks, kind)))
-            for kind in ("warnings", "deviations")
-        )
-    )
-    truth_prints, detection_prints, fed = (column[chosen] for column in per_image)
+    remarks = Remarks().followed_by(*(shard.remarks for shard in shards))
+    truth_hashes, detection_hashes, fed = (column[chosen] for column in per_image)
     matches = replace(first, images=images, classes=classes, **columns)
-    return Shard(matches, truth_prints, detection_prints, fed, kinds != {False}, remarks)
+    return Shard(matches, truth_hashes, detection_hashes, fed, kinds != {False}, remarks)
 
 
 def _one_of_each(
-    ids: list[Id], truth_prints: Words, detection_prints: Words, fed: Bools
+    ids: list[Id], truth_hashes: Words, detection_hashes: Words, fed: Bools
 ) -> list[int]:
     chosen: dict[Id, int] = {}
     for at, image in enumerate(ids):
         earlier = chosen.setdefault(image, at)
         if earlier == at:
             continue
-        if truth_prints[earlier] != truth_prints[at]:
+        if truth_hashes[earlier] != truth_hashes[at]:
             raise clash(image, "objects")
-        if fed[earlier] and fed[at] and detection_prints[earlier] != detection_prints[at]:
+        if fed[earlier] and fed[at] and detection_hashes[earlier] != detection_hashes[at]:
             raise clash(image, "detections")
         chosen[image] = earlier if fed[earlier] else at
     return [chosen[image] for image in in_id_order(chosen)]
 
 
-def _all_classes(lists: list[Classes]) -> Classes:
-    names: dict[Id, str] = {}
-    for label, name in {
-        pair for classes in lists for pair in zip(classes.ids, classes.names, strict=True)
-    }:
-        known = names.setdefault(label, name)
-        if known == str(label):
-            names[label] = name
+def _all_classes(lists: list[Classes]) -> tuple[Classes, list[Indices]]:
+    """Also give each list's places in the whole. As within a part, spellings of a name are one class."""
+    told_apart = any(len(set(map(folded, part.ids))) < len(part) for part in lists)
+    key: Callable[[Id], Id] = (lambda label: label) if told_apart else folded
+    found: dict[Id, tuple[Id, str]] = {}
+    for label, name in dict.fromkeys(
+        pair for part in lists for pair in zip(part.ids, part.names, strict=True)
+    ):
+        first, known = found.setdefault(key(label), (label, name))
+        if known == str(first) and name != str(label):
+            found[key(label)] = first, name
         elif name not in (known, str(label)):
             one, other = map(show, sorted([known, name]))
             raise InputError(
                 f"class {show(label)} is {one} in one part and {other} in another.\n"
                 "Number classes alike."
             )
-    ids = in_id_order(names)
-    frequency = dict(pair for classes in lists for pair in classes.frequency)
-    return Classes(ids, [names[label] for label in ids], tuple(frequency.items()))
+    names = dict(found.values())
+    ids, frequency = in_id_order(names), dict(pair for part in lists for pair in part.frequency)
+    position = {key(label): place for place, label in enumerate(ids)}
+    places = [np.array([position[key(label)] for label in part.ids], np.int32) for part in lists]
+    return Classes(ids, [names[label] for label in ids], tuple(frequency.items())), places
 
 
 def _by_image(columns: dict[str, Array], images: int) -> dict[str, Array]:

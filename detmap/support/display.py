@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import unicodedata
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
-
-from detmap._moved import FIELDS
 
 
 class Table(NamedTuple):
@@ -16,27 +13,16 @@ class Table(NamedTuple):
     title: str = ""
     text_columns: int = 1  # these come first, and are aligned left
 
+    def with_column(self, name: str, cells: Sequence[str]) -> Table:
+        rows = [[*row, cell] for row, cell in zip(self.rows, cells, strict=True)]
+        return self._replace(header=[*self.header, name], rows=rows)
+
+    def full_rows(self) -> list[list[str]]:
+        """A row may leave out its last cells."""
+        return [[*row, *[""] * (len(self.header) - len(row))] for row in self.rows]
+
 
 Block = str | Table
-
-
-class Printed(ABC):
-    """An answer that prints as text, and shows in a notebook as HTML."""
-
-    @abstractmethod
-    def _blocks(self) -> list[Block]: ...
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update({FIELDS.get(name, name): value for name, value in state.items()})
-
-    def __str__(self) -> str:
-        return as_text(self._blocks())
-
-    def __repr__(self) -> str:
-        return str(self)
-
-    def _repr_html_(self) -> str:
-        return as_html(self._blocks())
 
 
 def decimal(value: float | None, places: int = 3) -> str:
@@ -65,7 +51,7 @@ def as_text(blocks: Sequence[Block]) -> str:
 
 
 def _lines(table: Table) -> list[str]:
-    rows = [list(map(printable, row)) for row in (table.header, *table.rows)]
+    rows = [list(map(printable, row)) for row in (table.header, *table.full_rows())]
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
     lines = [printable(table.title)] if table.title else []
     for row in rows:
@@ -103,7 +89,7 @@ def as_html(blocks: Sequence[Block]) -> str:
         if isinstance(block, str):
             parts.append(f'<p style="white-space:pre-wrap;margin:0">{escape(block)}</p>')
         elif block.rows:
-            body = "".join(row(block, cells, "td") for cells in block.rows)
+            body = "".join(row(block, cells, "td") for cells in block.full_rows())
             parts.append(f"<p>{escape(block.title)}</p>" if block.title else "")
             parts.append(
                 f"<table><thead>{row(block, block.header, 'th')}</thead><tbody>{body}</tbody></table>"

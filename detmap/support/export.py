@@ -39,7 +39,14 @@ def write_csv(columns: Columns, path: str | os.PathLike[str]) -> None:
 def _cells(column: Any) -> list[Any]:
     if not isinstance(column, np.ndarray) or column.dtype == object:
         return list(map(_as_cell, column))
-    cells = np.where(np.isnan(column), None, column) if column.dtype.kind == "f" else column  # type: ignore[call-overload]
+    return as_list(column)
+
+
+def as_list(column: Any) -> list[Any]:
+    """NaN becomes None."""
+    cells = (
+        np.where(np.isnan(column), np.array(None), column) if column.dtype.kind == "f" else column
+    )
     return list(cells.tolist())
 
 

@@ -13,7 +13,7 @@ from detmap.errors import InputError, show
 from detmap.kernels import grouping
 from detmap.kernels import resampling as kernels
 from detmap.matching.matches import Matches
-from detmap.scoring.summarize import Scope, averaged
+from detmap.scoring.measures import Scope, averaged
 from detmap.support import parallel
 from detmap.support.checks import check_count
 from detmap.support.dtypes import Array, Floats, Floats3D, Indices, Indices2D

@@ -12,9 +12,9 @@ import numpy as np
 
 from detmap.errors import counted
 from detmap.matching.matches import Matches
+from detmap.scoring.measures import Scope, ap_scopes
 from detmap.scoring.result import Result
-from detmap.scoring.rows import ClassRow, Row
-from detmap.scoring.summarize import Scope, ap_scopes
+from detmap.scoring.rows import Bootstrap, ClassRow
 from detmap.support.dtypes import Bools, Ints
 from detmap.uncertainty.bootstrap import Draws, Replicates, Series, replicate
 
@@ -93,9 +93,9 @@ class Support(NamedTuple):
     def warnings(self) -> Iterator[str]:
         """Where simulation shows that the intervals cover less than they claim."""
         thin, classes = int(self.thin.sum()), int(np.count_nonzero(self.objects))
-        causes = [f"the objects are in only {counted(self.images, 'image')}"] * (
-            0 < self.images < _SMALL_SET
-        )
+        causes = []
+        if 0 < self.images < _SMALL_SET:
+            causes.append(f"the objects are in only {counted(self.images, 'image')}")
         if thin > _THIN_SHARE * classes:
             causes.append(f"{thin:,} of {counted(classes, 'class')} are too thin to judge")
         if causes:
@@ -118,8 +118,7 @@ def step_warnings(deltas: Series) -> Iterator[str]:
 
 def whole_scopes(matches: Matches) -> dict[str, Scope]:
     """The APs that need no other area range than the first."""
-    scopes = ap_scopes(matches.protocol, matches.classes)
-    return {name: scope for name, scope in scopes.items() if scope and not scope.area}
+    return {metric.name: scope for metric, scope in ap_scopes(matches).items() if not metric.area}
 
 
 def with_intervals(result: Result, draws: Draws, resampled: Replicates | None = None) -> Result:
@@ -143,15 +142,8 @@ def with_intervals(result: Result, draws: Draws, resampled: Replicates | None = 
     ):
         own = None if thin else estimate(row.AP, column, images)
         per_class.append(ClassRow(row, interval=own and own.interval(), thin=thin))
-    return replace(
-        result,
-        per_class=per_class,
-        intervals={name: own and own.interval() for name, own in estimates.items()},
-        bootstrap=Row(
-            replicates=int(draws.replicates),
-            seed=int(draws.seed),
-            level=LEVEL,
-            bias={name: own and own.bias for name, own in estimates.items()},
-        ),
-        warnings=[*result.warnings, *support.warnings()],
-    )
+    intervals = {name: e and e.interval() for name, e in estimates.items()}
+    bootstrap = Bootstrap(replicates=int(draws.replicates), seed=int(draws.seed), level=LEVEL)
+    bootstrap["bias"] = {name: e and e.bias for name, e in estimates.items()}
+    result = replace(result, per_class=per_class, intervals=intervals, bootstrap=bootstrap)
+    return replace(result, warnings=[*result.warnings, *support.warnings()])

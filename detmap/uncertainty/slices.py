@@ -15,10 +15,10 @@ from detmap.errors import InputError, counted, show, show_some
 from detmap.io.spelling import NOT_FOUND, Lookup, canonical, folded
 from detmap.io.values import number, plain
 from detmap.matching.matches import Matches, flag
-from detmap.scoring import accumulate, summarize
+from detmap.scoring import accumulate, measures
 from detmap.scoring.accumulate import Cutoff
 from detmap.scoring.result import Result
-from detmap.scoring.rows import Counts, Row
+from detmap.scoring.rows import Counts, Row, SliceRow
 from detmap.support.dtypes import Array
 
 if TYPE_CHECKING:
@@ -37,12 +37,8 @@ def with_slices(
     matches, warnings = result._matches, list(result.warnings)
     kept = cutoff.kept()
     hits = kept & flag(cutoff.matches.hits, cutoff.matches.layout.bit(cutoff.threshold))
-    per_image = np.array(
-        [
-            np.bincount(cutoff.matches.image[rows], minlength=len(matches.images))
-            for rows in (hits, kept)
-        ]
-    )
+    images = cutoff.matches.image[hits], cutoff.matches.image[kept]
+    per_image = np.array([np.bincount(image, minlength=len(matches.images)) for image in images])
     columns = _from_table(table, matches.images, warnings) if table is not None else {}
     names = list(columns) if names is None else [names] if isinstance(names, str) else list(names)
     rows = []
@@ -54,7 +50,7 @@ def with_slices(
             row = _figures(
                 matches.of_images(wanted), result, per_image[:, wanted].sum(axis=1), draws
             )
-            rows.append(Row(attribute=spelled, value=value, **row))
+            rows.append(SliceRow(attribute=spelled, value=value, **row))
     return replace(result, slices=rows, warnings=warnings)
 
 
@@ -62,13 +58,13 @@ def _figures(part: Matches, whole: Result, hits_and_kept: Array, draws: Draws | 
     [curves], at_50 = accumulate.envelopes(part, areas=1), part.protocol._position(0.5)
     objects = int(part.objects[0].sum())
     counts = Counts.of(hits_and_kept[0], hits_and_kept[1], objects)
-    same_classes = summarize.Scope(classes=summarize.averaged(part.protocol, part.objects[0]))
+    same_classes = measures.Scope(classes=measures.averaged(part.protocol, part.objects[0]))
     row = Row(
         images=len(part.images),
         objects=objects,
-        AP=summarize.mean_ap(part, curves),
-        AP50=None if at_50 is None else summarize.mean_ap(part, curves, summarize.Scope.at(at_50)),
-        AP_same_classes=summarize.mean_ap(
+        AP=measures.mean_ap(part, curves),
+        AP50=None if at_50 is None else measures.mean_ap(part, curves, measures.Scope.at(at_50)),
+        AP_same_classes=measures.mean_ap(
             whole._accumulated, whole._accumulated.by_area[0], same_classes
         ),
         precision=counts.precision,
@@ -80,7 +76,7 @@ def _figures(part: Matches, whole: Result, hits_and_kept: Array, draws: Draws | 
 
         images, own = Support.of(part).images, None
         if images >= FEWEST_IMAGES:
-            resampled = replicate(part, {"AP": summarize.Scope()}, draws).metrics["AP"]
+            resampled = replicate(part, {"AP": measures.Scope()}, draws).metrics["AP"]
             own = Estimate.of(row["AP"], resampled, images)
         row["interval"] = own and own.interval()
     return row
@@ -116,15 +112,10 @@ def _attribute(name: str, columns: dict[str, list[Any]], images: Images) -> tupl
     """Look in the table, then among the images' own fields and those of the objects they hold."""
     if (place := Lookup.of_names(list(columns))(name)) != NOT_FOUND:
         return list(columns.items())[place]
-    flat = [
-        {
-            key: value
-            for inner in (*own.values(), own)
-            if isinstance(inner, Mapping)
-            for key, value in inner.items()
-        }
-        for own in images.details
-    ]
+    flat: list[dict[str, Any]] = [{} for _ in images.details]
+    for fields, details in zip(flat, images.details, strict=True):
+        for inner in *details.values(), details:
+            fields.update(inner if isinstance(inner, Mapping) else {})
     known = list(
         dict.fromkeys(
             key for own in flat for key, value in own.items() if not isinstance(value, Mapping)
@@ -162,13 +153,10 @@ def _groups(name: str, values: Sequence[Any]) -> dict[str | None, list[int]]:
     ):
         counts = np.cumsum([len(members[key]) for key in keys])
         cuts = np.searchsorted(counts, counts[-1] * np.arange(1, 4) / 4) + 1
-        groups = {
-            f"{spellings[part[0]]} to {spellings[part[-1]]}": [
-                i for key in part for i in members[key]
-            ]
-            for part in np.split(np.array(keys), cuts)
-            if len(part)
-        }
+        groups = {}
+        for part in filter(len, np.split(np.array(keys), cuts)):
+            span = f"{spellings[part[0]]} to {spellings[part[-1]]}"
+            groups[span] = [image for key in part for image in members[key]]
     if len(groups) > MOST_VALUES:
         raise InputError(
             f"the attribute {show(name)} has {len(groups):,} values, past the limit of "

@@ -1,1 +1,43 @@
-"""A module per format. Each gives `Records`."""
+"""The file formats. Each module has `recognises(source)` and `read(source)`, which gives `Records`."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any, NamedTuple
+
+
+class Format(NamedTuple):
+    """The forms that it comes in: a syntax, with a slash for a folder of such files."""
+
+    name: str
+    ground_truth: str = ""
+    detections: str = ""
+    module: str = ""  # if that is not its name
+
+    def forms(self, role: str) -> list[str]:
+        return (self.detections if role == "detection" else self.ground_truth).split()
+
+    @property
+    def reader(self) -> Any:
+        """Imported only now, so that a run pays for no format that comes after its own."""
+        return import_module(f"{__name__}.{self.module or self.name}")
+
+
+# They are asked in this order. If none recognises a source, the first of its form says what is wrong.
+FORMATS = [
+    Format("coco", "json", "json"),
+    Format("labelme", "json json/"),
+    Format("voc", "xml xml/"),
+    Format("cvat", "xml xml/"),
+    Format("voc", detections="text text/", module="devkit"),
+    Format("dota", "text/", "text text/"),
+    Format("yolo", "yaml text/", "text/"),
+    Format("text", "text/", "text/"),
+    Format("table", "text parquet parquet/", "text parquet parquet/"),
+]
+ALIASES = {"json": "coco", "jsonl": "coco", "txt": "text"}
+ALIASES |= dict.fromkeys(["csv", "tsv", "parquet"], "table")
+
+
+def names_for(role: str) -> list[str]:
+    return [format.name for format in FORMATS if format.forms(role)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,16 +10,27 @@ from typing import Any
 import numpy as np
 
 from detmap.errors import InputError, show, show_some
-from detmap.geometry.shapes import Geometry
+from detmap.geometry.spec import spec_of
 from detmap.io import values
+from detmap.io.formats.source import Source
 from detmap.io.parsing import json_parse, json_scan
 from detmap.io.parsing.json_pieces import Unrecognised
 from detmap.io.records import Fault, Keys, Records, Role
-from detmap.io.shapes import geometries
+from detmap.io.shapes import measure
 from detmap.support.dtypes import Bytes
 
+_KEY = re.compile(r'"(annotations|image_id|images|categories)"\s*:')
 
-def read(file: Path | Bytes, source: str, role: Role, geometry: Geometry = "bbox") -> Records:
+
+def recognises(source: Source) -> bool:
+    return bool(_KEY.search(source.head))
+
+
+def read(source: Source) -> Records:
+    return from_file(Path(source.paths[0]), source.name, source.role, source.geometry)
+
+
+def from_file(file: Path | Bytes, source: str, role: Role, geometry: str = "bbox") -> Records:
     try:
         return json_scan.scan(file, source, role, geometry)
     except Unrecognised:
@@ -26,7 +38,7 @@ def read(file: Path | Bytes, source: str, role: Role, geometry: Geometry = "bbox
     return from_parsed(json_parse.parse(file, source), source, role, geometry)
 
 
-def from_parsed(document: Any, source: str, role: Role, geometry: Geometry = "bbox") -> Records:
+def from_parsed(document: Any, source: str, role: Role, geometry: str = "bbox") -> Records:
     if isinstance(document, list | tuple):
         return _from_list(document, source, role, geometry)
     if isinstance(document, Mapping):
@@ -47,7 +59,7 @@ def from_parsed(document: Any, source: str, role: Role, geometry: Geometry = "bb
     )
 
 
-def _from_list(rows: Any, source: str, role: Role, geometry: Geometry) -> Records:
+def _from_list(rows: Any, source: str, role: Role, geometry: str) -> Records:
     faults: list[Fault] = []
     if set(map(type, rows)) - {dict}:
         given = rows
@@ -60,23 +72,16 @@ def _from_list(rows: Any, source: str, role: Role, geometry: Geometry) -> Record
         return [row.get(name) for row in rows]
 
     present = set().union(*rows)
-    fields = [name for name in geometries.FIELDS[geometry] if name in present]
-    boxes = [None] * len(rows) if geometry == "obb" else column("bbox")
-    if geometry == "bbox" and "bbox" not in present:
-        geometries.suggest(present, source)
-    records = Records(
-        source,
-        role,
-        values.key_column(column("image_id"), "image_id", faults),
-        values.key_column(column("category_id"), "category_id", faults),
-        values.box_column(boxes, faults, optional=geometry != "bbox"),
-        {
-            name: values.number_column(column(name), name, faults)
-            for name in values.numbers_of(role, geometry)
-            if name in present
-        },
-        faults=faults,
-    )
+    spec = spec_of(geometry)
+    fields = [name for name in spec.fields if name in present]
+    boxes = column("bbox") if spec.reads_bbox else [None] * len(rows)
+    if rows and not spec.fields and "bbox" not in present:
+        measure.suggest_geometry(present, source)
+    image, label = (values.key_column(column(n), n, faults) for n in ("image_id", "category_id"))
+    box = values.box_column(boxes, faults, optional=bool(spec.fields))
+    names = [name for name in values.numbers_of(role, geometry) if name in present]
+    numbers = {name: values.number_column(column(name), name, faults) for name in names}
+    records = Records(source, role, image, label, box, numbers, faults=faults)
     if fields:
         from detmap.io.shapes.outlines import Outlines
 

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from detmap.errors import InputError, show, show_some
-from detmap.geometry.shapes import Geometry
+from detmap.geometry.spec import spec_of
 from detmap.io import values
 from detmap.io.records import Fault, Keys, Records, Role
-from detmap.io.shapes import geometries
 from detmap.support.checks import as_array, as_column, as_floats
 from detmap.support.dtypes import Array, Floats2D
 
@@ -34,10 +33,11 @@ def from_array(table: Array, source: str, role: Role) -> Records:
 
 
 def from_columns(
-    columns: Mapping[str, Any], source: str, role: Role, geometry: Geometry = "bbox"
+    columns: Mapping[str, Any], source: str, role: Role, geometry: str = "bbox"
 ) -> Records:
     """Read a dict with COCO's field names, a column each."""
-    fields = geometries.FIELDS[geometry] or ("bbox",)
+    spec = spec_of(geometry)
+    fields = spec.fields or ("bbox",)
     shape = next((name for name in reversed(fields) if name in columns), fields[-1])
     if missing := [name for name in ("image_id", "category_id", shape) if name not in columns]:
         raise InputError(
@@ -45,11 +45,11 @@ def from_columns(
             f"Give image_id, category_id and {shape}, and score for detections."
         )
     outlines = None
-    if geometry != "bbox":
+    if spec.fields:
         from detmap.io.shapes.outlines import Outlines
 
         outlines = Outlines.parsed(columns[shape], geometry)
-    if outlines and (geometry == "obb" or "bbox" not in columns):
+    if outlines and (not spec.reads_bbox or "bbox" not in columns):
         boxes = np.full((len(outlines.kind), 4), np.nan)
     else:
         boxes = as_boxes(columns["bbox"], f"{source}: bbox")
@@ -65,6 +65,7 @@ def from_columns(
 
     image, label = (keys_of(column(name), name, faults) for name in ("image_id", "category_id"))
     records = Records(source, role, image, label, boxes, outlines=outlines, faults=faults)
+    records.format = "columns"
     for name in values.numbers_of(role, geometry):
         if name in columns:
             given = column(name)
@@ -92,14 +93,9 @@ def keys_of(column: Array, name: str, faults: list[Fault]) -> Keys:
     written = Keys.of(column)
     ids = [values.as_id(value) for value in written.values]
     if None in ids:
-        rows = np.flatnonzero(written.spread([key is None for key in ids]))
-        faults.append(
-            Fault(
-                rows,
-                lambda row: f"{name} is {show(written.at(row))}",
-                "Give a whole number or text",
-            )
-        )
+        wrong = written.spread([key is None for key in ids])
+        remedy = "Give a whole number or text"
+        values.note(faults, wrong, lambda row: f"{name} is {show(written.at(row))}", remedy)
     return Keys(written.codes, ids)
 
 

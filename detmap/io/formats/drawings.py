@@ -60,22 +60,13 @@ class Drawings:
         faults: list[Fault] = []
         named = image_entries([image["file_name"] for image in self.images])
         entries = [entry | image for entry, image in zip(named, self.images, strict=True)]
-        records = Records(
-            self.source,
-            "annotation",
-            Keys(np.array(self._image, np.int32), [entry["id"] for entry in entries]),
-            values.key_column(self._labels, "the class", faults),
-            values.box_column(self._corners, faults),
-            {
-                name: values.number_column(column, name, faults)
-                for name, column in self._flags.items()
-            },
-            images=entries,
-            format=self.kind,
-            box_format="xyxy",
-            faults=faults,
-            locator=self._places.__getitem__,
-        )
+        image = Keys(np.array(self._image, np.int32), [entry["id"] for entry in entries])
+        label = values.key_column(self._labels, "the class", faults)
+        boxes = values.box_column(self._corners, faults)
+        flags = {name: values.number_column(c, name, faults) for name, c in self._flags.items()}
+        records = Records(self.source, "annotation", image, label, boxes, flags, faults=faults)
+        records.format, records.box_format = self.kind, "xyxy"
+        records.images, records.locator = entries, self._places.__getitem__
         if self._skipped:
             records.warnings.append(
                 f"{self.source}: left out {counted(len(self._skipped), 'shape')} with no area to "

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import re
 from pathlib import Path
 from typing import Any
 
 from detmap.errors import InputError
-from detmap.io.folders import relative_names
 from detmap.io.formats.drawings import Drawings, around
+from detmap.io.formats.source import Source
 from detmap.io.parsing import json_parse
 from detmap.io.records import Records
 
 _BOXED = "rectangle", "polygon", "mask", "rotation", "oriented_rectangle"
 
 
-def read(folder: Path, paths: Sequence[str], source: str) -> Records:
-    drawings = Drawings(source, "labelme")
-    for path, name in zip(paths, relative_names(folder, paths), strict=True):
+def recognises(source: Source) -> bool:
+    return bool(re.search(r'"(shapes|imagePath|imageData)"\s*:', source.head))
+
+
+def read(source: Source) -> Records:
+    drawings = Drawings(source.name, "labelme")
+    for path, name in zip(source.paths, source.file_names, strict=True):
         document = json_parse.parse(Path(path), path)
         drawn = document.get("shapes") if isinstance(document, dict) else None
         if not isinstance(drawn, list) or not all(isinstance(shape, dict) for shape in drawn):

@@ -1,111 +1,95 @@
-"""YOLO ground truth with its images: a data.yaml and split, or a labels folder."""
+"""YOLO: a folder of labels or of predictions, or a data.yaml with its images."""
 
 from __future__ import annotations
 
 import os
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from detmap.errors import InputError, counted, show, show_some
-from detmap.geometry.shapes import Geometry
 from detmap.io import image_files, names
-from detmap.io.folders import ending_in, files_under, image_entries, relative_names
-from detmap.io.formats import text_folders
-from detmap.io.options import InputOptions
+from detmap.io.folders import ending_in, files_under, image_entries, label_files, relative_names
+from detmap.io.formats import line_records, yolo_lines
+from detmap.io.formats.source import Source
 from detmap.io.parsing.text_lines import read_lines
 from detmap.io.records import Keys, Records
 from detmap.io.sources import text_of
 from detmap.io.spelling import IMAGE_SUFFIXES
 
 
-def read_dataset(path: Path, options: InputOptions) -> Records:
-    settings, split = names.read_yaml(path), options.split or "val"
-    entries = settings.get(split) if isinstance(settings, dict) else None
-    entries = [entries] if isinstance(entries, str) else entries
+def recognises(source: Source) -> bool:
+    return not source.is_folder or yolo_lines.are_yolos(source)
+
+
+def read(source: Source) -> Records:
+    if not source.is_folder:
+        return _read_dataset(source)
+    pose = yolo_lines.wants_keypoints(source) or (source.truth is not None and source.truth.pose)
+    records = yolo_lines.as_records(source, source.lines, pose=pose)
+    records = line_records.with_file_per_image(records, source)
+    records.complete = False  # a background image needs no file
     if (
-        not entries
-        or not isinstance(entries, list)
-        or not all(isinstance(e, str) and e for e in entries)
+        source.truth is None
+        and source.options.images is None
+        and (beside := _images_beside(source))
     ):
-        splits = [
-            key
-            for key in ("train", "val", "test")
-            if isinstance(settings, dict) and settings.get(key)
-        ]
+        image_files.complete(records, beside)
+    return records
+
+
+def _images_beside(source: Source) -> Path | None:
+    """Where YOLO would look: in `images` for `labels`, or else among the labels."""
+    folder = source.folder.absolute()
+    sibling = Path(_swap_folder(os.path.join(folder, ""), "labels", "images"))
+    if sibling != folder and sibling.is_dir():
+        return sibling
+    return source.folder if ending_in(source.files, *IMAGE_SUFFIXES) else None
+
+
+def _read_dataset(source: Source) -> Records:
+    settings = names.read_yaml(source.given)
+    settings = settings if isinstance(settings, dict) else {}
+    places = _split_paths(source.given, settings, source.options.split or "val")
+    listed = (image_files.images_under(p) if p.is_dir() else _listed_images(p) for p in places)
+    images = list(dict.fromkeys(chain.from_iterable(listed)))
+    if not images:
+        raise InputError(f"{source.name}: its split holds no images.\nCheck its paths.")
+    labels = [_swap_folder(path.rpartition(".")[0], "images", "labels") + ".txt" for path in images]
+    beside = [_swap_folder(os.path.join(p, ""), "images", "labels") for p in places if p.is_dir()]
+    present = {file for p in filter(os.path.isdir, beside) for file in label_files(files_under(p))}
+    labelled = [at for at, label in enumerate(labels) if label in present or os.path.isfile(label)]
+
+    lines = read_lines([labels[at] for at in labelled], source.name)
+    records = yolo_lines.as_records(source, lines, pose="kpt_shape" in settings)
+    root = os.path.commonpath(list(map(os.path.dirname, images)))
+    entries, sizes = image_entries(relative_names(root, images)), image_files.sizes_of(images)
+    records.images = [entry | size for entry, size in zip(entries, sizes, strict=True)]
+    records.image = Keys(lines.file, [entries[at]["id"] for at in labelled])
+    if orphans := present - set(labels):
+        records.warnings.append(
+            f"left out {counted(len(orphans), 'label file')} with no image, such as {min(orphans)}, "
+            "as ultralytics does. Add the images to score them."
+        )
+    if settings.get("names"):
+        records.categories = names.as_categories(settings["names"], source.name)
+    # Ultralytics numbers its predictions by COCO's 91 ids in just this case.
+    last = places[-1]
+    records.is_coco = "coco" in str(last) and last.name in ("val2017.txt", "test-dev2017.txt")
+    return records
+
+
+def _split_paths(yaml: Path, settings: dict[str, Any], split: str) -> list[Path]:
+    entries, root = settings.get(split), settings.get("path")
+    entries = entries if isinstance(entries, list) else [entries]
+    if not entries or not all(isinstance(entry, str) and entry for entry in entries):
+        splits = [key for key in ("train", "val", "test") if settings.get(key)]
         raise InputError(
-            f"{path} gives no paths for the split {show(split)}; it has "
+            f"{yaml} gives no paths for the split {show(split)}; it has "
             f"{show_some(splits) or 'none'}.\n"
             "Add them, or choose another split with --split."
         )
-    images, folders = [], []
-    for entry in entries:
-        found = _resolve(path, root if isinstance(root := settings.get("path"), str) else "", entry)
-        images += image_files.images_under(found) if found.is_dir() else _listed_images(found)
-        folders += [found] if found.is_dir() else []
-    if not images:
-        raise InputError(f"{path}: the split {split} holds no images.\nCheck its paths.")
-    images = list(dict.fromkeys(images))
-    labels = [
-        _swap_folder(image.rpartition(".")[0], "images", "labels") + ".txt" for image in images
-    ]
-    beside = [_swap_folder(os.path.join(folder, ""), "images", "labels") for folder in folders]
-    others = [
-        file
-        for folder in beside
-        if os.path.isdir(folder)
-        for file in names.label_files(files_under(folder))
-    ]
-    present = set(others)
-    pairs = [
-        (label, place)
-        for place, label in enumerate(labels)
-        if label in present or os.path.isfile(label)
-    ]
-    records = _records(
-        str(path),
-        images,
-        pairs,
-        sorted(present - set(labels)),
-        options.protocol.geometry,
-        keypoints="kpt_shape" in settings,
-    )
-    if settings.get("names"):
-        records.categories = names.as_categories(settings["names"], str(path))
-    # Ultralytics numbers its predictions by COCO's 91 ids in just this case.
-    records.is_coco = "coco" in str(found) and found.name in ("val2017.txt", "test-dev2017.txt")
-    return records
-
-
-def images_beside(folder: Path, files: list[str]) -> Path | None:
-    """Where YOLO would look: in `images` for `labels`, or else among the labels."""
-    sibling = Path(_swap_folder(os.path.join(folder.absolute(), ""), "labels", "images"))
-    if sibling != folder.absolute() and sibling.is_dir():
-        return sibling
-    return folder if ending_in(files, *IMAGE_SUFFIXES) else None
-
-
-def _records(
-    source: str,
-    images: list[str],
-    pairs: list[tuple[str, int]],
-    orphans: list[str],
-    geometry: Geometry,
-    *,
-    keypoints: bool,
-) -> Records:
-    lines = read_lines([label for label, _ in pairs], source)
-    records = text_folders.as_yolo(lines, source, "annotation", geometry, keypoints=keypoints)
-    root = os.path.commonpath(list(map(os.path.dirname, images)))
-    entries = image_entries(relative_names(root, images))
-    records.images = [
-        entry | size for entry, size in zip(entries, image_files.sizes_of(images), strict=True)
-    ]
-    records.image = Keys(lines.file, [entries[place]["id"] for _, place in pairs])
-    if orphans:
-        records.warnings.append(
-            f"left out {counted(len(orphans), 'label file')} with no image, such as {orphans[0]}, "
-            "as ultralytics does. Add the images to score them."
-        )
-    return records
+    return [_resolve(yaml, root if isinstance(root, str) else "", entry) for entry in entries]
 
 
 def _resolve(yaml: Path, root: str, entry: str) -> Path:
@@ -123,11 +107,8 @@ def _resolve(yaml: Path, root: str, entry: str) -> Path:
 def _listed_images(listing: Path) -> list[str]:
     lines = (line.strip().replace("\\", "/") for line in text_of(listing).splitlines())
     paths = (
-        os.path.join(listing.parent, line)
-        if not os.path.exists(line) or line.startswith("./")
-        else line
-        for line in lines
-        if line
+        line if os.path.exists(line) and line[:2] != "./" else os.path.join(listing.parent, line)
+        for line in filter(None, lines)
     )
     return [os.path.abspath(path) for path in paths]
 

@@ -29,13 +29,23 @@ def is_arithmetic(given: Any) -> bool:
     return all(_STEP.fullmatch(step.strip()) for step in str(given).lower().split(","))
 
 
+def resolved(given: Any) -> Any:
+    """The same map as plain data, which needs no file."""
+    return given if given is None or is_arithmetic(given) else _table(given)
+
+
 def parse(given: Any) -> ClassMap:
     """An offset, `coco80`, `coco91`, several of those joined by commas, a dict, or a file."""
-    if isinstance(given, Mapping):
-        return _from_pairs(list(given.items()), "class_map")
     if is_arithmetic(given):
         steps = [step.strip() for step in str(given).lower().split(",")]
         return lambda label: reduce(_apply, steps, canonical(label))
+    table = _table(given)
+    return lambda label: table.get(canonical(label), label)
+
+
+def _table(given: Any) -> dict[Any, Any]:
+    if isinstance(given, Mapping):
+        return _from_pairs(list(given.items()), "class_map")
     if not (isinstance(given, str | os.PathLike) and os.path.exists(given)):
         raise InputError(
             f"the class map {show(given)} is not a file. Give +1, -1, coco80, coco91 or a file."
@@ -66,22 +76,18 @@ def _split(line: Any) -> list[Any]:
     return [cell.strip("\"', ;") for cell in cells]
 
 
-def _from_pairs(pairs: list[Any], source: str) -> ClassMap:
+def _from_pairs(pairs: list[Any], source: str) -> dict[Any, Any]:
     table: dict[Any, Any] = {}
     for pair in pairs:
         keys = [canonical(as_id(cell)) for cell in pair]
-        if (
-            len(keys) != 2
-            or None in keys
-            or "" in keys
-            or table.setdefault(keys[0], keys[1]) != keys[1]
-        ):
+        is_pair = len(keys) == 2 and None not in keys and "" not in keys
+        if not is_pair or table.setdefault(keys[0], keys[1]) != keys[1]:
             raise InputError(
                 f"{source}: {show(list(pair))} is not a usable pair.\n"
                 "Give each of the detections' classes once, then a comma and the ground truth's "
                 "class."
             )
-    return lambda label: table.get(canonical(label), label)
+    return table
 
 
 def _apply(label: Any, step: str) -> Any:

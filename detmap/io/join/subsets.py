@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +11,7 @@ from detmap.data import Columns, Detections, Remarks, Truths
 from detmap.errors import InputError, show
 from detmap.io.options import InputOptions
 from detmap.io.spelling import NOT_FOUND, Lookup
-from detmap.io.values import as_id, plain
+from detmap.io.values import as_id
 from detmap.support.dtypes import Bools
 
 
@@ -41,11 +40,8 @@ def narrow(
         if not wanted.all():
             remarks.deviations.append(f"scored {wanted.sum():,} of {len(classes):,} classes")
             kept = np.flatnonzero(wanted).tolist()
-            classes = replace(
-                classes,
-                ids=[classes.ids[at] for at in kept],
-                names=[classes.names[at] for at in kept],
-            )
+            ids, names = [classes.ids[at] for at in kept], [classes.names[at] for at in kept]
+            classes = replace(classes, ids=ids, names=names)
             truths = replace(_keep(truths, "label", wanted), classes=classes)
             detections = _keep(detections, "label", wanted)
     return truths, detections
@@ -64,9 +60,7 @@ def _keep(columns: Columns, name: str, wanted: Bools) -> Columns:
     return replace(kept, **{name: positions.take(getattr(kept, name))})
 
 
-def _chosen(given: Any, noun: str, ids: list[Any], by_name: Lookup) -> Bools:
-    given = plain(given)
-    keys = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+def _chosen(keys: list[Any], noun: str, ids: list[Any], by_name: Lookup) -> Bools:
     if not keys:
         raise InputError(f"no {noun} was chosen. Choose at least one, or leave the option out.")
     by_id, wanted = Lookup.of_ids(ids), np.zeros(len(ids), bool)

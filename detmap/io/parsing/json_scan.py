@@ -17,10 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from detmap.geometry.shapes import Geometry
+from detmap.geometry.spec import spec_of
 from detmap.io.parsing.json_pieces import Columns, Piece, Unrecognised, Workspace
 from detmap.io.records import Records, Role
-from detmap.io.shapes import geometries
 from detmap.kernels import json_records as kernels
 from detmap.kernels.decimals import PADDING, REFUSED
 from detmap.kernels.grouping import Texts
@@ -47,7 +46,7 @@ _WANTED = {
 }
 
 
-def scan(file: Path | Bytes, source: str, role: Role, geometry: Geometry = "bbox") -> Records:
+def scan(file: Path | Bytes, source: str, role: Role, geometry: str = "bbox") -> Records:
     """Scan a file, or its bytes."""
     if sys.byteorder != "little":
         raise Unrecognised
@@ -58,10 +57,13 @@ def scan(file: Path | Bytes, source: str, role: Role, geometry: Geometry = "bbox
 
 
 class _Scanner:
-    def __init__(self, file: Path | Bytes, role: Role, geometry: Geometry) -> None:
+    def __init__(self, file: Path | Bytes, role: Role, geometry: str) -> None:
         self.file, self.role = file, role
         self.size = file.stat().st_size if isinstance(file, Path) else len(file)
-        self.shapes = sum(1 << FIELDS.index(name) for name in geometries.FIELDS[geometry])
+        spec = spec_of(geometry)
+        if not {*spec.fields, *spec.numbers} <= {*FIELDS}:
+            raise Unrecognised
+        self.shapes = sum(1 << FIELDS.index(name) for name in spec.fields)
         self.found = Columns(None)
         if self.shapes:
             from detmap.io.shapes.outlines import Growing

@@ -8,11 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-from pyarrow import csv as arrow_csv
-
-from detmap.errors import InputError, show
+from detmap.errors import InputError, import_extra, show
 from detmap.io.parsing.table_layout import header_likeness, layout_of
+
+pa, arrow_csv = (import_extra(module, "tables") for module in ("pyarrow", "pyarrow.csv"))
 
 _SEPARATORS = ",;\t| "
 _HEADER_SEARCH_LINES = 100

@@ -81,15 +81,12 @@ def layout_of(header: Sequence[str], source: str) -> Layout:
         for spelled, box_format in _BOXES
         if set(sides := [prefix + name for name in spelled.split()]) <= set(names)
     ]
-    lacking = [
-        what
-        for what, present in (
-            ("the image (image_id or file_name)", fields.keys() & {"image", "file_name"}),
-            ("the class (category_id, class or label)", fields.keys() & {"label", "name"}),
-            ("the box (xmin, ymin, xmax, ymax; or x, y, w, h; or bbox)", boxes),
-        )
-        if not present
-    ]
+    needed = {
+        "the image (image_id or file_name)": fields.keys() & {"image", "file_name"},
+        "the class (category_id, class or label)": fields.keys() & {"label", "name"},
+        "the box (xmin, ymin, xmax, ymax; or x, y, w, h; or bbox)": boxes,
+    }
+    lacking = [what for what, present in needed.items() if not present]
     if lacking:
         raise InputError(
             f"{source} has no column for {' or '.join(lacking)}; it has {show_some(header, 12)}.\n"

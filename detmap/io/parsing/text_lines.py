@@ -144,18 +144,8 @@ def read_lines(
     rows = slice(None) if kept.all() else kept
     label_keys = Keys(spelled.codes[codes[rows]], spelled.values)
     numbers = numbers[: max(used, 1)]
-    return Lines(
-        paths,
-        file[rows],
-        label_keys,
-        first[rows],
-        count[rows],
-        numbers,
-        difficult[rows],
-        text,
-        spans[rows] >> 32,
-        rewrite,
-    )
+    per_line = file[rows], label_keys, first[rows], count[rows]
+    return Lines(paths, *per_line, numbers, difficult[rows], text, spans[rows] >> 32, rewrite)
 
 
 def _is_header(line: str) -> bool:

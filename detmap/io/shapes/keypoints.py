@@ -1,20 +1,26 @@
-"""Checking a source's keypoints."""
+"""The geometry `keypoints`."""
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
+from detmap.errors import InputError
 from detmap.geometry.boxes import around
 from detmap.geometry.keypoints import Keypoints
+from detmap.geometry.spec import GeometrySpec
 from detmap.io.checks import MAX_COORDINATE
 from detmap.io.records import Records
-from detmap.io.shapes.geometries import Setting, Shaped, stated_or
+from detmap.io.shapes.measure import Measured, Setting, stated_or
 from detmap.io.shapes.outlines import Outlines, windows
-from detmap.protocols.rules import COCO_SIGMAS
+from detmap.protocols import Protocol
+from detmap.protocols.standard import COCO, COCO_SIGMAS
+from detmap.support.dtypes import Array
 
 
-def read(records: Records, outlines: Outlines, setting: Setting) -> Shaped:
-    sigmas = np.array(setting.sigmas or COCO_SIGMAS)
+def read(records: Records, outlines: Outlines, setting: Setting) -> Measured:
+    sigmas = np.array(setting.protocol.sigmas or COCO_SIGMAS)
     first, count, numbers = outlines.flat()
     # A detection's visibilities play no part, so it may leave them out. So may YOLO labels.
     full = count == 3 * len(sigmas)
@@ -46,12 +52,13 @@ def read(records: Records, outlines: Outlines, setting: Setting) -> Shaped:
     if setting.scale is not None:
         points[..., :2] *= setting.scale[:, None]
 
-    boxes, boxless = setting.boxes.copy(), np.isnan(setting.boxes[:, 0])
+    stated_boxes = setting.stated_boxes(records)
+    boxes, boxless = stated_boxes.copy(), np.isnan(stated_boxes[:, 0])
     if records.role == "detection":
         spread = boxless | boxless[:1]  # the first result decides whether boxes count
         boxes[spread] = around(points[spread, :, :2])
-        area = stated_or(records, setting.boxes, boxes[:, 2] * boxes[:, 3])
-        return Shaped(Keypoints(boxes, area, points, sigmas), area)
+        area = stated_or(records, stated_boxes, boxes[:, 2] * boxes[:, 3])
+        return Measured.of(Keypoints(boxes, area, points, sigmas), area)
 
     labelled = (points[..., 2] > 0).sum(axis=1)
     area = stated_or(records, boxes, boxes[:, 2] * boxes[:, 3])
@@ -63,4 +70,41 @@ def read(records: Records, outlines: Outlines, setting: Setting) -> Shaped:
     boxes[boxless] = 0
     stated = records.numbers.get("num_keypoints", labelled)
     unlabelled = np.where(np.isnan(stated), labelled, stated) == 0
-    return Shaped(Keypoints(boxes, area, points, sigmas), area, unlabelled)
+    return Measured.of(Keypoints(boxes, area, points, sigmas), area, unlabelled)
+
+
+def _with_visibility(points: Array) -> Array:
+    if points.ndim != 3 or points.shape[-1] not in (2, 3):
+        raise InputError(f"the keypoints have shape {points.shape}.\nGive (n, points, 3).")
+    return np.dstack([points, np.ones((*points.shape[:2], 3 - points.shape[-1]))])
+
+
+def _defaults(protocol: Protocol) -> dict[str, Any]:
+    not_small = tuple(bounds for bounds in COCO.area_ranges if bounds[0] != "small")
+    return {"max_detections": (20,), "area_ranges": not_small} if protocol.summary == "coco" else {}
+
+
+def _deviations(protocol: Protocol) -> list[str]:
+    found = []
+    if protocol.sigmas:
+        found.append(
+            f"OKS uses the {len(protocol.sigmas)} sigmas given, not those of COCO's person"
+        )
+    if protocol.summary == "ultralytics":
+        found.append("overlaps are COCO's; ultralytics takes OKS by 0.53 of the box")
+    return found
+
+
+SPEC = GeometrySpec(
+    read,
+    fields=("keypoints",),
+    batch_keys=("keypoints",),
+    numbers=("num_keypoints",),
+    sources="COCO JSON with keypoints, or YOLO pose labels",
+    overlap="OKS",
+    needs_boxes=True,
+    from_array=_with_visibility,
+    defaults=_defaults,
+    deviations=_deviations,
+    needs_pixels=lambda _: True,
+)

@@ -1,53 +1,45 @@
-"""Checking a source's masks, and packing those that it gives another way."""
+"""The geometry `segm`: checking a source's masks, and packing those that it gives another way."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from detmap.errors import counted, show
+from detmap.errors import InputError, show
 from detmap.geometry import rasters
+from detmap.geometry.boxes import BoxFormat, as_xywh
 from detmap.geometry.boxes import outlines as box_outlines
 from detmap.geometry.masks import Masks
+from detmap.geometry.spec import GeometrySpec
 from detmap.io.image_sizes import learn_frames
 from detmap.io.records import Records
-from detmap.io.shapes.geometries import Setting, Shaped, stated_or
+from detmap.io.shapes.measure import Measured, Setting, stated_or
 from detmap.io.shapes.outlines import Outlines
 from detmap.io.spelling import NOT_FOUND
 from detmap.kernels import grouping
-from detmap.kernels.json_shapes import (
-    ABSENT,
-    END,
-    HEIGHT,
-    KIND,
-    LENGTHS,
-    LIST,
-    LISTS,
-    PACKED,
-    START,
-    UNREADABLE,
-    WIDTH,
-)
+from detmap.kernels.json_shapes import END, HEIGHT, KIND, LENGTHS, LIST, PACKED, START, WIDTH
 from detmap.kernels.raster import MAX_PARTS
 from detmap.kernels.rle import MAX_PIXELS
+from detmap.protocols import Protocol
 from detmap.support.dtypes import Array, Bools, Floats2D
 
 
-def read(records: Records, outlines: Outlines, setting: Setting) -> Shaped:
+def read(records: Records, outlines: Outlines, setting: Setting) -> Measured:
+    boxes = setting.stated_boxes(records)
     if records.role == "detection":
-        outlines = _with_boxes_for_the_absent(records, outlines, setting)
+        outlines = _with_boxes_for_the_absent(records, outlines, setting.box_format)
     sizes = _sizes(records, outlines, setting)
     if setting.scale is not None:
         outlines = _scaled(outlines, setting.scale)
     masks = packed(records, outlines, sizes)
-    return Shaped(masks, stated_or(records, setting.boxes, masks.area))
+    return Measured.of(masks, stated_or(records, boxes, masks.area))
 
 
 def packed(records: Records, outlines: Outlines, sizes: Array) -> Masks:
     """Pack and measure each mask, a polygon at the height and width given. A refused one is empty."""
     kind, table, text = outlines.kind, outlines.table, outlines.text
     records.refuse(
-        (kind == ABSENT) | (kind == UNREADABLE),
-        lambda row: "segmentation is " + ("missing" if kind[row] == ABSENT else "no mask"),
+        ~(outlines.listed | outlines.is_rle),
+        lambda row: "segmentation is " + ("missing" if outlines.absent[row] else "no mask"),
         "Give lists of x and y by turns, or an object with size and counts",
     )
     records.refuse(
@@ -55,7 +47,7 @@ def packed(records: Records, outlines: Outlines, sizes: Array) -> Masks:
         lambda row: f"its mask is {_shown(sizes[row])}, past the limit of {MAX_PIXELS:,}",
         "Score the image in tiles",
     )
-    is_polygon = (kind == LIST) | (kind == LISTS)
+    is_polygon = outlines.listed
     if is_polygon.any():
         _check_polygons(records, outlines, is_polygon)
     sound = np.ones(len(records), bool)
@@ -90,8 +82,8 @@ def _shown(size: Array) -> str:
 
 def _sizes(records: Records, outlines: Outlines, setting: Setting) -> Floats2D:
     """The height and width of each record's image, which an RLE must share."""
-    kind, own, frames = outlines.kind, outlines.table[:, HEIGHT : WIDTH + 1], setting.frames
-    is_rle = (kind == PACKED) | (kind == LENGTHS)
+    own, frames = outlines.table[:, HEIGHT : WIDTH + 1], setting.frames
+    is_rle = outlines.is_rle
     learn_frames(frames, setting.image[is_rle], own[is_rle])
     sizes: Floats2D = np.vstack([np.floor(frames[:, ::-1]), [0, 0]]).take(setting.image, axis=0)
     known = setting.image != NOT_FOUND
@@ -101,7 +93,7 @@ def _sizes(records: Records, outlines: Outlines, setting: Setting) -> Floats2D:
         "Resize the masks to the original image, and give size as [height, width]",
     )
     records.refuse(
-        ((kind == LIST) | (kind == LISTS)) & np.isnan(sizes[:, 0] + sizes[:, 1]),
+        outlines.listed & np.isnan(sizes[:, 0] + sizes[:, 1]),
         lambda row: "a polygon cannot be drawn, since its image's size is not known",
         "Give the image a width and a height, or pass --images with its folder",
     )
@@ -142,34 +134,35 @@ def _check_polygons(records: Records, outlines: Outlines, is_polygon: Bools) -> 
     if len(numbers) and np.fmax.reduce(numbers) <= 1 and (lengths >= 6).any():
         records.warnings.append(
             f"{records.source}: every polygon lies within the first pixel. For fractions of the "
-            f"image, pass --{'gt-' * (records.role == 'annotation')}normalized; give a dense mask "
-            "as an array."
+            f"image, pass {records.flag('normalized')}; give a dense mask as an array."
         )
-    if (flat := is_polygon & (holding(firsts[lengths >= 6]) == 0)).any():
-        records.warnings.append(
-            f"{records.locate(int(flat.argmax()))}: no polygon has three points, so the mask is "
-            f"empty ({counted(int(flat.sum()), 'mask')} in all). Write each polygon as one list of "
-            "x and y by turns; four numbers are two points, not a box."
-        )
+    records.warn(
+        np.flatnonzero(is_polygon & (holding(firsts[lengths >= 6]) == 0)),
+        "{first}: no polygon has three points, so the mask is empty ({count} mask{s} in all). Write "
+        "each polygon as one list of x and y by turns; four numbers are two points, not a box.",
+    )
 
 
-def _with_boxes_for_the_absent(records: Records, outlines: Outlines, setting: Setting) -> Outlines:
+def _with_boxes_for_the_absent(
+    records: Records, outlines: Outlines, box_format: BoxFormat
+) -> Outlines:
     """As in pycocotools, a result with no mask is scored as its whole box."""
-    rows = np.flatnonzero((outlines.kind == ABSENT) & ~np.isnan(setting.boxes[:, 0]))
+    rows = np.flatnonzero((outlines.absent) & ~np.isnan(records.boxes[:, 0]))
     if not len(rows):
         return outlines
-    records.warnings.append(
-        f"{records.locate(int(rows[0]))} has no mask, so its whole box is taken as one "
-        f"({counted(len(rows), 'detection')} in all). Give each detection its segmentation."
+    records.warn(
+        rows,
+        "{first} has no mask, so its whole box is taken as one ({count} detection{s} in all). Give "
+        "each detection its segmentation.",
     )
-    boxes = setting.boxes[rows] / (1 if setting.scale is None else np.tile(setting.scale[rows], 2))
+    boxes = as_xywh(records.boxes[rows], box_format)
     table, first = outlines.table.copy(), len(outlines.numbers) + 8 * np.arange(len(rows))
     table[rows, START], table[rows, END], table[rows, KIND] = first, first + 8, LIST
     return Outlines(table, outlines.text, np.append(outlines.numbers, box_outlines(boxes)))
 
 
 def _scaled(outlines: Outlines, scale: Floats2D) -> Outlines:
-    rows = np.flatnonzero((outlines.kind == LIST) | (outlines.kind == LISTS))
+    rows = np.flatnonzero(outlines.listed)
     starts, numbers = outlines.table[rows, START], outlines.numbers.copy()
     counts = outlines.table[rows, END] - starts
     places, before = grouping.ranges(starts, counts), np.cumsum(~np.isnan(numbers))
@@ -178,3 +171,40 @@ def _scaled(outlines: Outlines, scale: Floats2D) -> Outlines:
     ) % 2
     numbers[places] *= scale[rows.repeat(counts), axis]
     return Outlines(outlines.table, outlines.text, numbers)
+
+
+def _of_dense(masks: Array) -> Outlines | Array:
+    if masks.shape[-1] == 2 and masks.dtype != bool:  # points, since no mask is two pixels wide
+        return masks
+    masks = masks[:, 0] if masks.ndim == 4 and masks.shape[1] == 1 else masks
+    if masks.ndim != 3:
+        raise InputError(f"the masks have shape {masks.shape}.\nGive (n, height, width).")
+    if masks.dtype.kind == "f":
+        if masks.size and not (masks.min() >= 0 and masks.max() <= 1):
+            raise InputError(
+                f"a mask holds values from {masks.min():g} to {masks.max():g}, so they are not "
+                "probabilities.\n"
+                "Threshold the masks first, as in logits > 0."
+            )
+        masks = masks > 0.5
+    packed = rasters.from_dense(masks)
+    rest = np.broadcast_to([*masks.shape[1:], PACKED], (len(masks), 3))
+    return Outlines(np.hstack([packed.spans, rest]), packed.text, np.empty(0))
+
+
+def _deviations(protocol: Protocol) -> list[str]:
+    if protocol.summary != "ultralytics":
+        return []
+    return ["overlaps are COCO's; ultralytics shrinks masks"]
+
+
+SPEC = GeometrySpec(
+    read,
+    fields=("segmentation",),
+    batch_keys=("masks", "segmentation"),
+    sources="COCO JSON with segmentation, or YOLO polygons",
+    boxes_stand_in=True,  # as in pycocotools
+    needs_image_sizes=True,
+    from_array=_of_dense,
+    deviations=_deviations,
+)

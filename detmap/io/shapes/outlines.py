@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from detmap.errors import InputError, show
-from detmap.geometry.shapes import Geometry
+from detmap.geometry.spec import spec_of
 from detmap.io import values
 from detmap.kernels.json_shapes import (
     ABSENT,
@@ -28,7 +28,7 @@ from detmap.kernels.json_shapes import (
     read_shapes,
 )
 from detmap.support.checks import as_array
-from detmap.support.dtypes import Array, Bytes, Floats, Floats2D, Ints, Ints2D
+from detmap.support.dtypes import Array, Bools, Bytes, Floats, Floats2D, Ints, Ints2D
 
 _LONGEST_SIDE = 2**32
 
@@ -49,6 +49,18 @@ class Outlines:
     def kind(self) -> Ints:
         return self.table[:, KIND]
 
+    @property
+    def absent(self) -> Bools:
+        return np.asarray(self.kind == ABSENT)
+
+    @property
+    def listed(self) -> Bools:
+        return np.asarray((self.kind == LIST) | (self.kind == LISTS))
+
+    @property
+    def is_rle(self) -> Bools:
+        return np.asarray((self.kind == PACKED) | (self.kind == LENGTHS))
+
     @classmethod
     def of_lists(cls, numbers: Floats, first: Array, count: Array) -> Outlines:
         table = np.zeros((len(first), COLUMNS), np.int64)
@@ -68,7 +80,7 @@ class Outlines:
         return cls(table, packed[: used[0]], numbers[: used[1]])
 
     @classmethod
-    def parsed(cls, given: Any, geometry: Geometry) -> Outlines:
+    def parsed(cls, given: Any, geometry: str) -> Outlines:
         """From a value per record, or from one array. A mask may be dense."""
         if (
             isinstance(given, str | Mapping)
@@ -79,10 +91,9 @@ class Outlines:
                 f"the shapes are {show(given)}.\nGive a list or an array, with one per row."
             )
         if hasattr(given, "shape") and (whole := as_array(given, "a shape")).dtype.kind in "biuf":
-            if geometry == "segm" and whole.ndim > 2 and not _are_points(whole):
-                return _of_dense(whole)
-            if geometry == "keypoints" and whole.ndim > 2:
-                whole = _with_visibility(whole)
+            whole = spec_of(geometry).from_array(whole) if whole.ndim > 2 else whole
+            if isinstance(whole, Outlines):
+                return whole
             width = math.prod(whole.shape[1:])
             first = np.arange(len(whole)) * width
             return cls.of_lists(whole.astype(np.float64).ravel(), first, np.full(len(whole), width))
@@ -101,7 +112,7 @@ class Outlines:
 
     def flat(self) -> tuple[Ints, Ints, Floats]:
         """Where each record's numbers start and how many there are, however they were nested."""
-        listed = (self.kind == LIST) | (self.kind == LISTS)
+        listed = self.listed
         start = self.table[:, START] * listed
         end = self.table[:, END] * listed
         numbers = self.numbers
@@ -144,38 +155,8 @@ class Growing:
         return Outlines(np.concatenate(self.tables), text, numbers)
 
 
-def _are_points(array: Array) -> bool:
-    """Rows of x and y, since no mask is two pixels wide."""
-    return array.shape[-1] == 2 and array.dtype != bool
-
-
-def _with_visibility(points: Array) -> Array:
-    if points.ndim != 3 or points.shape[-1] not in (2, 3):
-        raise InputError(f"the keypoints have shape {points.shape}.\nGive (n, points, 3).")
-    return np.dstack([points, np.ones((*points.shape[:2], 3 - points.shape[-1]))])
-
-
-def _of_dense(masks: Array) -> Outlines:
-    from detmap.geometry.rasters import from_dense
-
-    masks = masks[:, 0] if masks.ndim == 4 and masks.shape[1] == 1 else masks
-    if masks.ndim != 3:
-        raise InputError(f"the masks have shape {masks.shape}.\nGive (n, height, width).")
-    if masks.dtype.kind == "f":
-        if masks.size and not (masks.min() >= 0 and masks.max() <= 1):
-            raise InputError(
-                f"a mask holds values from {masks.min():g} to {masks.max():g}, so they are not "
-                "probabilities.\n"
-                "Threshold the masks first, as in logits > 0."
-            )
-        masks = masks > 0.5
-    packed = from_dense(masks)
-    rest = np.broadcast_to([*masks.shape[1:], PACKED], (len(masks), 3))
-    return Outlines(np.hstack([packed.spans, rest]), packed.text, np.empty(0))
-
-
 class _Gathered:
-    def __init__(self, geometry: Geometry) -> None:
+    def __init__(self, geometry: str) -> None:
         self.geometry, self.text, self.numbers = geometry, bytearray(), array("d")
 
     def add(self, value: Any) -> tuple[int, ...]:
@@ -191,7 +172,7 @@ class _Gathered:
             return 0, 0, 0, 0, ABSENT if value is None else UNREADABLE
         nested = bool(value) and isinstance(values.plain(value[0]), list | tuple)
         for place, part in enumerate(value if nested else [value]):
-            self.numbers.extend([math.nan] * bool(place))
+            self.numbers.extend([math.nan] if place else [])
             if not self.add_numbers(values.plain(part)):
                 return 0, 0, 0, 0, UNREADABLE
         if len(self.numbers) == first:

@@ -1,20 +1,23 @@
-"""Checking a source's rotated boxes."""
+"""The geometry `obb`: rotated boxes."""
 
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
 from detmap.errors import InputError
-from detmap.geometry.rotated import Quads, corners_of, crosses_itself
+from detmap.geometry.rotated import Gaussians, Quads, corners_of, crosses_itself
+from detmap.geometry.spec import GeometrySpec
 from detmap.io.checks import MAX_COORDINATE, shown_box
 from detmap.io.records import Records
-from detmap.io.shapes.geometries import Setting, Shaped, stated_or
+from detmap.io.shapes.measure import Measured, Setting, stated_or
 from detmap.io.shapes.outlines import Outlines, windows
+from detmap.protocols import Protocol
 
 
-def read(records: Records, outlines: Outlines, setting: Setting) -> Shaped:
+def read(records: Records, outlines: Outlines, setting: Setting) -> Measured:
     first, count, numbers = outlines.flat()
     if (count == 10).any():  # a ring that comes back to its first corner
         ring = windows(numbers, first[count == 10], 10)
@@ -46,11 +49,11 @@ def read(records: Records, outlines: Outlines, setting: Setting) -> Shaped:
                 "Give its rotated boxes in pixels, or as corners."
             )
         corners[angled] = corners_of(written[angled])
-        if (wide := angled & (np.abs(written[:, 4]) > 2 * math.pi + 0.01)).any():
-            records.warnings.append(
-                f"{records.locate(int(wide.argmax()))}: the angle of {shown(int(wide.argmax()))} "
-                "is more than a full turn in radians. If the angles are degrees, convert them."
-            )
+        records.warn(
+            np.flatnonzero(angled & (np.abs(written[:, 4]) > 2 * math.pi + 0.01)),
+            "{first} is more than a full turn in radians. If the angles are degrees, convert them.",
+            lambda row: f": the angle of {shown(row)}",
+        )
     if setting.scale is not None:
         corners *= setting.scale[:, None]
     records.refuse(
@@ -59,4 +62,24 @@ def read(records: Records, outlines: Outlines, setting: Setting) -> Shaped:
         "List the corners in order around the box",
     )
     quads = Quads.of(corners)
-    return Shaped(quads, stated_or(records, setting.boxes, quads.area))
+    return Measured.of(quads, stated_or(records, np.full((1, 4), np.nan), quads.area))
+
+
+def _defaults(protocol: Protocol) -> dict[str, Any]:
+    return {"rotated_overlap": "probiou" if protocol.summary == "ultralytics" else "polygon"}
+
+
+def _compared_as(protocol: Protocol, quads: Quads) -> Quads | Gaussians:
+    return Gaussians.of(quads) if protocol.rotated_overlap == "probiou" else quads
+
+
+SPEC = GeometrySpec(
+    read,
+    fields=("segmentation", "rbox", "poly"),
+    batch_keys=("xyxyxyxy", "boxes"),  # supervision has both, and its boxes are upright
+    sources="DOTA or YOLO-OBB text, or COCO JSON with poly or rbox",
+    reads_bbox=False,  # tools disagree on what it holds
+    defaults=_defaults,
+    needs_pixels=lambda protocol: protocol.rotated_overlap == "probiou",
+    compared_as=_compared_as,
+)

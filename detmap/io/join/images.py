@@ -2,17 +2,30 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from detmap.data import Images, in_id_order
 from detmap.errors import show
 from detmap.io import catalogs
-from detmap.io.records import Keys, Records
+from detmap.io.records import Header, Keys, Records
 from detmap.io.spelling import NOT_FOUND, Lookup, stem
 from detmap.support.dtypes import Indices
 
 
-def join_images(found: Records, images: Images, truth: Records) -> tuple[Indices, Images]:
+class ImageFinder:
+    """Finds images by id, or else by file name, for callers that have one key at a time."""
+
+    def __init__(self, images: Images) -> None:
+        self.by_id, self.by_name = Lookup.of_ids(images.ids), Lookup.of_files(images.names)
+
+    def __call__(self, key: Any) -> int:
+        place = self.by_id(key)
+        return self.by_name(key) if place == NOT_FOUND and isinstance(key, str) else place
+
+
+def join_images(found: Records, images: Images, truth: Header) -> tuple[Indices, Images]:
     """Return each detection's image, and the images, which grow if the ground truth lists none."""
     keys = found.image
     places = Lookup.of_ids(images.ids).each(keys.values)
@@ -24,7 +37,9 @@ def join_images(found: Records, images: Images, truth: Records) -> tuple[Indices
         images, places = _with_background(found, keys, places, images, truth.source)
     image = keys.spread(places)
     if NOT_FOUND in places:
-        what = "image_id" if keys is found.image and found.format == "coco" else "image"
+        what = (
+            "image_id" if keys is found.image and found.format in ("coco", "columns") else "image"
+        )
         found.refuse(
             image == NOT_FOUND,
             lambda row: f"{what} {show(keys.at(row))} is not in the ground truth",
@@ -56,10 +71,7 @@ def _by_file_name(
     found: Records, names: Keys | None, by_id: list[int], images: Images
 ) -> tuple[Keys, list[int]]:
     """Prefer file names to ids, since two files may number the same images differently."""
-    file_names = images.file_names
-    known = [
-        image if name is None else name for image, name in zip(images.ids, file_names, strict=True)
-    ]
+    known = images.names
     if names is None:  # an id may itself be a file name or a stem
         places = list(map(Lookup.of_files(known), found.image.values))
         better = places.count(NOT_FOUND) < by_id.count(NOT_FOUND)
@@ -82,7 +94,7 @@ def _by_file_name(
         places.append(place if shares_stem else named)
     if max(places, default=0) > NOT_FOUND or max(by_id, default=NOT_FOUND) == NOT_FOUND:
         return names, places
-    if any(name is not None for name in file_names):
+    if any(images.file_names):
         found.warnings.append(
             f"{found.source} shares no file name with the ground truth (it has "
             f"{show(names.values[0])}), so images are joined by id. Check that both files cover "

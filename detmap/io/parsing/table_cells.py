@@ -1,0 +1,137 @@
+"""The cells of an Arrow table, as ids and numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from detmap.errors import InputError, import_extra, show
+from detmap.io import values
+from detmap.io.records import Fault, Keys
+from detmap.io.spelling import canonical
+from detmap.support.dtypes import Array, Bools, Floats, Floats2D
+
+pa, pc = (import_extra(module, "tables") for module in ("pyarrow", "pyarrow.compute"))
+
+_MISSING = ["", "NA", "N/A", "NaN", "nan", "null", "NULL", "None"]
+_DECIMAL_COMMA = r"^[+-]?\d*,\d+([eE][+-]?\d+)?$"
+_COULD_BE_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+
+
+def as_keys(table: Any, keys: list[int], source: str) -> tuple[Array, list[Keys]]:
+    """The rows that are not empty, and their columns as distinct values. Those at `keys` hold ids."""
+    header = table.column_names
+    columns = [tidy(table.column(at), name, source) for at, name in enumerate(header)]
+    filled = ~np.logical_and.reduce([is_missing(column, blank_only=True) for column in columns])
+    found = []
+    for at, column in enumerate(column.filter(filled) for column in columns):
+        if at in keys:
+            found.append(keys_in(column, header[at], []))
+        elif hasattr(column.type, "value_field"):
+            found.append(Keys.of([tuple(map(str, cell or ())) for cell in column.to_pylist()]))
+        else:
+            encoded = column.dictionary_encode(null_encoding="encode")
+            cells = [None if cell == "" else cell for cell in encoded.dictionary.to_pylist()]
+            found.append(Keys(np.array(encoded.indices, np.int32), cells))
+    return np.flatnonzero(filled), found
+
+
+def is_text(column: Any) -> bool:
+    return bool(pa.types.is_large_string(column.type))
+
+
+def as_mask(flags: Any) -> Bools:
+    return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False), bool)
+
+
+def tidy(column: Any, name: str, source: str) -> Any:
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if kind in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(pa.dictionary(column.type.index_type, pa.large_string()))
+        return pc.utf8_trim_whitespace(column.cast(pa.large_string())).combine_chunks()
+    if pa.types.is_decimal(kind) or pa.types.is_floating(kind):
+        return column.cast(pa.float64()).combine_chunks()
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or hasattr(kind, "value_field"):
+        return column.cast(kind).combine_chunks()
+    raise InputError(f"{source}: the column {show(name)} holds {kind}.\nGive numbers or text.")
+
+
+def is_missing(column: Any, *, blank_only: bool = False) -> Bools:
+    missing = as_mask(column.is_null(nan_is_null=True))
+    if is_text(column):
+        missing = missing | as_mask(
+            pc.is_in(column, pa.array(_MISSING[: 1 if blank_only else None], column.type))
+        )
+    return missing
+
+
+def keys_in(column: Any, name: str, faults: list[Fault]) -> Keys:
+    """Text that is all whole numbers becomes numbers, so that it sorts as it would in JSON."""
+    if hasattr(column.type, "value_field"):
+        return values.key_column(column.to_pylist(), name, faults)
+    encoded = column.dictionary_encode(null_encoding="encode")
+    written = [None if value == "" else value for value in encoded.dictionary.to_pylist()]
+    numbers = list(map(canonical, written))
+    ids = written if str in set(map(type, numbers)) else numbers
+    distinct = values.key_column(ids, name, [])
+    keys = Keys(distinct.codes[encoded.indices.to_numpy()], distinct.values)
+    if None in keys.values:
+        wrong = keys.codes == keys.values.index(None)
+        values.note(faults, wrong, _shown(column, name), "Give a whole number or text")
+    return keys
+
+
+def _shown(column: Any, name: str) -> Callable[[int], str]:
+    return lambda row: f"{name} is {show(column[row].as_py())}"
+
+
+class Numbers:
+    """Reads a table's numbers. A comma is a decimal mark if some cell can mean nothing else."""
+
+    def __init__(self, columns: list[Any], faults: list[Fault]) -> None:
+        self._columns, self._faults = [column for column in columns if is_text(column)], faults
+
+    def _has_decimal_commas(self) -> bool:
+        commas, doubtful = (
+            [as_mask(pc.match_substring_regex(column, pattern)) for column in self._columns]
+            for pattern in (_DECIMAL_COMMA, _COULD_BE_THOUSANDS)
+        )
+        return bool(np.greater(commas, doubtful).any())
+
+    def column(self, column: Any, name: str, *, required: bool = False) -> Floats:
+        numbers, missing = self._floats(column, flag=name in values.FLAGS), is_missing(column)
+        remedy = (
+            "Write a plain number there, with a point for decimals and no unit or thousands mark"
+        )
+        wrong = np.isnan(numbers) & (required | ~missing)
+        values.note(self._faults, wrong, _shown(column, name), remedy)
+        return numbers
+
+    def _floats(self, column: Any, *, flag: bool = False) -> Floats:
+        try:
+            return np.asarray(
+                column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), np.float64
+            )
+        except pa.ArrowNotImplementedError:
+            return np.full(len(column), np.nan)
+        except pa.ArrowInvalid:
+            if self._has_decimal_commas():
+                column = pc.replace_substring(column, ",", ".")
+        encoded = column.dictionary_encode(null_encoding="encode")
+        distinct = [values.number(text, flag=flag) for text in encoded.dictionary.to_pylist()]
+        return np.take(np.array(distinct, np.float64), np.asarray(encoded.indices))
+
+    def listed_boxes(self, column: Any) -> Floats2D:
+        lists = column
+        if is_text(column):
+            lists = pc.split_pattern_regex(pc.utf8_trim(column, "[]() "), r"\s*[,;]\s*|\s+")
+        boxes = np.full((len(column), 4), np.nan)
+        if hasattr(lists.type, "value_field"):
+            whole = as_mask(pc.equal(pc.list_value_length(lists), 4))
+            boxes[whole] = self._floats(pc.list_flatten(lists.filter(whole))).reshape(-1, 4)
+        wrong = np.isnan(boxes).any(axis=1)
+        values.note(self._faults, wrong, _shown(column, "bbox"), "Give four numbers")
+        return boxes

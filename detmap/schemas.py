@@ -1,0 +1,75 @@
+"""Each command's JSON document as a pydantic model, derived from the types that make it."""
+
+from __future__ import annotations
+
+import operator
+from functools import cache, reduce
+from types import UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, create_model
+
+from detmap.analysis.difference import Difference
+from detmap.analysis.error_analysis import ErrorAnalysis
+from detmap.analysis.error_tables import DetectionRow
+from detmap.analysis.explanation import Explanation
+from detmap.analysis.reference import Comparison
+from detmap.analysis.threshold_choice import ThresholdChoice
+from detmap.protocols import Protocol
+from detmap.scoring.result import Result
+from detmap.scoring.rows import OnRequest, Row
+
+_EXACT = ConfigDict(extra="forbid", strict=True)
+
+
+def _model(name: str, hints: dict[str, Any]) -> type[BaseModel]:
+    described: dict[str, Any] = {
+        key: (_described(hint), None if get_origin(hint) is Annotated else ...)
+        for key, hint in hints.items()
+    }
+    return create_model(name, __config__=_EXACT, **described)
+
+
+def _hints(kind: type) -> dict[str, Any]:
+    hints = get_type_hints(kind, include_extras=True)
+    return {key: hint for key, hint in hints.items() if not key.startswith("_")}
+
+
+@cache
+def _described(hint: Any) -> Any:
+    """The same type, with a model in place of each kind of row."""
+    origin = get_origin(hint)
+    if origin in (UnionType, Union):
+        return reduce(operator.or_, map(_described, get_args(hint)))
+    if origin in (list, Annotated):
+        inner = _described(get_args(hint)[0])
+        return origin[inner] if origin is list else inner
+    if origin is None and isinstance(hint, type) and issubclass(hint, Row):
+        return _model(
+            hint.__name__, _hints(hint) | ({"class": str} if hint is DetectionRow else {})
+        )
+    return hint
+
+
+def _document(kind: type, /, **more: Any) -> type[BaseModel]:
+    versions = {"format_version": Literal[1], "detmap_version": str}
+    return _model(kind.__name__, versions | _hints(kind) | more)
+
+
+_RULES = _hints(Protocol) | {"area_ranges": list[tuple[str, float, float | None]]}
+_SETTINGS = _model("Settings", {rule: hint for rule, hint in _RULES.items() if rule != "name"})
+_MATRIX = {"labels": list[str], "matrix": list[list[int]] | None, "cells": list[list[int]]}
+_RESULT = _document(Result, settings=_SETTINGS)
+
+DOCUMENTS = {
+    "compare": _document(Comparison),
+    "convert": _model("Converted", {"gt": str, "dt": OnRequest[str]}),
+    "diff": _document(Difference, regression=OnRequest[bool], tolerance=OnRequest[float]),
+    "errors": _document(ErrorAnalysis, confusion=_model("ConfusionMatrix", _MATRIX)),
+    "eval": _RESULT,
+    "explain": _document(Explanation, note=str),
+    "merge": _RESULT,
+    "report": _model("Report", {"path": str, "findings": list[str]}),
+    "threshold": _document(ThresholdChoice, kind=Literal["threshold"]),
+    "warmup": _model("Warmup", {"kernels": int, "cache": str, "seconds": float}),
+}

@@ -1,0 +1,49 @@
+"""What every answer shares: it prints as text, shows in a notebook, and is a JSON document."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from dataclasses import fields
+from typing import Any
+
+from detmap._moved import FIELDS
+from detmap.support.display import Block, as_html, as_text
+from detmap.version import __version__
+
+FORMAT_VERSION = 1
+
+
+class Answer(ABC):
+    """A subclass is a dataclass. A field whose default is None is left out of the JSON while so."""
+
+    deviations: list[str]
+    warnings: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """A copy of the fields, as the command's `--json` prints them."""
+        document: dict[str, Any] = {"format_version": FORMAT_VERSION}
+        for field in fields(self):  # type: ignore[arg-type]
+            value = getattr(self, field.name)
+            if not (field.name.startswith("_") or value is field.default is None):
+                document[field.name] = copy.deepcopy(value)
+        warnings = document.pop("warnings")
+        return document | {"detmap_version": __version__, "warnings": warnings}
+
+    @abstractmethod
+    def _blocks(self) -> list[Block]: ...
+
+    def _deviation_lines(self) -> list[str]:
+        return [f"Differs from the standard: {deviation}" for deviation in self.deviations]
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update({FIELDS.get(name, name): value for name, value in state.items()})
+
+    def __str__(self) -> str:
+        return as_text(self._blocks())
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return as_html(self._blocks())

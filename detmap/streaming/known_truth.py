@@ -1,0 +1,60 @@
+"""Ground truth that was read once, from which any images can be drawn."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from detmap.data import Id, Images, Remarks, Truths
+from detmap.io.image_sizes import known_frames
+from detmap.io.join.images import ImageFinder
+from detmap.io.load import read_truth, truths_of
+from detmap.io.options import InputOptions
+from detmap.io.records import Header
+from detmap.kernels import grouping
+from detmap.matching.ignore_rules import note_empty
+from detmap.streaming.shards import truth_fingerprints
+from detmap.support.dtypes import Floats2D, Indices, Ints, Words
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KnownTruth:
+    header: Header
+    truths: Truths
+    remarks: Remarks
+
+    @classmethod
+    def read(cls, gt: Any, options: InputOptions) -> KnownTruth:
+        truth, remarks = read_truth(gt, options), Remarks()
+        truths = truths_of(truth, options, remarks)
+        note_empty(truths, options.protocol, remarks)
+        return cls(truth.header, truths, remarks)
+
+    @cached_property
+    def find(self) -> ImageFinder:
+        return ImageFinder(self.truths.images)
+
+    @cached_property
+    def hashes(self) -> Words:
+        return truth_fingerprints(self.truths)
+
+    @cached_property
+    def frames(self) -> Floats2D:
+        """With a last row for an image that is not found."""
+        return np.vstack([known_frames(self.truths), [np.nan, np.nan]])
+
+    @cached_property
+    def _by_image(self) -> tuple[Indices, Ints]:
+        return grouping.group(self.truths.image, len(self.truths.images))
+
+    def of_images(self, ids: list[Id]) -> Truths:
+        (order, starts), places = self._by_image, np.array(self.find.by_id.each(ids), np.intp)
+        counts = starts[places + 1] - starts[places]
+        objects = self.truths.take(order[grouping.ranges(starts[places], counts)])
+        images = Images(ids, [self.truths.images.details[place] for place in places.tolist()])
+        return replace(
+            objects, image=np.arange(len(ids), dtype=np.int32).repeat(counts), images=images
+        )
