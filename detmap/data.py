@@ -22,6 +22,8 @@ Columns = TypeVar("Columns", bound="Boxes")
 IF_UNMATCHED, ALWAYS, PAST_LIMIT = 1, 2, 3
 # An image's lists of classes: checked and absent, checked and present, and not all boxed.
 ABSENT, PRESENT, PARTIAL = "neg_category_ids", "pos_category_ids", "not_exhaustive_category_ids"
+# An image's video or camera, and its id within that. And a mark on one that ultralytics leaves out.
+GROUP, FRAME, CORRUPT = "group", "id_in_group", "has_corrupt_labels"
 
 
 def in_id_order(ids: Iterable[Id]) -> list[Id]:
@@ -60,6 +62,7 @@ class Classes:
     ids: list[Id]
     names: list[str]
     frequency: tuple[tuple[Id, str], ...] = ()  # ids with LVIS's r, c or f
+    hollow: tuple[Id, ...] = ()  # ids with no objects, whose name a class with objects has too
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -112,6 +115,7 @@ class Truths(Boxes):
     sized: bool = True  # False when the boxes are fractions of images whose sizes are unknown
     marked: Bools | None = None  # by an `ignore` field
     unlabelled: Bools | None = None  # objects with no keypoints to find
+    repeated: Bools | None = None  # only for YOLO labels: the rows that repeat an earlier one
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import copy
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from detmap.api.evaluator import Evaluator
 from detmap.data import Remarks
-from detmap.errors import InputError, import_extra, show
+from detmap.errors import InputError, announce, import_extra, show
 from detmap.geometry.boxes import BoxFormat
 from detmap.scoring import accumulate
 from detmap.scoring.summarize import summarise
 from detmap.streaming import state
+from detmap.streaming.stream import Stream
 from detmap.support.checks import as_array, check_choice, finite_column
 
 if TYPE_CHECKING:
@@ -109,6 +111,10 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
             Evaluator(**rules),
             *([Evaluator(class_agnostic=True, **rules)] if average == "micro" else []),
         ]
+        for evaluator in self._evaluators:  # this class has none of the options that advice names
+            evaluator._stream = Stream(
+                replace(evaluator._stream.options, offered=frozenset()), None
+            )
 
     def update(self, preds: list[dict[str, Any]], target: list[dict[str, Any]]) -> None:
         _feed(self._evaluators, preds, target)
@@ -122,7 +128,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
         return self._figures(batch, synced=self.dist_sync_on_step)
 
     def compute(self) -> dict[str, Any]:
-        return self._figures(self._evaluators, synced=self.sync_on_compute)
+        return self._figures(self._evaluators, synced=self.sync_on_compute, warn=True)
 
     def reset(self) -> None:
         super().reset()
@@ -134,11 +140,12 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
             ours.merge(theirs)
         self._computed = None
 
-    def _figures(self, evaluators: list[Evaluator], *, synced: bool) -> dict[str, Any]:
-        matches = [
-            (gather(e, self.process_group) if synced else e)._stream.whole().matches
-            for e in evaluators
-        ]
+    def _figures(
+        self, evaluators: list[Evaluator], *, synced: bool, warn: bool = False
+    ) -> dict[str, Any]:
+        streams = [(gather(e, self.process_group) if synced else e)._stream for e in evaluators]
+        wholes = [stream.whole() for stream in streams]
+        matches = [whole.matches for whole in wholes]
         counted = [
             accumulate.Accumulated.of(copy.copy(each), recalls=self._recalls) for each in matches
         ]
@@ -148,9 +155,10 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
             *(f"map_{n}" for n in (50, 75, *sizes)),
             *(f"mar_{n}" for n in (*limits, *sizes)),
         ]
-        figures: dict[str, Any] = dict(
-            zip(keys, summarise(counted[-1], Remarks(), None).stats, strict=True)
-        )
+        result = summarise(counted[-1], Remarks(), copy.copy(matches[-1]))
+        if warn:
+            announce(wholes[-1].remarks.warnings + streams[-1].sample.warnings(result))
+        figures: dict[str, Any] = dict(zip(keys, result.stats, strict=True))
         whole, present = counted[0].by_area[0], counted[0].objects[0] > 0
         for key, values in (
             ("map_per_class", whole.ap),

@@ -129,7 +129,7 @@ def test_detections_for_part_of_the_images(covered, warehouse):
 
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize(
-    "weakness", ["loose", "random boxes", "random classes", "one class", "timid"]
+    "weakness", ["loose", "random classes", "one class", "timid"]
 )
 def test_a_weak_model_gets_no_warning(weakness, seed, warehouse):
     rng, (truth, results) = random.Random(seed), warehouse
@@ -137,15 +137,23 @@ def test_a_weak_model_gets_no_warning(weakness, seed, warehouse):
         "loose": reboxed(
             lambda row: (abs(v + rng.gauss(0, 0.3) * row["bbox"][2]) for v in row["bbox"])
         ),
-        "random boxes": reboxed(
-            lambda row: [rng.uniform(0, 1100), rng.uniform(0, 600), *row["bbox"][2:]]
-        ),
         "random classes": relabelled(lambda label: rng.randint(1, 5)),
         "one class": lambda row: row["category_id"] == seed + 1 and row,
         "timid": lambda row: row["score"] > 0.75 + seed / 25 and row,
     }[weakness]
     result = detmap.evaluate(truth, list(filter(None, map(weaken, results))))
     assert (result.metrics["AP50"] < 0.45, result.warnings) == (True, [])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_score_near_zero_comes_with_its_evidence(seed, warehouse):
+    rng, (truth, results) = random.Random(seed), warehouse
+    scatter = reboxed(lambda row: [rng.uniform(0, 1100), rng.uniform(0, 600), *row["bbox"][2:]])
+    results = list(map(scatter, results))
+    result = quietly(detmap.evaluate, truth, results, confidence=0)
+    [warning], right = result.warnings, max(row["bbox"][0] + row["bbox"][2] for row in results)
+    assert warning.startswith(f"almost nothing matched: {result.operating_point.pooled.tp} of ")
+    assert f" to {right:.5g} and y" in warning and "best IoU" in warning and "--" not in warning
 
 
 def test_a_score_in_the_wrong_place(warehouse, save):

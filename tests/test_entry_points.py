@@ -86,7 +86,8 @@ def streamed(batches, **options):
 
 
 def figures(result):
-    return result.to_dict() | {"warnings": None}
+    counts = [(join.joined, join.total) for join in (result.reading.images, result.reading.classes)]
+    return result.to_dict() | {"warnings": None, "reading": counts}
 
 
 @pytest.mark.parametrize("class_list", CLASS_LISTS)
@@ -172,7 +173,7 @@ def test_dask_gives_evaluates_answer(class_list, client, data):
             spread = quietly(
                 detmap.dask.evaluate, truth, lines, scheduler=client, protocol=protocol, **options
             )
-            assert figures(spread) == figures(whole)
+            assert (figures(spread), spread.reading) == (figures(whole), whole.reading)
 
 
 def test_dask_numbers_the_classes_from_the_whole_file(warehouse, save, client, monkeypatch):

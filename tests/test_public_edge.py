@@ -50,7 +50,7 @@ def test_a_misspelt_option_gets_the_list():
 
 
 def test_the_typed_keywords_are_the_options():
-    options = {field.name for field in fields(InputOptions)} - {"protocol", "can_skip"}
+    options = {field.name for field in fields(InputOptions)} - {"protocol", "offered"}
     assert options == InputKeywords.__annotations__.keys()
 
 

@@ -24,6 +24,7 @@ from detmap.support.dtypes import Floats
 
 # Each step, and the protocol's fields that it changes.
 _STEPS = {
+    "bad_labels": ["bad_labels"],
     "crowds": ["crowds"],
     "difficult": ["difficult"],
     "labels": ["labels", "ignore_field", "empty_shapes"],
@@ -36,7 +37,7 @@ _STEPS = {
     "interpolation": ["interpolation"],
     "classes_averaged": ["classes_averaged", "class_agnostic"],
 }
-_LISTED_IF_CHANGED = "labels", "rotated_overlap"
+_LISTED_IF_CHANGED = "bad_labels", "labels", "rotated_overlap"
 _CLASSES_SHOWN = 3
 NOTE = (
     "The steps add up to the whole difference, but how it splits among them depends on their "
@@ -150,6 +151,7 @@ def explain(
         ignore_field=first.ignore_field or last.ignore_field,
         labels="federated" if last.labels == "federated" else first.labels,
         max_per_image=first.max_per_image or last.max_per_image,
+        bad_labels=first.bad_labels if first.bad_labels == last.bad_labels else "counted",
     )
     with pipeline(reading, threads, input_options) as stages:
         loaded, result, _ = stages.evaluate(load(gt, dt, stages.options), first)
@@ -159,7 +161,8 @@ def explain(
         for rule, fields in _STEPS.items():
             before, ap_before, classes_before = matches.protocol, ap, by_class
             after = before.replace(**{field: getattr(last, field) for field in fields})
-            if after == before and rule in _LISTED_IF_CHANGED:
+            is_moot = rule == "bad_labels" and truths.repeated is None  # it is for YOLO labels
+            if is_moot or (after == before and rule in _LISTED_IF_CHANGED):
                 continue
             if after != before:
                 matches = replace(matches, protocol=after)

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from detmap.api.pipeline import pipeline
+from detmap.api.pipeline import pipeline, truth_reading
 from detmap.errors import InputError, show
 from detmap.geometry.boxes import BOX_FORMATS, BoxFormat
 from detmap.io.join import class_maps
-from detmap.io.options import EvaluatorKeywords, Names, Unpack, check_keywords
+from detmap.io.options import EvaluatorKeywords, InputOptions, Names, Unpack, check_keywords
 from detmap.protocols import Protocol
 from detmap.protocols.standard import choose_protocol
+from detmap.scoring.reading import Method, SideReading
 from detmap.scoring.result import Result
 from detmap.streaming import state
 from detmap.streaming.batches import as_entries
@@ -77,9 +78,12 @@ class Evaluator:
         rules = choose_protocol(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
         keywords = {**gt_options, "names": names, "box_format": box_format}
         keywords["class_map"] = class_maps.resolved(gt_options.get("class_map"))
-        with pipeline(rules, threads, keywords) as steps:
-            known = None if gt is None else KnownTruth.read(gt, steps.options)
-        self._threads, self._stream = threads, Stream(steps.options, known)
+        # Without gt, box_format is the targets' too, so it is no remedy for one side's boxes.
+        offered = without_gt if gt is None else (*EvaluatorKeywords.__annotations__, "box_format")
+        options = InputOptions.of(rules, keywords, frozenset({*offered, "names", "protocol"}))
+        with using_threads(threads):
+            known, options = (None, options) if gt is None else KnownTruth.read(gt, options)
+        self._threads, self._stream = threads, Stream(options, known)
 
     def reset(self) -> None:
         """Forget every batch."""
@@ -119,6 +123,7 @@ class Evaluator:
             )
         with using_threads(self._threads):
             self._stream.absorb(*other._stream.fed())
+            self._stream.sample.absorb(other._stream.sample)
 
     def compute(
         self,
@@ -143,7 +148,17 @@ class Evaluator:
                     "detections, and merge every process."
                 )
             matches = replace(whole.matches)  # the copy takes the caches
-            return steps.deliver(extras.added_to(*steps.score(matches, whole.remarks)))
+            result, cutoff = steps.score(
+                matches, whole.remarks, self._method(identified=whole.identified)
+            )
+            result.warnings.extend(self._stream.sample.warnings(result))
+            return steps.deliver(extras.added_to(result, cutoff))
+
+    def _method(self, *, identified: bool) -> Method:
+        stream = self._stream
+        fed = SideReading.of("batches", stream.options.box_format)
+        gt = truth_reading(stream.known.header) if stream.known else fed
+        return Method(gt, fed, "id" if identified else "place", stream.classes_by)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the matches to `path`, for `detmap merge`."""

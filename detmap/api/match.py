@@ -75,7 +75,7 @@ def match(
     found = _records(dt_boxes, dt_classes, "dt", "detection", box_format)
     truth = _records(gt_boxes, gt_classes, "gt", "annotation", box_format)
     found.numbers["score"] = finite_column(dt_scores, "dt_scores", len(found))
-    loaded = join(truth, found, InputOptions(protocol=rules, can_skip=False))
+    loaded = join(truth, found, InputOptions(protocol=rules, offered=frozenset()))
     announce(loaded.remarks.warnings)
     matches = find_matches(loaded.truths, loaded.detections, rules)
     flags = np.empty((len(found), len(rules.iou_thresholds)), bool)

@@ -10,10 +10,12 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from detmap.data import Remarks
+from detmap.diagnostics import truth_signs
 from detmap.diagnostics.signs import suspicions
 from detmap.errors import announce
 from detmap.io.load import Loaded, load_each
 from detmap.io.options import InputOptions
+from detmap.io.records import Header
 from detmap.matching import ignore_rules
 from detmap.matching.matcher import find_matches
 from detmap.matching.matches import Matches, operating_threshold
@@ -21,6 +23,7 @@ from detmap.protocols import Protocol
 from detmap.scoring.accumulate import Accumulated, Cutoff
 from detmap.scoring.answer import Answer
 from detmap.scoring.confidence import Confidence
+from detmap.scoring.reading import Method, SideReading
 from detmap.scoring.result import Result
 from detmap.scoring.summarize import summarise
 from detmap.support.parallel import using_threads
@@ -45,7 +48,10 @@ class Pipeline(NamedTuple):
 
     def evaluate(self, loaded: Loaded, protocol: Protocol | None = None) -> Evaluation:
         """Match and score, and warn of whatever makes the input look like a mistake."""
-        protocol, sides = protocol or self.options.protocol, (loaded.truths, loaded.detections)
+        written, sides = loaded.written, (loaded.truths, loaded.detections)
+        protocol = protocol or written.options.protocol
+        if protocol.sigmas != written.options.protocol.sigmas:  # the ground truth stated them
+            protocol = protocol.replace(sigmas=written.options.protocol.sigmas)
         matches = at_iou = find_matches(*sides, protocol)
         iou = self.confidence.iou if self.confidence else None
         if iou is not None and protocol._position(iou) is None:
@@ -53,17 +59,25 @@ class Pipeline(NamedTuple):
         for side in sides:
             ignore_rules.note_empty(side, protocol, loaded.remarks)
         loaded.remarks.warnings += ignore_rules.warnings_on_lists(matches.images, protocol)
-        result, cutoff = self.score(matches, loaded.remarks, at_iou)
+        truth_signs.note_all(loaded.truths, written.options, loaded.remarks)
+        truth_signs.note_padding(loaded.detections, loaded.truths.classes, loaded.remarks)
+        dt = SideReading.of(
+            written.labels.format, written.box_format, normalized=written.normalized
+        )
+        method = Method(truth_reading(written.truth), dt, written.images_by, written.classes.by)
+        result, cutoff = self.score(matches, loaded.remarks, method, at_iou)
         result.warnings.extend(suspicions(loaded, result))
         return Evaluation(loaded, result, cutoff)
 
     def score(
-        self, matches: Matches, remarks: Remarks, at_iou: Matches | None = None
+        self, matches: Matches, remarks: Remarks, method: Method, at_iou: Matches | None = None
     ) -> tuple[Result, Cutoff]:
         """`at_iou` is for a saved threshold whose IoU the protocol lacks."""
         remarks = remarks.followed_by()  # a copy
         given = self.confidence.cutoff(at_iou or matches, remarks) if self.confidence else None
-        result = summarise(Accumulated.of(matches, given), remarks, matches)
+        result = summarise(
+            Accumulated.of(matches, given), remarks, matches, method.counted(matches)
+        )
         best = result.operating_point["confidence"]
         return result, given or Cutoff(matches, operating_threshold(matches.protocol), best)
 
@@ -71,6 +85,10 @@ class Pipeline(NamedTuple):
     def deliver(answer: Delivered) -> Delivered:
         announce(answer.warnings, stacklevel=3)
         return answer
+
+
+def truth_reading(truth: Header) -> SideReading:
+    return SideReading.of(truth.format, truth.box_format, normalized=truth.normalized)
 
 
 @contextmanager

@@ -35,7 +35,7 @@ class Inputs(NamedTuple):
 
 def inputs_of(gt: Any, dt: Any, params: Any) -> Inputs:
     protocol, images, classes = protocol_of(params), listed(params.imgIds), listed(params.catIds)
-    options, warnings = InputOptions(protocol=protocol, can_skip=False), []
+    options, warnings = InputOptions(protocol=protocol, offered=frozenset()), []
     truth, object_ids = _records(gt, "annotation", protocol, images)
     found, detection_ids = _records(dt, "detection", protocol, images)
     declared = Lookup.of_ids(list({*gt.getCatIds(), *classes}))

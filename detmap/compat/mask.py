@@ -135,8 +135,9 @@ def _masks(given: Any, frame: tuple[Any, Any] | None = None) -> Masks:
         sizes[polygons] = [int(number(side)) for side in frame]
     records = Records("", "annotation", unused, unused, np.empty((len(shapes), 4)))
     records.locator = lambda row: f"mask {row}"
-    masks = reading.packed(records, outlines, sizes)
-    checks.settle(records, InputOptions(can_skip=False), remarks := Remarks())
+    options = InputOptions(offered=frozenset())
+    masks = reading.packed(records, outlines, sizes, options)
+    checks.settle(records, options, remarks := Remarks())
     if all(len(shapes[row]) == 4 for row in polygons):  # boxes, surely
         announce(remarks.warnings, stacklevel=3)
     return masks

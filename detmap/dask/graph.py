@@ -21,8 +21,10 @@ from fsspec.core import url_to_fs
 from detmap.api.pipeline import pipeline
 from detmap.dask import stages
 from detmap.data import Detections, Remarks
+from detmap.diagnostics.signs import without_boxes
 from detmap.errors import DetmapError, InputError, show
 from detmap.io.options import InputKeywords, InputOptions, Unpack
+from detmap.matching.ignore_rules import without_bad_labels
 from detmap.matching.matcher import find_matches
 from detmap.protocols import Protocol
 from detmap.protocols.standard import choose_protocol
@@ -93,7 +95,7 @@ def evaluate(
             raise InputError(
                 f"{what} cannot be used on a cluster. Leave it out, or score in one process."
             )
-        known, pieces = KnownTruth.read(gt, options), _pieces(os.fspath(dt))
+        (known, options), pieces = KnownTruth.read(gt, options), _pieces(os.fspath(dt))
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", "Sending large graph")  # there, objects outlive a worker
         client = scheduler
@@ -101,13 +103,18 @@ def evaluate(
             client = stack.enter_context(_connect(client, threads))
         graph = _graph(pieces, known, options, given.value if given else None)
         try:
-            accumulated, remarks = client.gather(client.compute(graph))
+            accumulated, remarks, method, detected = client.gather(client.compute(graph))
         except distributed.KilledWorker as error:
             raise DetmapError(
                 f"workers kept dying: {error}\nGive each worker more memory."
             ) from error
-    accumulated = replace(accumulated, images=len(known.truths.images))
-    return steps.deliver(summarise(accumulated, known.remarks.followed_by(remarks), None))
+    images, present = len(known.truths.images), accumulated.objects[0] > 0
+    reading = method.with_counts(int(detected[0]), images, detected[1:] > 0, present)
+    result = summarise(
+        replace(accumulated, images=images), known.remarks.followed_by(remarks), None, reading
+    )
+    result.warnings.extend(without_boxes(result))
+    return steps.deliver(result)
 
 
 def _connect(address: str | None, threads: int | None) -> Any:
@@ -165,10 +172,14 @@ def _graph(
         """One node for a value that many tasks use. Dask need not look inside it."""
         return dask.delayed(SimpleNamespace(value=value), traverse=False).value
 
-    truths, rules = known.truths, options.protocol
+    rules = options.protocol
+    truths, _ = without_bad_labels(known.truths, Detections.none(), rules)
     # Images are joined piece by piece, so their list cannot grow to suit the detections.
     header = known.header._replace(lists_every_image=True)
-    shared = held(KnownTruth(header, truths.take(np.arange(0)), Remarks())), held(options)
+    one_of_each = np.unique(truths.label * 2 + truths.crowd, return_index=True)[
+        1
+    ]  # to join classes by
+    shared = held(KnownTruth(header, truths.take(one_of_each), Remarks())), held(options)
     read = [
         dask.delayed(stages.read_piece, nout=2)(piece, number, source, *shared)
         for number, (source, piece) in enumerate(pieces)
@@ -192,4 +203,7 @@ def _graph(
     ]
     while len(parts) > 1:
         parts = [*parts[2:], dask.delayed(operator.add)(*parts[:2])]
-    return [parts[0], whole.remarks]
+    detected = dask.delayed(sum)(
+        [dask.delayed(stages.detected_in)(part, whole) for part in matched]
+    )
+    return [parts[0], whole.remarks, whole.method, detected]

@@ -10,26 +10,37 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from detmap.api.pipeline import truth_reading
 from detmap.data import Boxes, Detections, Images, Remarks, Truths
 from detmap.errors import InputError
 from detmap.geometry.boxes import BoxFormat
-from detmap.io.join.classes import ClassJoin, Labels
+from detmap.io.join.classes import ClassJoin
+from detmap.io.join.labels import Labels
 from detmap.io.load import detections_of
 from detmap.io.options import InputOptions
 from detmap.io.read import read
 from detmap.io.records import Keys, Records
 from detmap.io.spelling import Lookup
 from detmap.kernels import grouping
+from detmap.matching.ignore_rules import without_bad_labels
 from detmap.matching.matcher import find_matches
 from detmap.matching.matches import Matches, operating_threshold
 from detmap.scoring.accumulate import Accumulated, Cutoff, confidence_grid
+from detmap.scoring.reading import Method, SideReading
 from detmap.streaming.known_truth import KnownTruth
 from detmap.streaming.running import RunningRemarks
-from detmap.support.dtypes import Array, Floats, Ints2D
+from detmap.support.dtypes import Array, Floats, Ints, Ints2D
 from detmap.support.parallel import using_threads
 
 DETECTION, OBJECT, CROWD, DIFFICULT = 0, 1, 2, 4
 _SIDES = ["a", "b", "c", "d"]
+
+
+class Reading(NamedTuple):
+    box_format: BoxFormat = "xywh"  # as the boxes are held
+    written_as: str = "xywh"
+    normalized: bool = False
+    images_by: str = "id"
 
 
 class Report(NamedTuple):
@@ -37,7 +48,7 @@ class Report(NamedTuple):
 
     labels: Labels
     counts: Array  # detections per label
-    reading: tuple[BoxFormat, bool] | None  # the boxes' format, and whether they are fractions
+    reading: Reading | None  # None for an empty piece
     scores: list[float]  # the lowest and the highest
     remarks: RunningRemarks
 
@@ -50,6 +61,7 @@ class Whole:
     objects: Ints2D
     truths: Truths  # with no objects
     box_format: BoxFormat
+    method: Method
     classes: Array  # the class of each of the objects' labels, then of each piece's labels
     starts: Array  # where each of those lists starts
     grid: Floats
@@ -81,11 +93,13 @@ def read_piece(
         found = read(
             piece, options, Records("", "annotation", none, none, np.empty((0, 4))), name=source
         )
-        _, coded = detections_of(found, known.header, known.truths, options, remarks)
+        _, coded, by = detections_of(found, known.header, known.truths, options, remarks)
     remarks.count("detection", len(found))
     counts = np.bincount(coded.label, minlength=len(found.label.values))
+    _, coded = without_bad_labels(known.truths, coded, options.protocol)
     scores = [float(coded.score.min()), float(coded.score.max())] if len(coded) else []
-    reading = (coded.box_format, found.normalized) if scores else None
+    form = options.box_format or found.box_format or "xywh", found.normalized or options.normalized
+    reading = Reading(coded.box_format, *form, by) if scores else None
     report = Report(Labels.of(found, options), counts, reading, scores, remarks)
     return as_rows(coded, coded.score, DETECTION, number << 32), report
 
@@ -93,27 +107,33 @@ def read_piece(
 def settle_whole(
     reports: list[Report], known: KnownTruth, options: InputOptions, objects: Ints2D
 ) -> Whole:
-    readings = {report.reading for report in reports if report.reading} or {("xywh", False)}
+    readings = {report.reading for report in reports if report.reading} or {Reading()}
     if len(readings) > 1:
         raise InputError(
-            "the detections' files give their boxes in different formats.\nGive them one schema."
+            "the detections' files give their boxes in different formats, or their images in "
+            "different ways.\nGive them one schema."
         )
     remarks, listed = RunningRemarks(), known.truths.classes
     for report in reports:
         remarks.add(report.remarks)
     labels = Labels.joined([report.labels for report in reports], "the detections")
-    join = ClassJoin.of(labels, known.header, listed, options, remarks)
+    join = ClassJoin.of(labels, known.header, known.truths, options, remarks)
     join.note_counts(np.concatenate([report.counts for report in reports]), 0, remarks)
 
     places = np.array(Lookup(join.classes.ids).each(listed.ids), np.int32)
-    truths = replace(known.truths, images=Images([], []), classes=join.classes)
+    truths = replace(known.truths.take(np.arange(0)), images=Images([], []), classes=join.classes)
     blank = find_matches(truths, Detections.none(), options.protocol)
     grown = np.zeros_like(blank.objects)
     grown[:, slice(None) if options.protocol.class_agnostic else places] = objects
     starts = np.cumsum([0, len(places), *(len(report.counts) for report in reports)])
     grid = confidence_grid(np.array([score for report in reports for score in report.scores]))
     classes = np.concatenate([places, join.places])
-    return Whole(blank, grown, truths, readings.pop()[0], classes, starts, grid, remarks.summed())
+    read_as = readings.pop()
+    dt = SideReading.of(labels.format, read_as.written_as, normalized=read_as.normalized)
+    method = Method(truth_reading(known.header), dt, read_as.images_by, join.by)
+    return Whole(
+        blank, grown, truths, read_as.box_format, method, classes, starts, grid, remarks.summed()
+    )
 
 
 def match_partition(rows: Any, whole: Whole) -> Any:
@@ -142,6 +162,12 @@ def as_flag_rows(matches: Matches) -> Any:
     for name in "hits", "ignored":
         columns |= {f"{name}{word}": words for word, words in enumerate(getattr(matches, name))}
     return pd.DataFrame(columns)
+
+
+def detected_in(rows: Any, whole: Whole) -> Ints:
+    """How many images have detections, then how many detections each class has."""
+    per_class = np.bincount(rows["label"].to_numpy(), minlength=whole.objects.shape[1])
+    return np.append(rows["image"].nunique(), per_class)
 
 
 def accumulate_partition(rows: Any, whole: Whole, confidence: float | None) -> Accumulated:

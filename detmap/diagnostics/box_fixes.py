@@ -31,13 +31,14 @@ class Fix(NamedTuple):
     cause: str
     remedy: str
     apply: Callable[[Truths, Detections], tuple[Truths, Detections]]
+    postscript: str = ""
 
 
 def box_fixes(written: Written, truths: Truths, detections: Detections) -> Iterator[Fix]:
     """Those worth trying on a sample, the plainest first."""
     if not len(detections):
         return
-    raw = written.boxes[detections.every_record()]
+    raw, advice = written.boxes[detections.every_record()], written.options.advice
     fractions = bool(np.median(raw.max(axis=1)) <= 1.5)
     sized = not np.isnan(frames_of(truths.images)).any()
     for box_format, meaning in _FORMATS.items():
@@ -49,11 +50,13 @@ def box_fixes(written: Written, truths: Truths, detections: Detections) -> Itera
             flags.append("--normalized" if fractions else "no --normalized")
         if flags:
             reread = partial(_reread, written, box_format, fractions and sized)
-            yield Fix(f"the boxes seem to be {', as '.join(causes)}", " ".join(flags), reread)
+            remedy = advice(" ".join(flags), f"them given as {detections.box_format} in pixels")
+            yield Fix(f"the boxes seem to be {', as '.join(causes)}", remedy, reread)
     for box_format, meaning in _FORMATS.items():
         if box_format != truths.box_format:
             cause = f"the ground truth's boxes seem to be {meaning}"
-            yield Fix(cause, f"--gt-box-format {box_format}", partial(_reread_truth, box_format))
+            remedy = advice(f"--gt-box-format {box_format}", f"them given as {truths.box_format}")
+            yield Fix(cause, remedy, partial(_reread_truth, box_format))
     yield Fix("the boxes seem to give y before x", "x and y swapped in the detections", _transposed)
     if written.labels.format == "yolo" and (sized or not truths.sized):
         remedy = "--dt-format text --box-format cxcywh --normalized"

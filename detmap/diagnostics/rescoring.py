@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -12,7 +14,8 @@ import numpy as np
 from detmap.data import Detections, Truths
 from detmap.diagnostics.box_fixes import Fix, box_fixes
 from detmap.errors import show
-from detmap.io.join.classes import places_of
+from detmap.io.join.class_maps import COCO_VOC
+from detmap.io.join.labels import is_name, places_of
 from detmap.io.join.subsets import keep_images
 from detmap.io.load import Written
 from detmap.io.spelling import NOT_FOUND
@@ -58,7 +61,7 @@ def trial(truths: Truths, detections: Detections, protocol: Protocol) -> Trial:
 
 def misreading(written: Written, protocol: Protocol) -> str | None:
     """Name the reading of the boxes and classes under which the detections make sense, if any."""
-    truths, detections = _sample(written)
+    truths, detections = sample_of(written)
     agnostic, fixes = protocol.replace(class_agnostic=True), []
     # Boxes are judged without their classes, so that one fault cannot hide the other.
     for rules, candidates in (agnostic, box_fixes), (protocol, _class_fixes):
@@ -110,11 +113,11 @@ def _verdict(
     remedies = " and ".join(fix.remedy for fix in fixes)
     return (
         f"{written.labels.source}: {causes}. Scored as written, AP50 is {before.ap:.2f}; with {remedies}, "
-        f"AP50 would be {after.ap:.2f}."
+        f"AP50 would be {after.ap:.2f}.{fixes[-1].postscript}"
     )
 
 
-def _sample(written: Written) -> tuple[Truths, Detections]:
+def sample_of(written: Written) -> tuple[Truths, Detections]:
     """Evenly spaced images that have both objects and detections."""
     truths, detections = written.truths, written.detections
     objects, found = (
@@ -141,10 +144,15 @@ def _relabelled(written: Written, places: list[int] | Array) -> Any:
 
 def _class_fixes(written: Written, truths: Truths, detections: Detections) -> Iterator[Fix]:
     for class_map, cause in _CLASS_MAPS.items():
-        places = places_of(written.labels.meant(truths.classes, class_map), truths.classes)
-        yield Fix(cause, f"--class-map {class_map}", _relabelled(written, places))
+        remedy = written.options.advice(f"--class-map {class_map}", "the classes renumbered")
+        yield Fix(cause, remedy, _relabelled(written, _places_under(written, class_map)))
     if pairs := _overlapping_classes(written, truths, detections):
         yield _renaming(written, pairs)
+
+
+def _places_under(written: Written, class_map: str | None) -> list[int]:
+    classes = written.truths.classes
+    return places_of(written.labels.meant(classes, class_map, named=written.classes.named), classes)
 
 
 def _overlapping_classes(
@@ -161,21 +169,47 @@ def _overlapping_classes(
     pairs, votes = np.unique(
         codes << 32 | label_of_record[matches.partner[hit]], return_counts=True
     )
-    clear = (votes >= 3) & (votes >= 0.7 * np.bincount(codes)[pairs >> 32])
-    written_as = written.codes[detections.every_record()].tolist()
-    present = dict(zip(written_as, detections.label.tolist(), strict=True))
-    return {
-        code: label
-        for code, label in (divmod(pair, 1 << 32) for pair in pairs[clear].tolist())
-        if present[code] != label
-    }
+    code, label = pairs >> 32, pairs & 0xFFFFFFFF
+    present = np.zeros(len(written.labels.written), np.int32)
+    present[written.codes[detections.every_record()]] = detections.label
+    mostly = (votes >= 0.7 * np.bincount(codes)[code]) & (present[code] != label)
+    clear = mostly & (votes >= 3)
+    # Once some pairs are clear, a rare class may join them on fewer votes.
+    clear |= clear.any() & mostly & (2 * votes > np.bincount(truths.label)[label])
+    return dict(zip(code[clear].tolist(), label[clear].tolist(), strict=True))
 
 
 def _renaming(written: Written, pairs: dict[int, int]) -> Fix:
-    names, labels = written.truths.classes.names, written.labels.written
-    examples = ", ".join(
-        f"{show(labels[code])} on {show(names[label])}" for code, label in list(pairs.items())[:4]
-    )
-    places = [pairs.get(code, -2) for code in range(len(labels))]
-    cause = f"some classes land on objects of another class ({examples})"
-    return Fix(cause, "a --class-map file that pairs them", _relabelled(written, places))
+    classes, labels = written.truths.classes, written.labels.names
+    examples = [f"{show(labels[code])} on {show(classes.names[at])}" for code, at in pairs.items()]
+    more = f" and {len(examples) - 3:,} more" if len(examples) > 3 else ""
+    cause = f"some classes land on objects of another class ({', '.join(examples[:3])}{more})"
+    if all(COCO_VOC.get(labels[code]) == classes.names[at] for code, at in pairs.items()):
+        pairs = pairs | {
+            code: classes.names.index(COCO_VOC[label])
+            for code, label in enumerate(labels)
+            if COCO_VOC.get(label) in classes.names
+        }
+    apply = _relabelled(written, [pairs.get(code, -2) for code in range(len(labels))])
+    whole = _complete_map(written, pairs)
+    text = json.dumps(whole, ensure_ascii=False)
+    if written.options.offered is not None:
+        given = written.options.advice("--class-map FILE", "renaming")
+        return Fix(cause, f"{given} to pair them", apply, f" The complete map: {text}")
+    short = "Pass --class-map coco-voc, or save" if whole.items() <= COCO_VOC.items() else "Save"
+    postscript = f" {short} this as map.json and pass --class-map map.json: {text}"
+    return Fix(cause, "a --class-map file that pairs them", apply, postscript)
+
+
+def _complete_map(written: Written, pairs: dict[int, int]) -> dict[str, Any]:
+    """With whatever the present map does, since the new one takes its place."""
+    classes, unmapped = written.truths.classes, _places_under(written, None)
+    uses = Counter(classes.names)
+    places = (pairs.get(code, at) for code, at in enumerate(written.classes.places.tolist()))
+    return {
+        str(label): name
+        if is_name(name := classes.names[at]) and uses[name] == 1
+        else classes.ids[at]
+        for label, at, plain in zip(written.labels.names, places, unmapped, strict=True)
+        if at not in (plain, NOT_FOUND)
+    }

@@ -7,51 +7,95 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from detmap.data import Images, Truths
-from detmap.errors import counted
-from detmap.io.image_sizes import frames_of
 from detmap.io.join.subsets import keep_images
-from detmap.io.load import Loaded
-from detmap.matching.matches import Matches
-from detmap.protocols import Protocol
+from detmap.io.load import Loaded, Written
+from detmap.matching.matches import Matches, operating_threshold
+from detmap.scoring.reading import detections_per_image
 from detmap.scoring.result import Result
-from detmap.support.dtypes import Bools, Ints
+from detmap.support.dtypes import Bools
 
 _LOW_AP = 0.45  # a fix must double the score to be named
-_OBJECTS_CHECKED = 200
+_NEAR_ZERO_AP = 0.01
+_FEWEST_BOXES = 3  # on each side, for a score of zero to mean anything
 
 
 def suspicions(loaded: Loaded, result: Result) -> Iterator[str]:
-    written, matches, protocol = loaded.written, result._matches, result._matches.protocol
-    ap50 = result.metrics["AP"] if result.metrics.get("AP50") is None else result.metrics["AP50"]
-    yield from _of_ground_truth(loaded.truths, written.options.protocol)
-    if ap50 is None or not len(written.detections):
-        return
-    has_objects, is_detected = matches.objects[0] > 0, np.diff(matches.ranking.starts) > 0
+    written, matches = loaded.written, result._matches
     strays = len(written.detections) > len(loaded.detections) and not written.options.classes
-    renamed = (has_objects & ~is_detected).any() and (strays or (is_detected & ~has_objects).any())
-    detected = detected_part(matches)
-    if not (ap50 < _LOW_AP or renamed or detected is not None):
-        return
-    from detmap.diagnostics import rescoring
-
-    finding = rescoring.misreading(written, protocol) if ap50 < _LOW_AP else None
-    if finding := finding or (rescoring.misnamed_classes(written, protocol) if renamed else None):
+    if finding := known_fix(written, result, strays=strays):
         yield finding
-    elif detected is not None:
-        trial = rescoring.trial(*keep_images(loaded.truths, loaded.detections, detected), protocol)
+    elif headline := almost_nothing_matched(result):
+        from detmap.diagnostics.evidence import evidence
+
+        yield f"{headline} {evidence(written, matches.protocol)}"
+    elif _ap50(result) is not None and (detected := detected_part(matches)) is not None:
+        from detmap.diagnostics import rescoring
+
+        sides = keep_images(loaded.truths, loaded.detections, detected)
         yield (
             f"{written.labels.source} has detections for only {detected.sum():,} of {len(detected):,} "
             "images, and the objects in the rest count as missed. If the model ran on part of the "
-            f"set: with --only-detected-images, AP50 would be {trial.ap:.2f}."
+            "set: with --only-detected-images, AP50 would be "
+            f"{rescoring.trial(*sides, matches.protocol).ap:.2f}."
         )
+
+
+def _ap50(result: Result) -> float | None:
+    return result.metrics["AP"] if result.metrics.get("AP50") is None else result.metrics["AP50"]
+
+
+def is_low(result: Result) -> bool:
+    return (ap50 := _ap50(result)) is not None and ap50 < _LOW_AP
+
+
+def may_be_misnamed(matches: Matches, *, strays: bool) -> bool:
+    """One class has objects and no detections, and another has detections and no objects."""
+    has_objects, is_detected = matches.objects[0] > 0, np.diff(matches.ranking.starts) > 0
+    return bool(
+        (has_objects & ~is_detected).any() and (strays or (is_detected & ~has_objects).any())
+    )
+
+
+def known_fix(written: Written, result: Result, *, strays: bool) -> str | None:
+    """`strays` says if some detections are of classes that the ground truth lacks."""
+    low, misnamed = is_low(result), may_be_misnamed(result._matches, strays=strays)
+    if not (len(written.detections) and (low or misnamed)):
+        return None
+    from detmap.diagnostics import rescoring
+
+    protocol = result._matches.protocol
+    finding = rescoring.misreading(written, protocol) if low else None
+    return finding or (rescoring.misnamed_classes(written, protocol) if misnamed else None)
+
+
+def almost_nothing_matched(result: Result) -> str | None:
+    ap50, counted = _ap50(result), result._accumulated
+    if ap50 is None or ap50 >= _NEAR_ZERO_AP:
+        return None
+    objects, at = counted.objects[0], operating_threshold(counted.protocol)
+    hits = round(float(np.nansum(counted.by_area[0].recall[:, at] * objects)))
+    iou = counted.protocol.iou_thresholds[at]
+    if (
+        min(objects.sum(), counted.detections) < _FEWEST_BOXES
+        or hits > 0.05 * counted.detections
+        or iou > 0.5
+    ):
+        return None
+    return (
+        f"almost nothing matched: {hits:,} of {counted.detections:,} detections found one of the "
+        f"{objects.sum():,} objects at {counted.protocol._spec.overlap} {iou:g}."
+    )
+
+
+def without_boxes(result: Result) -> list[str]:
+    """For a caller that no longer has the boxes."""
+    advice = " To see why, score some of the images with detmap eval."
+    return [headline + advice] if (headline := almost_nothing_matched(result)) else []
 
 
 def detected_part(matches: Matches) -> Bools | None:
     """The images with detections, if the others are too many to be the model's own misses."""
-    counts: Ints = np.diff(
-        np.searchsorted(matches.image, np.arange(len(matches.images) + 1, dtype=np.int32))
-    )
+    counts = detections_per_image(matches)
     if counts.all() or not counts.any():
         return None
     is_detected = np.diff(matches.ranking.starts) > 0
@@ -72,48 +116,3 @@ def detected_part(matches: Matches) -> Bools | None:
         and math.comb(len(seen), min(missed, len(seen) - missed, 20)) > 5000
     )
     return counts > 0 if too_many or (one_block and missed >= 3) else None
-
-
-def _of_ground_truth(truths: Truths, protocol: Protocol) -> Iterator[str]:
-    if not len(truths):
-        return
-    if not truths.sized and len(protocol.area_ranges) > 1:
-        yield (
-            "the boxes are fractions of images whose sizes are not known, so AP by object size is "
-            "left undefined. Pass --images with the folder of the images."
-        )
-    if protocol.difficult == "counted" and truths.difficult.any():
-        yield (
-            f"the ground truth marks {counted(int(truths.difficult.sum()), 'object')} as "
-            f"difficult, but {protocol.name} counts them like any other. Pass --protocol voc, or "
-            "--rule difficult=ignored."
-        )
-    _, low, high = protocol.area_ranges[0]
-    if low == 0 and high >= 1e10 and (huge := int((truths.area > high).sum())):
-        yield (
-            f"{counted(huge, 'object')} with an area above {high:g} do not count under "
-            f"{protocol.name}. Check the units."
-        )
-
-    rows = np.arange(0, len(truths), len(truths) // _OBJECTS_CHECKED + 1)
-    boxes = truths.boxes[rows]
-    frames = frames_of(
-        Images([], [truths.images.details[image] for image in truths.image[rows].tolist()])
-    )
-    if boxes.max() <= 1 and len(rows) >= 3 and (boxes != boxes.round()).any():
-        yield (
-            "the ground truth's boxes all lie within one pixel, so they seem to be fractions of "
-            "the image. Pass --gt-normalized, and --normalized if the detections are too."
-        )
-    elif truths.box_format == "xywh" and not truths.shapes:
-        start, end = boxes[:, :2], boxes[:, 2:]
-        outside = (start + end > 1.05 * frames).any(axis=1)
-        if (
-            outside.sum() >= max(3, len(rows) / 5)
-            and ((start <= end) & (end <= 1.01 * frames)).all()
-        ):
-            yield (
-                f"read as a corner and a size, {outside.mean():.0%} of the ground truth's boxes "
-                "leave their image; as two corners none does. Pass --gt-box-format xyxy, and "
-                "--box-format xyxy if the detections are alike."
-            )

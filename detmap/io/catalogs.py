@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from detmap.data import Classes, Id, Images, Truths, in_id_order
+from detmap.data import FRAME, GROUP, Classes, Id, Images, Truths, in_id_order
 from detmap.errors import InputError, show, show_some
 from detmap.io.records import Keys, Records
 from detmap.io.spelling import Lookup, canonical, folded
@@ -26,12 +26,22 @@ def classes_of(records: Records) -> Classes:
     ids = in_id_order(
         entries if records.categories is not None else _one_per_name(entries, records)
     )
-    names = (entries[label].get("name") for label in ids)
-    return Classes(
-        ids,
-        [str(label if name is None else name) for label, name in zip(ids, names, strict=True)],
-        tuple((key, str(own["frequency"])) for key, own in entries.items() if "frequency" in own),
+    names = [str(key if entries[key].get("name") is None else entries[key]["name"]) for key in ids]
+    frequency = tuple(
+        (k, str(entry["frequency"])) for k, entry in entries.items() if "frequency" in entry
     )
+    hollow: tuple[Id, ...] = ()
+    if len(set(names)) < len(names):  # as in Roboflow's exports, whose root class may share a name
+        used, pairs = set(map(canonical, records.label.values)), list(zip(ids, names, strict=True))
+        filled = {name for key, name in pairs if canonical(key) in used}
+        hollow = tuple(key for key, name in pairs if name in filled and canonical(key) not in used)
+    return Classes(ids, names, frequency, hollow)
+
+
+def grouped_images(groups: list[Any], frames: list[Any]) -> list[dict[str, Any]]:
+    """Entries for images that have a video or camera. A frame keeps its id if no other has it."""
+    ids = frames if len(set(frames)) == len(frames) else list(map("{}/{}".format, groups, frames))
+    return [{"id": i, GROUP: g, FRAME: f} for i, g, f in zip(ids, groups, frames, strict=True)]
 
 
 def renumbered(truths: Truths, images: Images, classes: Classes) -> Truths:

@@ -25,13 +25,13 @@ def shown_box(boxes: Floats2D, row: int) -> str:
     return "[" + ", ".join(f"{side:.10g}" for side in boxes[row]) + "]"
 
 
-def check_boxes(records: Records, box_format: BoxFormat, *, optional: bool = False) -> None:
+def check_boxes(records: Records, box_format: BoxFormat, options: InputOptions) -> None:
     boxes = records.boxes
     if len(boxes) > MAX_RECORDS:
         raise InputError(
             f"{records.source} has over {MAX_RECORDS:,} boxes, the limit.\nScore it in parts."
         )
-    if optional:
+    if options.protocol._spec.fields:  # a shape needs no box
         boxes = np.where(np.isnan(boxes[:, :1]), 0, boxes)
     corners = box_format == "xyxy"
     unsound = parallel.by_rows(
@@ -47,7 +47,8 @@ def check_boxes(records: Records, box_format: BoxFormat, *, optional: bool = Fal
     )
     with np.errstate(all="ignore"):
         width, height = sizes(boxes, box_format)
-    remedy = f"Check the order of its edges and {records.flag('box-format')}"
+    flag = records.flag("box-format") if options.offered is None else "the box format"
+    remedy = f"Check the order of its edges and {flag}"
     if not count_unsound(boxes, not corners, MAX_COORDINATE):
         remedy += f" (as {'xywh' if box_format == 'xyxy' else 'xyxy'}, no size is negative)"
 
@@ -106,12 +107,13 @@ def warn_of_annotations(records: Records, *, ignore_field: bool) -> None:
 def settle(records: Records, options: InputOptions, remarks: Remarks) -> Bools | None:
     """Raise the first fault. When told to skip faults, say so and return which rows are sound."""
     remarks.warnings += records.warnings
+    remarks.deviations += records.deviations
     for notice in records.notices:
         remarks.note(notice, len(records))
     if not records.faults:
         return None
     if not options.skip_invalid:
-        raise _first_fault(records, can_skip=options.can_skip)
+        raise _first_fault(records, skip=options.advice("--skip-invalid"))
     sound, role = np.ones(len(records), bool), records.role
 
     def note(kind: Any, template: str, rows: Array, first: str = "") -> None:
@@ -127,13 +129,13 @@ def settle(records: Records, options: InputOptions, remarks: Remarks) -> Bools |
     return sound
 
 
-def _first_fault(records: Records, *, can_skip: bool) -> InputError:
+def _first_fault(records: Records, *, skip: str) -> InputError:
     fault = min(records.faults, key=lambda fault: int(fault.rows[0]))
     row, others = int(fault.rows[0]), len(fault.rows) - 1
     more = f" ({others:,} more like it)" if others else ""
-    skip = (
-        f", or pass --skip-invalid to leave {'these' if others else 'it'} out" if can_skip else ""
-    )
+    invalid = len(np.unique(np.concatenate([fault.rows for fault in records.faults])))
+    worth_it = skip and invalid <= len(records) / 2
+    skip = f", or pass {skip} to leave {'these' if others else 'it'} out" if worth_it else ""
     return InputError(f"{records.locate(row)}: {fault.problem(row)}{more}.\n{fault.remedy}{skip}.")
 
 
@@ -162,7 +164,7 @@ def box_format_of(records: Records, chosen: BoxFormat | None) -> BoxFormat:
     if not len(records):
         return "xywh"
     if records.faults:  # the first box may itself be unreadable
-        raise _first_fault(records, can_skip=False)
+        raise _first_fault(records, skip="")
     flag = "--" if records.role == "detection" else "--gt-"
     fractions = (
         f", with {flag}normalized for fractions of the image" if records.boxes.max() <= 1.5 else ""

@@ -47,7 +47,11 @@ def ending_in(paths: Sequence[str], *suffixes: str) -> list[str]:
 def label_files(paths: Sequence[str]) -> list[str]:
     """Labelling tools leave their list of classes among the labels."""
     texts = ending_in(paths, ".txt")
-    return [path for path in texts if os.path.basename(path).lower() not in NAME_FILES]
+    names = [os.path.basename(path).lower() for path in texts]
+    others = {*NAME_FILES, "readme.txt", "readme.dataset.txt", "readme.roboflow.txt"}
+    if ending_in(paths, "obj.data"):  # darknet's lists of images
+        others |= {"train.txt", "val.txt", "valid.txt", "test.txt"}
+    return [path for path, name in zip(texts, names, strict=True) if name not in others]
 
 
 def relative_names(folder: str | Path, paths: Sequence[str]) -> list[str]:

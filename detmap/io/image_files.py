@@ -11,9 +11,10 @@ from PIL import ExifTags, Image
 
 from detmap.errors import InputError
 from detmap.io import catalogs
+from detmap.io.file_names import FileNames
 from detmap.io.folders import ending_in, files_under, image_entries, relative_names
 from detmap.io.records import Records
-from detmap.io.spelling import IMAGE_SUFFIXES, NOT_FOUND, Lookup
+from detmap.io.spelling import IMAGE_SUFFIXES, NOT_FOUND
 from detmap.support import parallel
 
 _SIDEWAYS = 5, 6, 7, 8  # the EXIF orientations that swap width and height
@@ -65,8 +66,7 @@ def complete(truth: Records, folder: Path) -> None:
     entries: list[dict[str, Any]] = [
         {**details, "id": key} for key, details in zip(images.ids, images.details, strict=True)
     ]
-    by_name = Lookup.of_files(names)
-    places = [by_name(entry.get("file_name", entry["id"])) for entry in entries]
+    places = [max(place, NOT_FOUND) for place in FileNames(names).each(images.names)[0]]
     if places and max(places) == NOT_FOUND:
         raise InputError(
             f"{folder} holds none of the images of {truth.source}, such as {images.ids[0]!r}.\n"

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 from detmap.data import Images
 from detmap.errors import InputError, show_some
+from detmap.io.join.images import ImageFinder
 from detmap.io.parsing.table_layout import fields_of
 from detmap.io.records import Keys
 from detmap.io.sources import plain_file, reading
-from detmap.io.spelling import NOT_FOUND, Lookup
+from detmap.io.spelling import NOT_FOUND
 
 _INDEX_COLUMN = re.compile(r"(Unnamed: \d+|__index_level_\d+__)?")  # as pandas writes its index
 
@@ -37,9 +38,7 @@ class ImageTable(NamedTuple):
 
 def _places(keys: Keys, images: Images) -> list[int]:
     """Find each distinct image by its id, or else by its file name."""
-    by_id = Lookup.of_ids(images.ids).each(keys.values)
-    by_name = Lookup.of_files(images.names).each(keys.values)
-    return by_name if by_name.count(NOT_FOUND) < by_id.count(NOT_FOUND) else by_id
+    return [max(place, NOT_FOUND) for place in ImageFinder(images).by_keys(keys.values).places]
 
 
 def read_image_table(given: Any, name: str, images: Images) -> ImageTable:

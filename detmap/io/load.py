@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,14 +13,16 @@ from detmap.data import Detections, Remarks, Truths
 from detmap.errors import show
 from detmap.io import catalogs, checks, image_sizes
 from detmap.io.join import subsets
-from detmap.io.join.classes import ClassJoin, Labels, find_classes, is_name, without_strays
+from detmap.io.join.classes import ClassJoin, find_classes, without_strays
 from detmap.io.join.images import join_images
+from detmap.io.join.labels import Labels, is_name
+from detmap.io.join.sizes import borrow_sizes
 from detmap.io.options import InputOptions
 from detmap.io.read import read
 from detmap.io.records import Header, Records
 from detmap.io.shapes.measure import Setting, measure
 from detmap.io.sources import reading
-from detmap.io.spelling import NOT_FOUND, Lookup
+from detmap.io.spelling import NOT_FOUND, Lookup, canonical
 from detmap.support.dtypes import Floats2D, Indices
 
 _NO_FRAMES = np.empty((0, 2))
@@ -30,11 +33,21 @@ class Written(NamedTuple):
 
     truths: Truths
     detections: Detections  # a label is NOT_FOUND where the ground truth lacks the class
-    labels: Labels
+    classes: ClassJoin
     codes: Indices  # per record, its place in `labels`
     boxes: Floats2D  # per record, before any scaling
     normalized: bool
-    options: InputOptions
+    truth: Header
+    box_format: str  # of `boxes`
+    images_by: str
+
+    @property
+    def labels(self) -> Labels:
+        return self.classes.labels
+
+    @property
+    def options(self) -> InputOptions:
+        return self.classes.options
 
 
 class Loaded(NamedTuple):
@@ -50,36 +63,46 @@ def load(gt: Any, dt: Any, options: InputOptions) -> Loaded:
 
 def load_each(gt: Any, models: Iterable[Any], options: InputOptions) -> Iterator[Loaded]:
     """Read the ground truth once, and join each model's detections to it."""
-    written = read_truth(gt, options)
+    written, options = read_truth(gt, options)
     for dt in models:
         truth = written.copy()
         found = read(dt, options, truth)
         checks.check_roles(truth, found)
+        borrow_sizes(truth, found)
         yield join(truth, found, options)
 
 
-def read_truth(gt: Any, options: InputOptions) -> Records:
-    names, truth = options.categories, read(gt, options)
+def read_truth(gt: Any, options: InputOptions) -> tuple[Records, InputOptions]:
+    """Also give the options, with any sigmas that the ground truth states."""
+    names, truth, protocol = options.categories, read(gt, options), options.protocol
     if names and truth.categories is None and not any(map(is_name, truth.label.values)):
-        truth.categories = names
+        listed = {canonical(entry["name"]) for entry in names}
+        if truth.labels_are != "names" or listed.isdisjoint(map(canonical, truth.label.values)):
+            truth.categories = names
+    if truth.sigmas and protocol._spec.overlap == "OKS":
+        used = "replaced by those given" if protocol.sigmas else "used"
+        truth.deviations.append(f"the kpt_oks_sigmas of {truth.source} are {used}")
+        protocol = protocol.replace(sigmas=protocol.sigmas or truth.sigmas)
+        options = replace(options, protocol=protocol)
     if options.images is not None:
         from detmap.io.image_files import complete
 
         with reading(Path(options.images)):
             complete(truth, Path(options.images))
-    return truth
+    return truth, options
 
 
 def join(truth: Records, found: Records, options: InputOptions) -> Loaded:
     remarks, normalized = Remarks(), found.normalized or options.normalized
     truths = truths_of(truth, options, remarks, may_lack_sizes=normalized or not len(found))
-    classes = ClassJoin.of(
-        Labels.of(found, options), truth.header, truths.classes, options, remarks
-    )
-    truths, coded = detections_of(found, truth.header, truths, options, remarks)
+    classes = ClassJoin.of(Labels.of(found, options), truth.header, truths, options, remarks)
+    truths, coded, by = detections_of(found, truth.header, truths, options, remarks)
     classes.note_strays(coded, len(found), remarks)
     sides = truths, detections = classes.applied(truths, coded)
-    written = Written(*sides, classes.labels, found.label.codes, found.boxes, normalized, options)
+    box_format = options.box_format or found.box_format or "xywh"
+    written = Written(
+        *sides, classes, found.label.codes, found.boxes, normalized, truth.header, box_format, by
+    )
     detections = without_strays(detections, options, len(truths.images))
     return Loaded(*subsets.narrow(truths, detections, options, remarks), remarks, written)
 
@@ -101,15 +124,17 @@ def truths_of(
         "Add the class to that list",
     )
     protocol, sized, scale = options.protocol, True, None
-    box_format = checks.box_format_of(truth, options.gt_box_format)
-    if truth.normalized or options.gt_normalized:
+    truth.box_format = box_format = checks.box_format_of(truth, options.gt_box_format)
+    truth.normalized |= options.gt_normalized
+    if truth.normalized:
         sized = not may_lack_sizes or any("width" in details for details in images.details)
         scale = image_sizes.scale_of(truth, image, images, sized=sized)
         truth.numbers.pop("area", None)
     frames = image_sizes.frames_of(images) if protocol._spec.needs_image_sizes else _NO_FRAMES
-    measured = measure(truth, Setting(protocol, box_format, image, frames, scale))
+    measured = measure(truth, Setting(options, box_format, image, frames, scale))
     checks.warn_of_annotations(truth, ignore_field=protocol.ignore_field)
     truths = measured.as_truths(image, label, truth.numbers, images, classes, sized=sized)
+    truths = replace(truths, repeated=truth.repeated)
     if (sound := checks.settle(truth, options, remarks)) is not None:
         truths = truths.take(sound)
     if options.image_labels is not None or options.hierarchy is not None:
@@ -121,9 +146,9 @@ def truths_of(
 
 def detections_of(
     found: Records, truth: Header, truths: Truths, options: InputOptions, remarks: Remarks
-) -> tuple[Truths, Detections]:
+) -> tuple[Truths, Detections, str]:
     """Join the images, which may grow, and measure. The labels stay codes, for a `ClassJoin`."""
-    image, images = join_images(found, truths.images, truth)
+    image, images, by = join_images(found, truths.images, truth)
     truths = catalogs.renumbered(truths, images, truths.classes)
     protocol, box_format, scale = (
         options.protocol,
@@ -133,7 +158,7 @@ def detections_of(
     if found.normalized or options.normalized:
         scale = image_sizes.scale_of(found, image, images, sized=truths.sized)
     frames = image_sizes.known_frames(truths) if protocol._spec.needs_image_sizes else _NO_FRAMES
-    measured = measure(found, Setting(protocol, box_format, image, frames, scale))
+    measured = measure(found, Setting(options, box_format, image, frames, scale))
     coded = measured.as_detections(image, found.label.codes, found.numbers["score"])
     sound = checks.settle(found, options, remarks)
-    return truths, coded if sound is None else coded.take(sound)
+    return truths, coded if sound is None else coded.take(sound), by

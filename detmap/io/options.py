@@ -73,15 +73,29 @@ class InputOptions:
     hierarchy: PathLike | Mapping[str, Any] | None = None
 
     protocol: Protocol = COCO  # its geometry and a few of its rules decide what is read
-    can_skip: bool = True  # whether the caller has skip_invalid at all
+    offered: frozenset[str] | None = None  # the caller's own keywords, if it lacks some of these
 
     @classmethod
-    def of(cls, protocol: Protocol, keywords: Mapping[str, Any]) -> InputOptions:
+    def of(
+        cls, protocol: Protocol, keywords: Mapping[str, Any], offered: frozenset[str] | None = None
+    ) -> InputOptions:
         check_keywords(keywords, InputKeywords.__annotations__)
         given = {
             name: _checked(name, value) for name, value in keywords.items() if value is not None
         }
-        return cls(protocol=protocol, **given)
+        return cls(protocol=protocol, offered=offered, **given)
+
+    def advice(self, flags: str, otherwise: str = "") -> str:
+        """Some flags as the caller would write them, or `otherwise` if it has no such option."""
+        if self.offered is None:
+            return flags
+        pairs = (flag.strip().partition(" ") for flag in flags.split("--")[1:])
+        keywords = {name.replace("-", "_"): value or True for name, _, value in pairs}
+        if not keywords.keys() <= self.offered:
+            return otherwise
+        return ", ".join(
+            f"{name}={'...' if v in ('FILE', 'DIR') else repr(v)}" for name, v in keywords.items()
+        )
 
     @cached_property
     def categories(self) -> list[dict[str, Any]] | None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from detmap.errors import InputError, show
 from detmap.io.folders import ending_in, files_under, label_files
-from detmap.io.formats import FORMATS, Format, coco, columns
+from detmap.io.formats import FORMATS, Format, columns
 from detmap.io.formats.source import Source
 from detmap.io.options import InputOptions
 from detmap.io.records import Records, Role
@@ -43,13 +44,24 @@ def read(
     if isinstance(given, np.ndarray):
         return columns.from_array(given, name, role)
     if hasattr(given, "__arrow_c_stream__") or hasattr(given, "__dataframe__"):
-        from detmap.io.formats import table
-
-        return table.from_frame(given, name, role)
+        formats = [format for format in FORMATS if "frame" in format.forms(role)]
+        return _read_source(Source(name, given, options, truth, "frame", Path(), []), formats)
     is_columns = isinstance(given, Mapping) and "annotations" not in given
     if is_columns and given.keys() & {"bbox", "image_id"}:
         return columns.from_columns(given, name, role, options.protocol.geometry)
-    return coco.from_parsed(given, name, role, options.protocol.geometry)
+    first = given[0] if isinstance(given, list | tuple) and given else given
+    head = "{" + "".join(f'"{key}": [' for key in _keys_in(first))
+    head = head if first is given else f"[{head}"
+    formats = [format for format in FORMATS if "json" in format.forms(role)]
+    return _read_source(Source(name, given, options, truth, "json", Path(), [], head), formats)
+
+
+def _keys_in(value: Any, depth: int = 4) -> Iterator[Any]:
+    """Enough of some parsed JSON to recognise its format by."""
+    if isinstance(value, Mapping) and depth:
+        for key, inner in islice(value.items(), 50):
+            yield key
+            yield from _keys_in(inner[0] if isinstance(inner, list) and inner else inner, depth - 1)
 
 
 def _allowed(options: InputOptions, truth: Records | None) -> dict[Format, list[str]]:
@@ -63,7 +75,7 @@ def _allowed(options: InputOptions, truth: Records | None) -> dict[Format, list[
 def _read_source(source: Source, formats: list[Format]) -> Records:
     recognised = (f for f in formats if len(formats) == 1 or f.reader.recognises(source))
     records: Records = next(recognised, formats[0]).reader.read(source)
-    if not source.paths:
+    if source.is_folder and not source.paths:
         records.warnings.append(
             f"{source.name} is empty, so it gives no boxes. Check that it is the right folder."
         )
@@ -145,7 +157,7 @@ def _read_folder(given: Path, options: InputOptions, truth: Records | None) -> R
 
 def _inner_folder(folder: Path, split: str | None) -> Path:
     """Step into a data set's or a run's folder of labels, and into its split."""
-    usual = (folder / name for name in ("Annotations", "labelTxt", "labels"))
+    usual = (folder / name for name in ("Annotations", "labelTxt", "labels", "label_2"))
     inner = next(filter(Path.is_dir, usual), folder)
     if split and (inner / split).is_dir():
         return inner / split

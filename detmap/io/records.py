@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -11,12 +11,15 @@ import numpy as np
 from detmap.data import Notice
 from detmap.geometry.boxes import BoxFormat
 from detmap.kernels import grouping
-from detmap.support.dtypes import Array, Floats, Floats2D, Indices
+from detmap.support.dtypes import Array, Bools, Floats, Floats2D, Indices
 
 if TYPE_CHECKING:
     from detmap.io.shapes.outlines import Outlines
 
 Role = Literal["annotation", "detection"]
+# What a source says its labels are. With "absent" it has none, and all its boxes are of one class.
+LabelKind = Literal["ids", "names", "either", "absent"]
+ONE_CLASS = "object"
 
 
 class Keys(NamedTuple):
@@ -42,7 +45,18 @@ class Keys(NamedTuple):
     def at(self, row: int) -> Any:
         return self.values[self.codes[row]]
 
-    def spread(self, per_value: list[int] | Array) -> Indices:
+    @classmethod
+    def of_rows(cls, *columns: Keys) -> Keys:
+        """The distinct rows of several columns, as tuples."""
+        first, *others = columns
+        rows = cls(first.codes, [(value,) for value in first.values])
+        for column in others:
+            pairs = cls.of(rows.codes.astype(np.int64) << 32 | column.codes)
+            values = [(*rows.values[p >> 32], column.values[p & 0xFFFFFFFF]) for p in pairs.values]
+            rows = cls(pairs.codes, values)
+        return rows
+
+    def spread(self, per_value: Sequence[int] | Array) -> Indices:
         """Turn one position per value into one per row."""
         return grouping.take(np.asarray(per_value, np.int32), self.codes)
 
@@ -63,6 +77,9 @@ class Header(NamedTuple):
     lists_every_image: bool
     lists_every_class: bool
     is_coco: bool = False
+    labels_are: LabelKind = "either"
+    box_format: str | None = None  # as it was read
+    normalized: bool = False
 
 
 @dataclass(eq=False, repr=False)
@@ -76,6 +93,7 @@ class Records:
     numbers: dict[str, Floats] = field(default_factory=dict)
     ids: Array | None = None
     file_name: Keys | None = None
+    group: Keys | None = None  # the video or camera, where that is needed to tell images apart
     outlines: Outlines | None = None  # read only for a geometry other than bbox
     # The source's own lists, as COCO writes them, if it has them.
     images: list[dict[str, Any]] | None = None
@@ -83,7 +101,12 @@ class Records:
     info: Any = None
 
     complete: bool = True  # False if `images` lacks those without boxes
-    pose: bool = False  # YOLO labels whose further numbers are keypoints, not a polygon
+    pose: tuple[int, ...] = ()  # of YOLO lines with keypoints: how many, and the numbers to each
+    sigmas: tuple[float, ...] | None = None
+    repeated: Bools | None = None  # of YOLO labels: the rows that repeat an earlier one
+    labels_are: LabelKind = "either"
+    has_attributes: bool = False  # as CVAT adds to each COCO record
+    sizes: dict[Any, Any] = field(default_factory=dict)  # of detections: width and height by image
     is_coco: bool = False  # a YOLO data set that ultralytics treats as COCO itself
 
     format: str = "coco"
@@ -91,6 +114,7 @@ class Records:
     normalized: bool = False
     faults: list[Fault] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    deviations: list[str] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
     locator: Callable[[int], str] | None = None
 
@@ -101,7 +125,16 @@ class Records:
     def header(self) -> Header:
         every_image = self.images is not None and self.complete
         every_class = self.categories is not None and self.format != "table"
-        return Header(self.source, self.format, every_image, every_class, self.is_coco)
+        return Header(
+            self.source,
+            self.format,
+            every_image,
+            every_class,
+            self.is_coco,
+            self.labels_are,
+            self.box_format,
+            self.normalized,
+        )
 
     def copy(self) -> Records:
         """One that can be checked again, since checking adds to it."""

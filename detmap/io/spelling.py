@@ -53,11 +53,7 @@ class Lookup:
 
     @classmethod
     def of_names(cls, names: Sequence[Any]) -> Lookup:
-        return cls(names, folded)
-
-    @classmethod
-    def of_files(cls, names: Sequence[Any]) -> Lookup:
-        return cls(names, without_extension, _last_two_parts, stem, _plain_stem)
+        return cls(names, folded, _unhyphenated)
 
     def _positions_by(self, spell: Callable[[Any], Hashable]) -> dict[Hashable, int]:
         if spell not in self._loose:
@@ -83,12 +79,9 @@ class Lookup:
         return NOT_FOUND
 
 
-def _plain_stem(file_name: Any) -> Any:
-    return canonical(stem(file_name).casefold())
-
-
-def _last_two_parts(file_name: Any) -> tuple[str, ...]:
-    return tuple(without_extension(file_name).split("/")[-2:])
+def _unhyphenated(name: Any) -> str:
+    """ultralytics writes the space in a name as a hyphen, in its files for DOTA."""
+    return folded(str(name).replace("-", " "))
 
 
 def _positions(values: Sequence[Any]) -> dict[Hashable, int]:

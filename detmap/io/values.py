@@ -18,6 +18,7 @@ from detmap.support.dtypes import Floats, Floats2D
 
 FLAGS = ("iscrowd", "ignore", "difficult")
 _WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_WORDS |= dict.fromkeys(["unspecified", "unknown", "none", ""], 0.0)
 _PLAIN_NUMBERS = {int, float, np.float32, np.float64, np.int32, np.int64}
 
 

@@ -37,6 +37,17 @@ def applied(truths: Truths, detections: Detections, protocol: Protocol) -> Bytes
     return ignore_rule
 
 
+def without_bad_labels(
+    truths: Truths, detections: Detections, protocol: Protocol
+) -> tuple[Truths, Detections]:
+    if protocol.bad_labels == "counted" or truths.repeated is None:
+        return truths, detections
+    sound = np.array([data.CORRUPT not in details for details in truths.images.details], bool)
+    return truths.take(sound[truths.image] & ~truths.repeated), detections.take(
+        sound[detections.image]
+    )
+
+
 def warnings_on_lists(images: Images, protocol: Protocol) -> Iterator[str]:
     if protocol.labels == "federated" and len(images):
         if not any(ABSENT in details for details in images.details):

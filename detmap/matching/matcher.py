@@ -68,6 +68,7 @@ def _prepared(
                 "Pass --images with the folder of the images."
             )
         protocol = protocol.replace(area_ranges=protocol.area_ranges[:1])
+    truths, detections = ignore_rules.without_bad_labels(truths, detections, protocol)
     if "dropped" in (protocol.crowds, protocol.difficult):
         truths = truths.take(~_treated(truths, protocol, "dropped"))
     if protocol.empty_shapes == "dropped":

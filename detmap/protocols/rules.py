@@ -20,6 +20,7 @@ Treatment = Literal["ignored", "dropped", "counted"]
 Crowds = Literal["region", "group", Treatment]
 Labels = Literal["complete", "federated"]
 Empty = Literal["counted", "dropped", "detections-dropped"]
+BadLabels = Literal["counted", "dropped"]
 RotatedOverlap = Literal["polygon", "probiou"]
 Matcher = Literal["greedy", "best-first"]
 Ties = Literal["later", "earlier"]
@@ -41,6 +42,7 @@ _CHOICES = {
     "summary": Summary,
     "labels": Labels,
     "empty_shapes": Empty,
+    "bad_labels": BadLabels,
 }
 
 
@@ -70,6 +72,7 @@ class Protocol:
     labels: Labels = "complete"
     ignore_field: bool = False
     empty_shapes: Empty = "counted"
+    bad_labels: BadLabels = "counted"
     geometry: str = "bbox"
     sigmas: tuple[float, ...] | None = None
     rotated_overlap: RotatedOverlap | None = None  # filled in for the geometry obb
@@ -93,6 +96,9 @@ class Protocol:
         object.__setattr__(self, "iou_thresholds", _thresholds(self.iou_thresholds))
         object.__setattr__(self, "max_detections", _limits(self.max_detections))
         object.__setattr__(self, "area_ranges", _ranges(self.area_ranges))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(with_later_rules(state))
 
     def replace(self, **rules: Any) -> Protocol:
         """Derive a protocol that differs in the given rules."""
@@ -135,6 +141,13 @@ class Protocol:
                 for name, low, high in self.area_ranges
             ],
         }
+
+
+def with_later_rules(stored: dict[str, Any]) -> dict[str, Any]:
+    """Fill in the rules that an earlier release did not store, as the same protocol has them now."""
+    return {
+        "bad_labels": "dropped" if stored.get("summary") == "ultralytics" else "counted"
+    } | stored
 
 
 def _listed(values: Any) -> list[Any]:

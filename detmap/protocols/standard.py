@@ -24,6 +24,7 @@ ULTRALYTICS = Protocol(
     ties="earlier",
     interpolation="trapezoid-cut",
     summary="ultralytics",
+    bad_labels="dropped",
 )
 VOC = Protocol(
     name="voc",

@@ -53,6 +53,10 @@ _MEANINGS: dict[str, dict[object, str]] = {
         "dropped": "objects and detections with no area are left out",
         "detections-dropped": "detections with no area are left out",
     },
+    "bad_labels": {
+        "counted": "every YOLO label counts",
+        "dropped": "repeated YOLO labels, and images with one out of range, are left out",
+    },
     "rotated_overlap": {
         "polygon": "rotated boxes overlap by the exact IoU of their polygons",
         "probiou": "rotated boxes overlap by ProbIoU",

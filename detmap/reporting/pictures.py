@@ -15,10 +15,11 @@ from detmap.analysis.outcomes import Outcomes
 from detmap.data import Boxes, Images
 from detmap.errors import show
 from detmap.geometry.boxes import as_xywh, outlines
+from detmap.io.file_names import FileNames
 from detmap.io.folders import relative_names
 from detmap.io.image_files import images_under
 from detmap.io.image_sizes import frames_of
-from detmap.io.spelling import NOT_FOUND, Lookup
+from detmap.io.spelling import Lookup
 from detmap.support.dtypes import Bools
 
 _LONGEST_SIDE = 720
@@ -45,14 +46,14 @@ def worst(
         return []
     outcomes, paths, pictures = errors._outcomes, images_under(os.fspath(folder)), []
     images = outcomes.matches.images
-    by_name, by_id = Lookup.of_files(relative_names(os.fspath(folder), paths)), Lookup(images.ids)
+    files, _ = FileNames(relative_names(os.fspath(folder), paths)).each(images.names)
+    by_id = Lookup(images.ids)
     for row in errors.worst_images:
-        if (place := by_name(row["file_name"])) == NOT_FOUND:
+        if (place := files[image := by_id(row["image_id"])]) < 0:
             warnings.append(
                 f"{folder} has no image {show(row['file_name'])}, so it is not shown. Add it there."
             )
             continue
-        image = by_id(row["image_id"])
         [frame] = frames_of(Images([], [images.details[image]]))
         try:
             small = _shrunk(paths[place], frame)

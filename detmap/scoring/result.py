@@ -12,6 +12,7 @@ from detmap.matching.matches import Matches
 from detmap.protocols.metrics import FREQUENCIES, summary_of
 from detmap.scoring.accumulate import Accumulated
 from detmap.scoring.answer import Answer
+from detmap.scoring.reading import Reading
 from detmap.scoring.rows import Bootstrap, ClassRow, OnRequest, OperatingPoint, SliceRow
 from detmap.scoring.targets import Targets
 from detmap.support import display, export
@@ -46,6 +47,8 @@ class Result(Answer):
     intervals: OnRequest[dict[str, list[float] | None] | None] = None
     bootstrap: OnRequest[Bootstrap | None] = None
     slices: OnRequest[list[SliceRow] | None] = None
+    # Two results are equal if they score alike, from whatever kind of file.
+    reading: OnRequest[Reading | None] = field(default=None, compare=False)
 
     @property
     def _matches(self) -> Matches:
@@ -102,6 +105,7 @@ class Result(Answer):
         empty = sum(row.AP is None for row in self.per_class)
         return [
             f"Protocol {self.protocol}{geometry}: {', '.join(sizes)}",
+            *([self.reading.line()] if self.reading else []),
             *self._deviation_lines(),
             self._metric_table(),
             self._class_table(),

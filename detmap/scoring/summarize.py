@@ -13,6 +13,7 @@ from detmap.protocols.metrics import summary_of
 from detmap.protocols.standard import deviations
 from detmap.scoring.accumulate import Accumulated, Choices
 from detmap.scoring.measures import averaged, mean, measure
+from detmap.scoring.reading import Reading
 from detmap.scoring.result import Result
 from detmap.scoring.rows import ClassRow, Counts, OperatingPoint
 from detmap.support.dtypes import Array, Floats, Ints
@@ -24,7 +25,12 @@ class ClassRates(NamedTuple):
     f1: Floats
 
 
-def summarise(accumulated: Accumulated, remarks: Remarks, matches: Matches | None) -> Result:
+def summarise(
+    accumulated: Accumulated,
+    remarks: Remarks,
+    matches: Matches | None,
+    reading: Reading | None = None,
+) -> Result:
     protocol, objects = accumulated.protocol, accumulated.objects[0]
     summary = summary_of(protocol)
     metrics = {metric.name: measure(accumulated, metric) for metric in summary.metrics}
@@ -47,6 +53,7 @@ def summarise(accumulated: Accumulated, remarks: Remarks, matches: Matches | Non
         warnings=warnings,
         _accumulated=accumulated,
         _flags=matches,
+        reading=reading,
     )
 
 

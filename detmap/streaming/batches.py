@@ -112,11 +112,11 @@ def read_side(
     }
     image = np.arange(len(counts), dtype=np.int32).repeat(counts)
     keys, boxes = Keys(image, []), as_floats(np.concatenate(parts), f"{name}: boxes")
-    records = Records(name, role, keys, keys, boxes, numbers, outlines=outlines)
+    records = Records(name, role, keys, keys, boxes, numbers, outlines=outlines, format="batches")
     records.locator = lambda row: f"{name}[{image[row]}], row {row - sum(counts[: image[row]])}"
     if unknown:
         records.refuse(np.isin(image, list(unknown)), lambda row: unknown[image[row]], "")
-    setting = Setting(options.protocol, options.box_format or "xyxy", image, frames)
+    setting = Setting(options, options.box_format or "xyxy", image, frames)
     side = Side(np.array(counts), labels, numbers, measure(records, setting))
     if role == "annotation":
         numbers.pop("area", None)

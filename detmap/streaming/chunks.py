@@ -10,16 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detmap.data import ABSENT, PARTIAL, PRESENT, Classes, Id, Images, Remarks, Truths
+from detmap.diagnostics import truth_signs
 from detmap.errors import InputError, counted, show
 from detmap.io.image_sizes import frames_of
-from detmap.io.join.classes import (
-    ClassJoin,
-    Labels,
-    extended,
-    find_classes,
-    supplied_classes,
-    without_strays,
-)
+from detmap.io.join.classes import ClassJoin, extended, find_classes, without_strays
+from detmap.io.join.labels import Labels, supplied_classes
+from detmap.io.load import Written
 from detmap.io.options import InputOptions
 from detmap.io.records import Header, Keys
 from detmap.io.spelling import NOT_FOUND, canonical
@@ -36,7 +32,7 @@ from detmap.streaming.shards import Shard
 from detmap.support.dtypes import Array, Bools, Words
 
 # Any class may turn up in a later batch, so the list stays open.
-_TARGETS = Header("targets", "columns", lists_every_image=True, lists_every_class=False)
+_TARGETS = Header("targets", "batches", lists_every_image=True, lists_every_class=False)
 
 
 class Batch(NamedTuple):
@@ -46,6 +42,11 @@ class Batch(NamedTuple):
     truth_hashes: Words
     detection_hashes: Words
     details: list[dict[str, Any]]  # per image, the lists of classes that its target gave
+
+    @property
+    def sizes(self) -> Array:
+        """Per image, its boxes and one for itself."""
+        return np.asarray(self.found.counts + (self.truth.counts if self.truth else 0) + 1)
 
     def keeping(self, images: Bools) -> Batch:
         sides = self.found.keeping(images), self.truth and self.truth.keeping(images)
@@ -126,37 +127,42 @@ def _hashes(side: Side) -> Words:
     return shards.fingerprints(len(side.counts), side.image, labels, side.measured.boxes, values)
 
 
-def match_batches(
-    batches: list[Batch], options: InputOptions, known: KnownTruth | None
-) -> tuple[Shard, RunningRemarks]:
-    ids, found = (
-        [key for batch in batches for key in batch.ids],
-        Side.joined([b.found for b in batches]),
-    )
-    keys, remarks = Keys.of(found.labels), RunningRemarks(ids=ids)
+def join_batches(
+    batches: list[Batch], options: InputOptions, known: KnownTruth | None, remarks: RunningRemarks
+) -> Written:
+    ids, found = remarks.ids or [], Side.joined([batch.found for batch in batches])
+    keys, header = Keys.of(found.labels), known.header if known else _TARGETS
     if known:
-        truths, objects = known.of_images(ids), None
+        truths = known.of_images(ids)
     else:
         truth = Side.joined([batch.truth for batch in batches if batch.truth])
         details = [image for batch in batches for image in batch.details]
         # Images with no id get their numbers when shards are merged.
-        truths, objects = (
-            _truths(truth, Images(ids or [0] * len(details), details), options),
-            truth.counts,
-        )
+        truths = _truths(truth, Images(ids or [0] * len(details), details), options)
         note_empty(truths, options.protocol, remarks)
+        truth_signs.note_objects(truths, options, remarks)
     labels = Labels(keys.values, "preds", supplied_classes(options) if known else None)
-    classes = ClassJoin.of(
-        labels, known.header if known else _TARGETS, truths.classes, options, remarks
-    )
+    classes = ClassJoin.of(labels, header, known.truths if known else truths, options, remarks)
     coded = found.measured.as_detections(found.image, keys.codes, found.numbers["score"])
     classes.note_strays(coded, len(coded), remarks)
+    remarks.classes_by = classes.by
     truths, detections = classes.applied(truths, coded)
+    boxes = keys.codes, coded.boxes, False, header, coded.box_format
+    return Written(truths, detections, classes, *boxes, "id" if ids else "place")
+
+
+def match_batches(
+    batches: list[Batch], options: InputOptions, known: KnownTruth | None
+) -> tuple[Shard, RunningRemarks]:
+    remarks = RunningRemarks(ids=(ids := [key for batch in batches for key in batch.ids]))
+    truths, detections, *_ = join_batches(batches, options, known, remarks)
     detections = without_strays(detections, options, len(truths.images))
     note_empty(detections, options.protocol, remarks)
-    matches = _counted_within_images(
-        find_matches(truths, detections, options.protocol), found.counts, objects
-    )
+    truth_signs.note_padding(detections, truths.classes, remarks)
+    found = np.concatenate([batch.found.counts for batch in batches])
+    objects = None if known else np.concatenate([b.truth.counts for b in batches if b.truth])
+    matches = find_matches(truths, detections, options.protocol)
+    matches = _counted_within_images(matches, found, objects)
     truth_hashes = np.concatenate([batch.truth_hashes for batch in batches])
     detection_hashes = np.concatenate([batch.detection_hashes for batch in batches])
     fed = np.ones(len(truths.images), bool)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from detmap.data import Id, Images, Remarks, Truths
+from detmap.diagnostics import truth_signs
 from detmap.io.image_sizes import known_frames
 from detmap.io.join.images import ImageFinder
 from detmap.io.load import read_truth, truths_of
@@ -27,11 +28,13 @@ class KnownTruth:
     remarks: Remarks
 
     @classmethod
-    def read(cls, gt: Any, options: InputOptions) -> KnownTruth:
-        truth, remarks = read_truth(gt, options), Remarks()
+    def read(cls, gt: Any, options: InputOptions) -> tuple[KnownTruth, InputOptions]:
+        """Also give the options, with any sigmas that the ground truth states."""
+        (truth, options), remarks = read_truth(gt, options), Remarks()
         truths = truths_of(truth, options, remarks)
         note_empty(truths, options.protocol, remarks)
-        return cls(truth.header, truths, remarks)
+        truth_signs.note_all(truths, options, remarks)
+        return cls(truth.header, truths, remarks), options
 
     @cached_property
     def find(self) -> ImageFinder:

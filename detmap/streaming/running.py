@@ -17,6 +17,7 @@ class RunningRemarks(Remarks):
     notices: dict[str, Notice] = field(default_factory=dict)  # the first of each template
     counts: dict[str, dict[Id | None, int]] = field(default_factory=dict)  # by template, or by role
     ids: list[Id] | None = None  # of the images that new notices refer to
+    classes_by: str = "id"
 
     def note(self, notice: Notice, total: int) -> None:
         self._keep(notice._replace(image=None))
@@ -32,6 +33,7 @@ class RunningRemarks(Remarks):
 
     def add(self, other: RunningRemarks) -> None:
         self.warnings = list(dict.fromkeys(self.warnings + other.warnings))
+        self.classes_by = max(self.classes_by, other.classes_by)  # a name, if any batch had one
         for notice in other.notices.values():
             self._keep(notice)
         for topic, theirs in other.counts.items():

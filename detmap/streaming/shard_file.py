@@ -15,7 +15,7 @@ from detmap.data import Classes, Images, Remarks
 from detmap.errors import InputError
 from detmap.io.sources import reading
 from detmap.matching.matches import FlagLayout, Matches, flag
-from detmap.protocols import Protocol
+from detmap.protocols.rules import Protocol, with_later_rules
 from detmap.streaming.shards import PER_IMAGE, Shard
 from detmap.support.atomic import replacing
 from detmap.support.dtypes import Array
@@ -118,7 +118,7 @@ def _array(archive: zipfile.ZipFile, name: str, kind: str) -> Array:
 
 def _checked(header: _Header, arrays: dict[str, Array]) -> Shard:
     """The kernels index by these columns unchecked, so check them all here."""
-    protocol = Protocol(name=header.protocol).replace(**header.settings)
+    protocol = Protocol(name=header.protocol).replace(**with_later_rules(header.settings))
     details = [{} if name is None else {"file_name": name} for _, name in header.images]
     images = Images([key for key, _ in header.images], details)
     ids, names = [key for key, _ in header.classes], [name for _, name in header.classes]

@@ -18,20 +18,33 @@ from detmap.matching.matches import Matches
 from detmap.protocols import Protocol
 from detmap.streaming.known_truth import KnownTruth
 from detmap.streaming.running import RunningRemarks
+from detmap.streaming.sample import Doubts
 from detmap.streaming.shards import Shard
 from detmap.streaming.stream import Stream
 
 FORMAT_VERSION = 1
-_KINDS = Classes, Header, Images, KnownTruth, Matches, Notice, Protocol, Remarks, Shard, Truths
+_KINDS = (
+    Classes,
+    Doubts,
+    Header,
+    Images,
+    KnownTruth,
+    Matches,
+    Notice,
+    Protocol,
+    Remarks,
+    Shard,
+    Truths,
+)
 _OPTIONS = "box_format", "class_map", "skip_invalid"  # those that outlast reading the ground truth
 
 
 def stored(stream: Stream) -> dict[str, Any]:
     options = {name: getattr(stream.options, name) for name in _OPTIONS}
     options["names"] = {entry["id"]: entry["name"] for entry in stream.options.categories or []}
-    parts: dict[str, Any] = plain(
-        {"protocol": stream.options.protocol, "gt": stream.known, "fed": stream.fed()}
-    )
+    parts = {"protocol": stream.options.protocol, "gt": stream.known, "fed": stream.fed()}
+    parts = plain(parts | {"doubts": stream.sample.doubts()})
+    parts["offered"] = sorted(stream.options.offered or ())
     return {"format_version": FORMAT_VERSION, "options": options, **parts}
 
 
@@ -40,8 +53,11 @@ def restored(state: dict[str, Any]) -> Stream:
         raise InputError("this Evaluator was pickled by a later detmap.\nUpgrade detmap.")
     protocol, options = rebuilt(state["protocol"]), state["options"]
     protocol._spec  # noqa: B018  (this imports its class of shapes)
-    options = InputOptions.of(protocol, options | {"names": options["names"] or None})
+    options = InputOptions.of(
+        protocol, options | {"names": options["names"] or None}, frozenset(state["offered"])
+    )
     stream = Stream(options, rebuilt(state["gt"]))
+    stream.sample.inherit(rebuilt(state["doubts"]))
     stream.absorb(*rebuilt(state["fed"]))
     return stream
 
@@ -52,7 +68,7 @@ def from_unversioned(state: dict[str, Any]) -> Stream:
     if known := state.pop("_known"):
         header = Header("the ground truth", "columns", True, True)
         known, keywords["names"] = KnownTruth(header, known.truths, known.remarks), None
-    stream = Stream(InputOptions.of(state.pop("_protocol"), keywords), known)
+    stream = Stream(InputOptions.of(state.pop("_protocol"), keywords, frozenset()), known)
     for old in state.pop("_shards"):
         hashes = old.truth_prints, old.detection_prints
         shard = Shard(old.matches, *hashes, old.fed, old.identified, old.remarks)

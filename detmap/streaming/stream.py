@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from detmap.data import Classes, Detections, Id, Images, Remarks, Truths
-from detmap.io.join.classes import supplied_classes
+from detmap.io.join.labels import supplied_classes
 from detmap.io.options import InputOptions
 from detmap.matching.ignore_rules import warnings_on_lists
 from detmap.matching.matcher import find_matches
@@ -16,6 +16,7 @@ from detmap.streaming import shards
 from detmap.streaming.chunks import Batch, match_batches, read_batch
 from detmap.streaming.known_truth import KnownTruth
 from detmap.streaming.running import RunningRemarks
+from detmap.streaming.sample import Sample
 from detmap.streaming.shards import Shard
 
 # Matching many small batches at once is several times faster. This many boxes are about 3 MB.
@@ -25,6 +26,7 @@ PENDING_BOXES = 1 << 16
 class Stream:
     def __init__(self, options: InputOptions, known: KnownTruth | None) -> None:
         self.options, self.known = options, known
+        self.sample = Sample(options, known)
         self._shards: list[Shard] = []
         self._remarks = RunningRemarks()
         self._pending: list[Batch] = []
@@ -37,6 +39,7 @@ class Stream:
         fresh = self._admit(batch.ids, batch, identified=bool(self.known or batch.ids))
         self._remarks.add(remarks)
         self._pending.append(batch if all(fresh) else batch.keeping(np.array(fresh)))
+        self.sample.add(self._pending[-1])
         self._pending_boxes += sum(
             len(s.counts) + len(s.labels) for s in (batch.found, batch.truth) if s
         )
@@ -66,6 +69,10 @@ class Stream:
             shard = shards.merged([shard, self._unfed(missing)])
         lists = Remarks(list(warnings_on_lists(shard.matches.images, self.options.protocol)))
         return replace(shard, remarks=remarks.followed_by(shard.remarks, running.summed(), lists))
+
+    @property
+    def classes_by(self) -> str:
+        return self._remarks.classes_by
 
     def _admit(self, ids: list[Id], part: Batch | Shard, *, identified: bool) -> list[bool]:
         """Say which images are new. If any is refused, nothing changes."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 
 class Format(NamedTuple):
-    """The forms that it comes in: a syntax, with a slash for a folder of such files."""
+    """The forms that it comes in: a syntax, with a slash for a folder, or a data frame."""
 
     name: str
     ground_truth: str = ""
@@ -27,15 +27,28 @@ class Format(NamedTuple):
 FORMATS = [
     Format("coco", "json", "json"),
     Format("labelme", "json json/"),
+    Format("labelstudio", "json", "json"),
+    Format("darknet", detections="json"),
     Format("voc", "xml xml/"),
     Format("cvat", "xml xml/"),
     Format("voc", detections="text text/", module="devkit"),
     Format("dota", "text/", "text text/"),
+    Format("kitti", "text/", "text/"),
+    Format("visdrone", "text/", "text/"),
+    Format("mot", "text text/", "text text/"),
     Format("yolo", "yaml text/", "text/"),
     Format("text", "text/", "text/"),
-    Format("table", "text parquet parquet/", "text parquet parquet/"),
+    Format("kaggle", detections="text frame"),
+    Format("huggingface", "parquet parquet/ json frame", "parquet parquet/ json frame"),
+    Format("table", "text parquet parquet/ json frame", "text parquet parquet/ json frame"),
 ]
-ALIASES = {"json": "coco", "jsonl": "coco", "txt": "text"}
+ALIASES = {
+    "label-studio": "labelstudio",
+    "hf": "huggingface",
+    "json": "coco",
+    "jsonl": "coco",
+    "txt": "text",
+}
 ALIASES |= dict.fromkeys(["csv", "tsv", "parquet"], "table")
 
 

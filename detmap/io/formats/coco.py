@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import mmap
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,15 +21,67 @@ from detmap.io.records import Fault, Keys, Records, Role
 from detmap.io.shapes import measure
 from detmap.support.dtypes import Bytes
 
-_KEY = re.compile(r'"(annotations|image_id|images|categories)"\s*:')
+_SECTION = re.compile(r'"(annotations|images|categories)"\s*:\s*\[')
+_SHAPE_KEY = re.compile(r'"(bbox|segmentation|keypoints|poly|rbox)"')
 
 
 def recognises(source: Source) -> bool:
-    return bool(_KEY.search(source.head))
+    is_results = '"category_id"' in source.head and _SHAPE_KEY.search(source.head)
+    return bool(is_results or (source.head.startswith("{") and _SECTION.search(source.head)))
 
 
 def read(source: Source) -> Records:
-    return from_file(Path(source.paths[0]), source.name, source.role, source.geometry)
+    if not source.paths:
+        return _with_rotations(
+            from_parsed(source.parsed, source.name, source.role, source.geometry), source
+        )
+    records = from_file(path := Path(source.paths[0]), source.name, source.role, source.geometry)
+    return _with_rotations(records, source) if _may_be_rotated(records, path) else records
+
+
+def _may_be_rotated(records: Records, path: Path) -> bool:
+    if not records.has_attributes:
+        return False
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+        return text.find(b'"rotation"') >= 0
+
+
+def _with_rotations(records: Records, source: Source) -> Records:
+    """CVAT writes a rotated box as it was before turning, with its degrees among the attributes."""
+    if not records.has_attributes:
+        return records
+    rows = (
+        source.parsed.get("annotations", [])
+        if isinstance(source.parsed, Mapping)
+        else source.parsed
+    )
+    attributes = (row.get("attributes") if isinstance(row, Mapping) else None for row in rows)
+    given = [marks.get("rotation") if isinstance(marks, Mapping) else None for marks in attributes]
+    degrees = values.number_column(given, "rotation", [])
+    if "rbox" in spec_of(source.geometry).fields and not np.isnan(degrees).all():
+        boxed = [
+            row
+            if turn is None or row.get("poly") or row.get("rbox")
+            else {**row, "rbox": _rbox(row.get("bbox"), turn)}
+            for row, turn in zip(rows, given, strict=True)
+        ]
+        document = (
+            {**source.parsed, "annotations": boxed} if isinstance(source.parsed, Mapping) else boxed
+        )
+        return from_parsed(document, source.name, source.role, source.geometry)
+    if not spec_of(source.geometry).fields:
+        records.warn(
+            np.flatnonzero(np.nan_to_num(degrees) % 180),
+            "{first} has a rotation, which plays no part, as in pycocotools ({count} such in all). "
+            "Its bbox is the box before turning. Pass --geometry obb; or for the upright box around "
+            "it, give CVAT's XML export.",
+        )
+    return records
+
+
+def _rbox(bbox: Any, degrees: Any) -> list[float]:
+    x, y, width, height = values.box_column([bbox], [])[0].tolist()
+    return [x + width / 2, y + height / 2, width, height, math.radians(values.number(degrees))]
 
 
 def from_file(file: Path | Bytes, source: str, role: Role, geometry: str = "bbox") -> Records:
@@ -82,6 +136,7 @@ def _from_list(rows: Any, source: str, role: Role, geometry: str) -> Records:
     names = [name for name in values.numbers_of(role, geometry) if name in present]
     numbers = {name: values.number_column(column(name), name, faults) for name in names}
     records = Records(source, role, image, label, box, numbers, faults=faults)
+    records.labels_are, records.has_attributes = "ids", "attributes" in present
     if fields:
         from detmap.io.shapes.outlines import Outlines
 

@@ -65,7 +65,7 @@ def from_columns(
 
     image, label = (keys_of(column(name), name, faults) for name in ("image_id", "category_id"))
     records = Records(source, role, image, label, boxes, outlines=outlines, faults=faults)
-    records.format = "columns"
+    records.format, records.labels_are = "columns", "ids"
     for name in values.numbers_of(role, geometry):
         if name in columns:
             given = column(name)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import math
 import re
 from xml.etree.ElementTree import Element
 
-from detmap.errors import InputError, show
-from detmap.io.formats.drawings import Drawings, around
+from detmap.errors import InputError, show, show_some
+from detmap.io.formats.drawings import Drawings, around_ellipse, outlined, turned
 from detmap.io.formats.source import Source
 from detmap.io.parsing.xml_tree import roots, starts_with, text_at
 from detmap.io.records import Records
+from detmap.io.spelling import folded
 from detmap.io.values import number
 
 MAX_FRAMES = 10_000_000
@@ -21,21 +21,39 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Records:
-    drawings = Drawings(source.name, "cvat")
-    for root, where in roots(source.paths, source.shown(source.paths), "annotations"):
-        _add_export(root, where, drawings)
-    return drawings.records()
+    drawings, split = Drawings(source, "cvat"), source.options.split
+    exports = list(roots(source.paths, source.shown(source.paths), "annotations"))
+    subsets = sorted(
+        {image.get("subset") or "" for root, _ in exports for image in root.findall("image")}
+    )
+    chosen = [subset for subset in subsets if split is None or folded(subset) == folded(split)]
+    if any(subsets) and not chosen:
+        raise InputError(
+            f"{source.name} has no subset {show(split)}.\nChoose from {show_some(subsets)}."
+        )
+    for root, where in exports:
+        _add_export(root, where, drawings, chosen or subsets)
+    records = drawings.records()
+    if len(chosen) > 1:
+        records.warnings.append(
+            f"{source.name} holds the subsets {show_some(chosen)}, and all are scored. Pass --split "
+            "to choose one."
+        )
+    return records
 
 
-def _add_export(root: Element, where: str, drawings: Drawings) -> None:
+def _add_export(root: Element, where: str, drawings: Drawings, subsets: list[str]) -> None:
     for image in root.findall("image"):
-        name = image.get("name") or image.get("id") or ""
-        drawings.add_image(name, image.get("width"), image.get("height"))
+        if (subset := image.get("subset") or "") not in subsets:
+            continue
+        name, details = (
+            image.get("name") or image.get("id") or "",
+            {"subset": subset} if subset else {},
+        )
+        drawings.add_image(name, image.get("width"), image.get("height"), **details)
         for count, shape in enumerate(image, start=1):
             if shape.tag != "tag":  # a tag labels the whole image
-                _add_shape(
-                    shape, shape.get("label"), f"{where}, image {name}, shape {count}", drawings, -1
-                )
+                _add_shape(shape, shape, f"{where}, image {name}, shape {count}", drawings, -1)
     tracks = root.findall("track")
     if not tracks:
         return
@@ -61,48 +79,36 @@ def _add_export(root: Element, where: str, drawings: Drawings) -> None:
                     "Export it again."
                 )
             if shape.get("outside") != "1":
-                _add_shape(
-                    shape, track.get("label"), place, drawings, frames.index(int(frame_number))
-                )
+                _add_shape(shape, track, place, drawings, frames.index(int(frame_number)))
 
 
-def _add_shape(
-    shape: Element, label: str | None, place: str, drawings: Drawings, image: int
-) -> None:
+def _add_shape(shape: Element, owner: Element, place: str, drawings: Drawings, image: int) -> None:
+    """`owner` has the label and the group: it is the shape itself, or its track."""
+
     def numbers(*names: str) -> list[float]:
         return [number(shape.get(name)) for name in names]
 
-    degrees = number(shape.get("rotation") or 0)
-    turn = math.radians(degrees) if math.isfinite(degrees) else math.nan
-    cos, sin = abs(math.cos(turn)), abs(math.sin(turn))
+    degrees, polygon = number(shape.get("rotation") or 0), None
     if shape.tag == "box":
         corners = left, top, right, bottom = numbers("xtl", "ytl", "xbr", "ybr")
-        if turn:
-            x = (left + right) / 2
-            y = (top + bottom) / 2
-            a = (right - left) / 2
-            b = (bottom - top) / 2
-            corners = _about(x, y, a * cos + b * sin, a * sin + b * cos)
+        around, polygon = outlined(
+            turned(corners, degrees, [(left + right) / 2, (top + bottom) / 2])
+        )
+        corners = around if degrees else corners
     elif shape.tag == "ellipse":
-        x, y, a, b = numbers("cx", "cy", "rx", "ry")
-        corners = _about(x, y, math.hypot(a * cos, b * sin), math.hypot(a * sin, b * cos))
+        corners = around_ellipse(numbers("cx", "cy", "rx", "ry"), degrees)
     elif shape.tag == "polygon":
-        corners = around([point.split(",") for point in (shape.get("points") or "").split(";")])
+        corners, polygon = outlined([p.split(",") for p in (shape.get("points") or "").split(";")])
     elif shape.tag == "mask":
         left, top, width, height = numbers("left", "top", "width", "height")
         corners = [left, top, left + width, top + height]
     else:
         drawings.skip(shape.tag)
         return
-    marks = {
-        (mark.get("name") or "").lower(): (mark.text or "").strip()
-        for mark in shape.findall("attribute")
+    marks = {(a.get("name") or "").lower(): a.text for a in shape.findall("attribute")}
+    flags = {
+        "difficult": marks.get("difficult"),
+        "iscrowd": marks.get("iscrowd") or marks.get("is_crowd"),
     }
-    crowd = marks.get("iscrowd") or marks.get("is_crowd")
-    drawings.add(
-        place, label, corners, image=image, difficult=marks.get("difficult"), iscrowd=crowd
-    )
-
-
-def _about(x: float, y: float, across: float, down: float) -> list[float]:
-    return [x - across, y - down, x + across, y + down]
+    group = None if owner.get("group_id") in ("0", "") else owner.get("group_id")
+    drawings.add(place, owner.get("label"), corners, polygon, image=image, group=group, **flags)

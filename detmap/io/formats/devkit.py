@@ -6,6 +6,7 @@ import re
 
 from detmap.geometry.spec import spec_of
 from detmap.io import catalogs
+from detmap.io.file_names import FileNames
 from detmap.io.formats import line_records
 from detmap.io.formats.source import Source
 from detmap.io.records import Keys, Records
@@ -24,7 +25,7 @@ def recognises(source: Source) -> bool:
     as_class = Lookup.of_names(catalogs.classes_of(truth).names)
     if not any(not name.isdigit() and as_class(name) != NOT_FOUND for name in stems):
         return False
-    as_image = Lookup.of_files(catalogs.images_of(truth).names)
+    as_image = FileNames(catalogs.images_of(truth).names)
     return all(as_image(name) == NOT_FOUND for name in stems)
 
 
@@ -39,7 +40,7 @@ def read(source: Source) -> Records:
         records = line_records.of_boxes(source, lines, lines.columns(1, 4), "voc")
     records.image = records.file_name = lines.label
     records.label = Keys(lines.file, [_NAME.sub(r"\1", stem(path)) for path in source.paths])
-    records.numbers["score"] = lines.columns(0, 1)[:, 0]
+    records.numbers["score"], records.labels_are = lines.columns(0, 1)[:, 0], "names"
     layout = "image score " + (line_records.CORNERS if cornered else "left top right bottom")
     line_records.refuse_lines(records, lines, lines.count != (9 if cornered else 5), layout)
     return records

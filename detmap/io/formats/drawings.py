@@ -3,37 +3,38 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from detmap.errors import counted, show, show_some
+from detmap.errors import InputError, counted, show, show_some
+from detmap.geometry.spec import spec_of
 from detmap.io import values
 from detmap.io.folders import image_entries
+from detmap.io.formats.source import Source
 from detmap.io.records import Fault, Keys, Records
 from detmap.io.spelling import stem, without_extension
 
 
 class Drawings:
-    def __init__(self, source: str, kind: str) -> None:
+    def __init__(self, source: Source, kind: str) -> None:
         self.source, self.kind = source, kind
         self.images: list[dict[str, Any]] = []
         self._places: list[str] = []
         self._image: list[int] = []
         self._labels: list[Any] = []
         self._corners: list[list[Any]] = []
-        self._flags: dict[str, list[Any]] = {"difficult": [], "iscrowd": []}
+        self._polygons: list[list[Any]] = []
+        self._numbers: list[dict[str, Any]] = []
+        self._groups: dict[tuple[int, str, str], int] = {}
         self._skipped: list[str] = []
 
     def add_image(self, file_name: str, width: Any, height: Any, **details: Any) -> None:
         sides = {"width": values.number(width), "height": values.number(height)}
-        known = {
-            name: int(side) if side.is_integer() else side
-            for name, side in sides.items()
-            if 0 < side < math.inf
-        }
+        known = {n: int(s) if s.is_integer() else s for n, s in sides.items() if 0 < s < math.inf}
         self.images.append({"file_name": file_name, **known, **details})
 
     def add_image_of_file(self, name: str, stated: str, width: Any, height: Any) -> None:
@@ -43,45 +44,98 @@ class Drawings:
         self.add_image(without_extension(name) + suffix, width, height, **stale)
 
     def add(
-        self, place: str, label: Any, corners: Sequence[Any], *, image: int = -1, **flags: Any
+        self,
+        place: str,
+        label: Any,
+        corners: Sequence[Any],
+        polygon: Any = None,
+        *,
+        image: int = -1,
+        group: Any = None,
+        **numbers: Any,
     ) -> None:
-        """Add a box, as left, top, right and bottom, by default to the last image."""
+        """Add a box, as left, top, right and bottom, by default to the last image.
+
+        An image's shapes with one label and one `group` are the parts of one object.
+        """
+        image, row = image % len(self.images), len(self._places)
+        if group is not None and all(isinstance(side, float) for side in corners):
+            row = self._groups.setdefault((image, str(label), str(group)), row)
+        if row < len(self._places):
+            both = np.array([self._corners[row], corners])
+            self._corners[row] = [*both[:, :2].min(axis=0), *both[:, 2:].max(axis=0)]
+            self._polygons[row].append(polygon)
+            return
         self._places.append(place)
-        self._image.append(image % len(self.images))
+        self._image.append(image)
         self._labels.append((label.strip() or None) if isinstance(label, str) else label)
         self._corners.append(list(corners))
-        for name, column in self._flags.items():
-            column.append(flags.get(name) or None)
+        self._polygons.append([polygon])
+        self._numbers.append(numbers)
 
     def skip(self, kind: str) -> None:
         self._skipped.append(kind)
 
     def records(self) -> Records:
         faults: list[Fault] = []
-        named = image_entries([image["file_name"] for image in self.images])
-        entries = [entry | image for entry, image in zip(named, self.images, strict=True)]
+        name, file_names = self.source.name, [image["file_name"] for image in self.images]
+        if twice := [file for file, count in Counter(file_names).items() if count > 1]:
+            raise InputError(
+                f"{name} has the image {show(twice[0])} more than once.\n"
+                "Give each image its own name, or pass --split to choose one of its subsets."
+            )
+        entries = [a | b for a, b in zip(image_entries(file_names), self.images, strict=True)]
         image = Keys(np.array(self._image, np.int32), [entry["id"] for entry in entries])
         label = values.key_column(self._labels, "the class", faults)
         boxes = values.box_column(self._corners, faults)
-        flags = {name: values.number_column(c, name, faults) for name, c in self._flags.items()}
-        records = Records(self.source, "annotation", image, label, boxes, flags, faults=faults)
-        records.format, records.box_format = self.kind, "xyxy"
+        numbers = {
+            field: values.number_column([row.get(field) for row in self._numbers], field, faults)
+            for field in set().union(*self._numbers)
+        }
+        records = Records(name, self.source.role, image, label, boxes, numbers, faults=faults)
+        records.format, records.box_format, records.labels_are = self.kind, "xyxy", "names"
         records.images, records.locator = entries, self._places.__getitem__
+        if "segmentation" in spec_of(self.source.geometry).fields:
+            from detmap.io.shapes.outlines import Outlines
+
+            drawn = [None if None in parts else parts for parts in self._polygons]
+            records.outlines = Outlines.parsed(drawn, self.source.geometry)
         if self._skipped:
             records.warnings.append(
-                f"{self.source}: left out {counted(len(self._skipped), 'shape')} with no area to "
-                f"box ({show_some(sorted(set(self._skipped)))}). Draw them as rectangles or "
-                "polygons to score them."
+                f"{name}: left out {counted(len(self._skipped), 'shape')} with no area to box "
+                f"({show_some(sorted(set(self._skipped)))}). Draw them as rectangles or polygons "
+                "to score them."
             )
         return records
 
 
-def around(points: Any) -> list[Any]:
-    """The corners of the box around some points. If they are not points, a box that is refused."""
+def outlined(points: Any) -> tuple[list[Any], list[float] | None]:
+    """The corners of the box around some points, and the polygon. A refused box if they are not points."""
     try:
         array = np.array(points, np.float64)
     except (TypeError, ValueError, OverflowError):
         array = np.empty(0)
     if array.ndim != 2 or array.shape[1] != 2 or len(array) < 2:
-        return [show(points)]
-    return [*array.min(axis=0).tolist(), *array.max(axis=0).tolist()]
+        return [show(points)], None
+    return [*array.min(axis=0).tolist(), *array.max(axis=0).tolist()], array.ravel().tolist()
+
+
+def turned(corners: Sequence[float], degrees: float, about: Sequence[float]) -> list[list[float]]:
+    """The four corners of a box, turned clockwise on the screen about a point."""
+    left, top, right, bottom = corners
+    points = [[left, top], [right, top], [right, bottom], [left, bottom]]
+    if not degrees:
+        return points
+    turn = math.radians(degrees) if math.isfinite(degrees) else math.nan
+    cos, sin, (x, y) = math.cos(turn), math.sin(turn), about
+    return [
+        [x + (a - x) * cos - (b - y) * sin, y + (a - x) * sin + (b - y) * cos] for a, b in points
+    ]
+
+
+def around_ellipse(centre_and_radii: Sequence[float], degrees: float = 0) -> list[float]:
+    x, y, across, down = centre_and_radii
+    turn = math.radians(degrees) if math.isfinite(degrees) else math.nan
+    cos, sin = math.cos(turn), math.sin(turn)
+    across, down = math.hypot(across * cos, down * sin), math.hypot(across * sin, down * cos)
+    return [x - across, y - down, x + across, y + down]

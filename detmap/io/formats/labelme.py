@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from detmap.errors import InputError
-from detmap.io.formats.drawings import Drawings, around
+from detmap.io.formats.drawings import Drawings, around_ellipse, outlined, turned
 from detmap.io.formats.source import Source
 from detmap.io.parsing import json_parse
 from detmap.io.records import Records
 
-_BOXED = "rectangle", "polygon", "mask", "rotation", "oriented_rectangle"
+_BOXED = "rectangle", "polygon", "mask", "rotation", "oriented_rectangle", "circle"
 
 
 def recognises(source: Source) -> bool:
@@ -21,9 +21,9 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Records:
-    drawings = Drawings(source.name, "labelme")
-    for path, name in zip(source.paths, source.file_names, strict=True):
-        document = json_parse.parse(Path(path), path)
+    drawings = Drawings(source, "labelme")
+    for path, name in zip(source.paths or [source.name], source.file_names or [""], strict=True):
+        document = json_parse.parse(Path(path), path) if source.is_folder else source.parsed
         drawn = document.get("shapes") if isinstance(document, dict) else None
         if not isinstance(drawn, list) or not all(isinstance(shape, dict) for shape in drawn):
             raise InputError(
@@ -31,7 +31,8 @@ def read(source: Source) -> Records:
                 "Move it out of the folder; or if it is the ground truth, give its own path."
             )
         size = document.get("imageWidth"), document.get("imageHeight")
-        drawings.add_image_of_file(name, str(document.get("imagePath") or ""), *size)
+        stated = str(document.get("imagePath") or "")
+        drawings.add_image_of_file(name or stated, stated, *size)
         for count, shape in enumerate(drawn, start=1):
             _add(shape, f"{path}, shape {count}", drawings)
     return drawings.records()
@@ -39,12 +40,19 @@ def read(source: Source) -> Records:
 
 def _add(shape: dict[str, Any], place: str, drawings: Drawings) -> None:
     kind = str(shape.get("shape_type") or "polygon").strip().lower()
-    corners = around(shape.get("points"))
-    if kind == "circle" and len(corners) == 4:  # its centre, then a point on it
-        x, y = map(float, shape["points"][0])
-        radius = math.hypot(corners[2] - corners[0], corners[3] - corners[1])
-        corners = [x - radius, y - radius, x + radius, y + radius]
-    elif kind not in (*_BOXED, "circle"):
+    corners, polygon = outlined(shape.get("points"))
+    if kind not in _BOXED:
         drawings.skip(kind)
         return
-    drawings.add(place, shape.get("label"), corners, difficult=shape.get("difficult"))
+    if polygon and kind == "circle":  # its centre, then a point on it
+        radius = math.hypot(corners[2] - corners[0], corners[3] - corners[1])
+        corners, polygon = around_ellipse([*polygon[:2], radius, radius]), None
+    elif polygon and kind == "mask":  # its first pixel and its last
+        corners, polygon = [*corners[:2], corners[2] + 1, corners[3] + 1], None
+    elif polygon and len(polygon) == 4:
+        _, polygon = outlined(turned(corners, 0, corners[:2]))
+    marks: dict[str, Any] = {
+        "group": shape.get("group_id"),
+        "difficult": shape.get("difficult") or None,
+    }
+    drawings.add(place, shape.get("label"), corners, polygon, **marks)

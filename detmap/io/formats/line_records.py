@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
 
 import numpy as np
 
@@ -12,7 +16,7 @@ from detmap.io import names
 from detmap.io.folders import NAME_FILES, image_entries
 from detmap.io.formats.source import Source
 from detmap.io.parsing.text_lines import Lines
-from detmap.io.records import Keys, Records
+from detmap.io.records import Fault, Keys, Records
 from detmap.io.spelling import stem
 from detmap.support.dtypes import Array, Bools, Floats2D
 
@@ -50,11 +54,74 @@ def with_file_per_image(records: Records, source: Source) -> Records:
         records.image = Keys(file, [image["id"] for image in records.images])
     else:
         records.image, records.file_name = Keys(file, list(map(stem, files))), Keys(file, files)
-    listings = [path for path in source.files if os.path.basename(path).lower() in NAME_FILES]
-    numbered = all(isinstance(label, int) for label in records.label.values)
-    if listings and numbered and source.options.names is None:
-        records.categories = names.read_categories(listings[0])
+    add_names(records, source)
     return records
+
+
+def beside(source: Source, *names: str) -> Path | None:
+    """A file among the labels, in the folder above, or at the root of a data set with `labels`."""
+    folder = source.folder.absolute()
+    above = [folder.parent] if source.truth is None or folder.name == "labels" else []
+    if folder.parent.name == "labels":
+        above = [folder.parent, folder.parent.parent]
+    among = (Path(path) for path in source.files if os.path.basename(path).lower() in names)
+    outside = (
+        parent / name
+        for parent in [folder, *above]
+        for name in names
+        if parent == folder or name != "labels.txt"
+    )
+    return next(filter(Path.is_file, chain(among, outside)), None)
+
+
+def add_names(records: Records, source: Source, first: int = 0) -> None:
+    """Name numbered classes from a list beside the labels, whose first line is class `first`."""
+    numbered = all(isinstance(label, int) for label in records.label.values)
+    if numbered and source.options.names is None and (listing := beside(source, *NAME_FILES)):
+        listed = [entry | {"id": entry["id"] + first} for entry in names.read_categories(listing)]
+        if (
+            listing.parent == source.folder.absolute()
+            or max(records.label.values, default=0) <= listed[-1]["id"]
+            or str(listing) in source.files
+        ):
+            records.categories = listed
+        else:
+            records.warnings.append(
+                f"{listing} is not used, since it names only {len(listed):,} classes and "
+                f"{source.name} has class {max(records.label.values)}. Complete it, or pass --names."
+            )
+
+
+def as_numbers_alone(text: bytes) -> bytes:
+    """Give each line of numbers a word to start with, as `read_lines` expects."""
+    if b";" not in text and not re.search(rb"\d,\d+[ \t]+\d", text):  # or they are decimal commas
+        text = text.replace(b",", b" ")
+    return re.sub(rb'(?<![^\r\n])(?=[ \t"]*[-+.\d])', b"_ ", text)
+
+
+def with_regions(records: Records, regions: Bools, what: str) -> Records:
+    """Score the regions that are ignored for every class as a crowd of each class."""
+    if not regions.any():
+        return records
+    classes, rows = np.unique(records.label.codes[~regions]), np.flatnonzero(regions)
+    kept = np.concatenate([np.flatnonzero(~regions), rows.repeat(len(classes))])
+    codes = np.concatenate([records.label.codes[~regions], np.tile(classes, len(rows))])
+    numbers = {name: column[kept] for name, column in records.numbers.items()}
+    numbers["iscrowd"] = np.maximum(numbers.get("iscrowd", 0), regions[kept]).astype(np.float64)
+    label = Keys(
+        np.searchsorted(classes, codes).astype(np.int32), [records.label.values[c] for c in classes]
+    )
+    image, locate = Keys(records.image.codes[kept], records.image.values), records.locate
+
+    def moved(fault: Fault) -> Fault:
+        rows = np.flatnonzero(np.isin(kept, fault.rows))
+        return Fault(rows, lambda row: fault.problem(kept[row]), fault.remedy)
+
+    taken = replace(records, image=image, label=label, boxes=records.boxes[kept], numbers=numbers)
+    taken.faults = [fault for fault in map(moved, records.faults) if len(fault.rows)]
+    taken.locator = lambda row: locate(kept[row])
+    taken.deviations.append(f"{what} ({len(rows):,} here) are scored as crowds of every class")
+    return taken
 
 
 def refuse_lines(records: Records, lines: Lines, wrong: Bools, layout: str) -> None:

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import math
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from detmap.io.folders import relative_names
 from detmap.io.options import InputOptions
+from detmap.io.parsing import json_parse
 from detmap.io.records import Records, Role
+from detmap.io.values import number
 
 if TYPE_CHECKING:
     from detmap.io.parsing.text_lines import Lines
+
+_FILES_TRIED = 1000
 
 
 @dataclass(eq=False, repr=False)
 class Source:
     name: str  # how messages name it
-    given: Path
+    given: Any  # a path, or JSON that is already parsed
     options: InputOptions
     truth: Records | None  # None while the ground truth itself is read
     form: str  # as the list of formats has it
@@ -46,6 +52,26 @@ class Source:
     @cached_property
     def file_names(self) -> list[str]:
         return relative_names(self.folder, self.paths)
+
+    @cached_property
+    def parsed(self) -> Any:
+        """As JSON."""
+        return json_parse.parse(Path(self.paths[0]), self.name) if self.paths else self.given
+
+    @cached_property
+    def first_cells(self) -> list[str]:
+        """The first line that holds a box, cut into cells. Only for recognising a format."""
+        for path in self.paths[:_FILES_TRIED]:
+            with open(path, encoding="utf-8-sig", errors="replace") as file:
+                for line in file.read(1 << 12).splitlines():
+                    commas_part = ";" not in line and (
+                        "." in line or not re.search(r"\d\s+\S", line)
+                    )
+                    cells = re.findall(r'[^\s,;"]+' if commas_part else r'[^\s;"]+', line)
+                    cells = [cell.strip(",").replace(",", ".") for cell in cells if cell.strip(",")]
+                    if sum(math.isfinite(number(cell)) for cell in cells) >= 4:
+                        return cells
+        return []
 
     @cached_property
     def lines(self) -> Lines:

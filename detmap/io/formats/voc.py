@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element
 
 from detmap.errors import InputError, show
 from detmap.io.folders import relative_names
-from detmap.io.formats.drawings import Drawings
+from detmap.io.formats.drawings import Drawings, outlined, turned
 from detmap.io.formats.source import Source
 from detmap.io.parsing.xml_tree import roots, starts_with, text_at
 from detmap.io.records import Records
 from detmap.io.sources import text_of
 from detmap.io.spelling import stem
+from detmap.io.values import number
 
 
 def recognises(source: Source) -> bool:
@@ -19,17 +23,39 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Records:
-    drawings = Drawings(source.name, "voc")
+    drawings = Drawings(source, "voc")
     paths = _in_split(source.given, source.paths, source.options.split)
+    from_one = []
     parsed = roots(paths, source.shown(paths), "annotation")
     for (root, where), name in zip(parsed, relative_names(source.folder, paths), strict=True):
         size = text_at(root, "size/width"), text_at(root, "size/height")
         drawings.add_image_of_file(name, text_at(root, "filename") or "", *size)
+        from_one.append(text_at(root, "source/database") == "roboflow.ai")
         for count, item in enumerate(root.findall("object"), start=1):
-            corners = [text_at(item, f"bndbox/{side}") for side in ("xmin", "ymin", "xmax", "ymax")]
+            corners, polygon = _shape_of(item)
             label, difficult = text_at(item, "name"), text_at(item, "difficult")
-            drawings.add(f"{where}, object {count}", label, corners, difficult=difficult)
-    return drawings.records()
+            drawings.add(f"{where}, object {count}", label, corners, polygon, difficult=difficult)
+    records, options = drawings.records(), source.options
+    counts_pixels = options.protocol.iou_arithmetic == "pixels"
+    if from_one and all(from_one) and not (options.gt_box_format or counts_pixels):
+        records.boxes[:, :2] -= 1
+        records.deviations.append(
+            f"{source.name} is supervision's, which counts pixels from 1, so 1 is taken off xmin "
+            "and ymin; --gt-box-format xyxy keeps them as written"
+        )
+    return records
+
+
+def _shape_of(item: Element) -> tuple[list[Any], list[float] | None]:
+    """A rotated box is roLabelImg's: a centre, a size and an angle in radians."""
+    if item.find("robndbox") is None:
+        return [text_at(item, f"bndbox/{side}") for side in ("xmin", "ymin", "xmax", "ymax")], None
+    x, y, w, h, angle = (
+        number(text_at(item, f"robndbox/{n}")) for n in ("cx", "cy", "w", "h", "angle")
+    )
+    return outlined(
+        turned([x - w / 2, y - h / 2, x + w / 2, y + h / 2], math.degrees(angle), [x, y])
+    )
 
 
 def _in_split(root: Path, paths: list[str], split: str | None) -> list[str]:

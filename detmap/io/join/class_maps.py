@@ -9,11 +9,19 @@ from functools import reduce
 from typing import Any
 
 from detmap.errors import InputError, show
-from detmap.io.spelling import canonical
+from detmap.io.spelling import canonical, folded
 from detmap.io.values import as_id
 
 ClassMap = Callable[[Any], Any]
 
+COCO_VOC = {
+    "airplane": "aeroplane",
+    "couch": "sofa",
+    "dining table": "diningtable",
+    "motorcycle": "motorbike",
+    "potted plant": "pottedplant",
+    "tv": "tvmonitor",
+}
 UNUSED_COCO_IDS = {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}
 _COCO_IDS = [number for number in range(1, 91) if number not in UNUSED_COCO_IDS]
 _TABLES = {
@@ -31,7 +39,7 @@ def is_arithmetic(given: Any) -> bool:
 
 def resolved(given: Any) -> Any:
     """The same map as plain data, which needs no file."""
-    return given if given is None or is_arithmetic(given) else _table(given)
+    return given if given is None or is_arithmetic(given) else table_of(given)
 
 
 def parse(given: Any) -> ClassMap:
@@ -39,16 +47,18 @@ def parse(given: Any) -> ClassMap:
     if is_arithmetic(given):
         steps = [step.strip() for step in str(given).lower().split(",")]
         return lambda label: reduce(_apply, steps, canonical(label))
-    table = _table(given)
-    return lambda label: table.get(canonical(label), label)
+    table = {folded(key): value for key, value in table_of(given).items()}
+    return lambda label: table.get(folded(canonical(label)), label)
 
 
-def _table(given: Any) -> dict[Any, Any]:
+def table_of(given: Any) -> dict[Any, Any]:
+    if str(given).lower() == "coco-voc":
+        return COCO_VOC
     if isinstance(given, Mapping):
         return _from_pairs(list(given.items()), "class_map")
     if not (isinstance(given, str | os.PathLike) and os.path.exists(given)):
         raise InputError(
-            f"the class map {show(given)} is not a file. Give +1, -1, coco80, coco91 or a file."
+            f"the class map {show(given)} is not a file. Give +1, -1, coco80, coco91, coco-voc or a file."
         )
     from detmap.io.names import read_structure
 

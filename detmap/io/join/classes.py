@@ -2,85 +2,31 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from detmap.data import Classes, Detections, Notice, Remarks, Truths, in_id_order
-from detmap.errors import InputError, show
+from detmap.errors import InputError, show, show_some
 from detmap.io import catalogs
 from detmap.io.join import class_maps
+from detmap.io.join.labels import Labels, Name, by_name, is_name, places_of
 from detmap.io.options import InputOptions
-from detmap.io.records import Header, Records
+from detmap.io.records import Header
 from detmap.io.spelling import NOT_FOUND, Lookup, canonical, folded
 from detmap.kernels import grouping
 from detmap.support.dtypes import Array, Indices
 
-_STRAYS = (
-    "{first}: the ground truth has no class {examples}, so {count} of {total} play no part in the "
-    "score. If the two number or name their classes differently, pass --class-map."
-)
+_STRAYS = "{first}: the ground truth has no class {examples}, so {count} of {total} play no part in the score."
 _STRAYS_LEFT_OUT = "left out {count} detection{s} of classes that the ground truth lacks"
 
 
 def find_classes(labels: list[Any], classes: Classes) -> list[int]:
-    """Look labels up as ids, and failing that as names."""
-    by_id, by_name = Lookup.of_ids(classes.ids), Lookup.of_names(classes.names)
-    return [by_name(label) if (place := by_id(label)) == NOT_FOUND else place for label in labels]
-
-
-def is_name(label: Any) -> bool:
-    return isinstance(canonical(label), str)
-
-
-class Labels(NamedTuple):
-    """The detections' distinct labels, and what is known of their names."""
-
-    written: list[Any]
-    source: str
-    supplied: Classes | None = None  # from --names
-    own: Classes | None = None  # from the detections' own source
-    format: str = "columns"
-    has_file_names: bool = False
-
-    @classmethod
-    def of(cls, found: Records, options: InputOptions) -> Labels:
-        own = catalogs.classes_of(found) if found.categories else None
-        details = supplied_classes(options), own, found.format, found.file_name is not None
-        return cls(found.label.values, found.source, *details)
-
-    @classmethod
-    def joined(cls, parts: list[Labels], source: str) -> Labels:
-        """Those of several pieces of one source, end to end."""
-        lists = [part.own for part in parts if part.own]
-        names = {key: name for own in lists for key, name in zip(own.ids, own.names, strict=True)}
-        own = Classes(list(names), list(names.values())) or None
-        whole = max(parts, key=lambda part: (bool(part.written), not part.has_file_names))
-        return whole._replace(
-            written=[x for part in parts for x in part.written], source=source, own=own
-        )
-
-    def meant(self, classes: Classes, class_map: Any) -> list[Any]:
-        """What each label stands for: a name where both sides have names, or else an id."""
-        named = any(map(is_name, classes.names))
-        # Where the ground truth's ids are its names, there is nothing else to join by.
-        by_name = named and (self.shares_names(classes) or all(map(is_name, classes.ids)))
-        pairs = list(zip(self.written, _names(self.written, self.own), strict=True))
-        if class_map is None:
-            labels = [_preferred(*pair, classes) for pair in pairs] if by_name else self.written
-        elif class_maps.is_arithmetic(class_map):
-            labels = list(map(class_maps.parse(class_map), self.written))
-        else:
-            mapping = class_maps.parse(class_map)
-            labels = [_mapped(mapping, *pair, by_name=by_name) for pair in pairs]
-        return _names(labels, self.supplied if named else None)
-
-    def shares_names(self, classes: Classes) -> bool:
-        by_name = Lookup.of_names(classes.names)
-        return self.own is not None and any(
-            name in classes.names or by_name(name) != NOT_FOUND for name in self.own.names
-        )
+    """For the ground truth's own labels: look them up as ids, and failing that as names."""
+    ids, names = Lookup.of_ids(classes.ids), by_name(classes)
+    return [names(label) if (place := ids(label)) == NOT_FOUND else place for label in labels]
 
 
 class ClassJoin(NamedTuple):
@@ -90,25 +36,37 @@ class ClassJoin(NamedTuple):
     meant: list[Any]
     classes: Classes  # the ground truth's, and any that had to be added
     places: Indices  # per label, or NOT_FOUND
+    named: bool  # whether the ground truth's classes have names
+    by: str
+    options: InputOptions
 
     @classmethod
     def of(
-        cls,
-        labels: Labels,
-        truth: Header,
-        classes: Classes,
-        options: InputOptions,
-        remarks: Remarks,
+        cls, labels: Labels, truth: Header, truths: Truths, options: InputOptions, remarks: Remarks
     ) -> ClassJoin:
-        class_map = options.class_map
+        classes, class_map = truths.classes, options.class_map
         if class_map is None:
             class_map = _usual_map(labels, truth, classes, remarks)
-        meant = labels.meant(classes, class_map)
-        if truth.lists_every_class or not options.protocol.class_agnostic:
-            _check_comparable(labels, meant, classes, remarks, mapped=class_map is not None)
+        named = _has_names(labels, truth, classes)
+        meant = labels.meant(classes, class_map, named=named)
+        if class_map is None and "absent" in (labels.are, truth.labels_are):
+            meant, by = _as_one_class(labels, truths, options), "being the only class"
+        else:
+            meant = (
+                _numbers_settled(labels, meant, classes, remarks) if class_map is None else meant
+            )
+            _check(labels, meant, truth, classes, options, remarks, mapped=class_map is not None)
+            by = "name" if any(isinstance(x, Name) or is_name(x) for x in meant) else "id"
+        if class_map is not None:
+            by += (
+                f", after the class map {class_map}"
+                if isinstance(class_map, str | int)
+                else ", after a class map"
+            )
         if not truth.lists_every_class:
             classes = extended(classes, meant)
-        return cls(labels, meant, classes, np.array(places_of(meant, classes), np.int32))
+        places = np.array(places_of(meant, classes), np.int32)
+        return cls(labels, meant, classes, places, named, by, options)
 
     def applied(self, truths: Truths, coded: Detections) -> tuple[Truths, Detections]:
         """The labels of `coded` are places in the list of labels."""
@@ -128,7 +86,10 @@ class ClassJoin(NamedTuple):
         if codes := np.flatnonzero(counts * (self.places == NOT_FOUND)).tolist():
             examples = tuple(in_id_order({self.meant[code] for code in codes}))
             details = "detection", int(counts[codes].sum()), image, self.labels.source, examples
-            remarks.note(Notice("warnings", _STRAYS, *details), total)
+            flag = self.options.advice("--class-map FILE").removesuffix(" FILE")
+            remedy = f"pass {flag}" if flag else "renumber them"
+            advice = f" If the two number or name their classes differently, {remedy}."
+            remarks.note(Notice("warnings", _STRAYS + advice, *details), total)
             remarks.note(Notice("deviations", _STRAYS_LEFT_OUT, *details), total)
 
 
@@ -139,65 +100,71 @@ def without_strays(detections: Detections, options: InputOptions, images: int) -
     return detections.take(detections.label != NOT_FOUND) if strays else detections
 
 
-def _names(labels: list[Any], classes: Classes | None) -> list[Any]:
-    if classes is None:
-        return labels
-    by_id = Lookup.of_ids(classes.ids)
-    return [
-        label
-        if isinstance(label, _Name) or (place := by_id(label)) == NOT_FOUND
-        else _Name(classes.names[place])
-        for label in labels
-    ]
-
-
-class _Name(str):
-    """Known to be a name, even if it looks like a number."""
-
-
-def _preferred(label: Any, name: Any, classes: Classes) -> Any:
-    """Keep the id where it leads to the same name, since two classes may share a name."""
-    if classes.names.count(name) > 1:
-        [place] = find_classes([label], classes)
-        if place != NOT_FOUND and classes.names[place] == name:
-            return label
-    return name
-
-
-def _mapped(mapping: class_maps.ClassMap, label: Any, name: Any, *, by_name: bool) -> Any:
-    """A table may list a class by id or by name. One that it omits is joined as without it."""
-    for key in label, name:
-        if (mapped := mapping(key)) is not key:
-            return mapped
-    return name if by_name else label
-
-
-def places_of(labels: list[Any], classes: Classes) -> list[int]:
-    by_name = Lookup.of_names(classes.names)
-    return [
-        by_name(label) if isinstance(label, _Name) else place
-        for label, place in zip(labels, find_classes(labels, classes), strict=True)
-    ]
-
-
 def extended(classes: Classes, labels: list[Any]) -> Classes:
     """Ground truth with no list of classes cannot name one without objects, so add those."""
     places = places_of(labels, classes)
     added: dict[Any, Any] = {}
     for label, place in zip(labels, places, strict=True):
         if place == NOT_FOUND and label is not None:
-            key = str(label) if isinstance(label, _Name) else canonical(label)
+            key = str(label) if isinstance(label, Name) else canonical(label)
             added.setdefault(folded(key), key)
     if not added:
         return classes
     names = dict(zip(classes.ids, classes.names, strict=True))
     ids = in_id_order({*added.values(), *names})
-    return Classes(ids, [names.get(label, str(label)) for label in ids], classes.frequency)
+    return Classes(
+        ids, [names.get(label, str(label)) for label in ids], classes.frequency, classes.hollow
+    )
 
 
-def supplied_classes(options: InputOptions) -> Classes | None:
-    names = dict(sorted((entry["id"], str(entry["name"])) for entry in options.categories or []))
-    return Classes(list(names), list(names.values())) or None
+def _has_names(labels: Labels, truth: Header, classes: Classes) -> bool:
+    """Names may be digits, as on house numbers. Then they differ from the ids, or are stated to be names."""
+    if any(map(is_name, classes.names)) or list(map(canonical, classes.names)) != list(
+        map(canonical, classes.ids)
+    ):
+        return True
+    lists = (names.names for names in (labels.own, labels.supplied) if names)
+    return truth.labels_are == "names" and any(
+        not is_name(name) for names in lists for name in names
+    )
+
+
+def _as_one_class(labels: Labels, truths: Truths, options: InputOptions) -> list[Any]:
+    """One side has no classes, so the other may use only one."""
+    ids = truths.classes.ids
+    used = [ids[label] for label in np.unique(truths.label[~truths.crowd]).tolist()] or ids[:1]
+    for side, classes in ("the ground truth", used), (labels.source, labels.written):
+        if len(classes) > 1 and not options.protocol.class_agnostic:
+            raise InputError(
+                f"{side} has the classes {show_some(classes)}, but the other side has no classes.\n"
+                "Add a class column, or pass --class-agnostic."
+            )
+    return [used[0] if used else label for label in labels.written]
+
+
+def _numbers_settled(
+    labels: Labels, meant: list[Any], classes: Classes, remarks: Remarks
+) -> list[Any]:
+    """Where classes are named by digits, the labels that are numbers are all ids or all names."""
+    numbers = [x for x in meant if not isinstance(x, Name) and isinstance(canonical(x), int)]
+    if not numbers or all(map(is_name, classes.names)):
+        return meant
+    names = {x: Name(x if isinstance(x, str) else str(x)) for x in numbers}
+    as_ids, as_names = (places_of(x, classes) for x in (numbers, list(names.values())))
+    fit_ids, fit_names = (len(numbers) - places.count(NOT_FOUND) for places in (as_ids, as_names))
+    are_names = {"names": fit_names > 0, "ids": not fit_ids}.get(labels.are, fit_names > fit_ids)
+    torn = (
+        x
+        for x, *ways in zip(numbers, as_ids, as_names, strict=True)
+        if min(ways) >= 0 and ways[0] != ways[1]
+    )
+    if labels.are == "either" and (example := next(torn, None)) is not None:
+        remarks.warnings.append(
+            f"{labels.source}: the class {show(example)} is the id of one class and the name of "
+            f"another. Such labels are taken as {'names' if are_names else 'ids'}. To settle it, "
+            "call a table's column class_id or class_name, or pass --names."
+        )
+    return [names.get(x, x) for x in meant] if are_names and fit_names else meant
 
 
 def _usual_map(labels: Labels, truth: Header, classes: Classes, remarks: Remarks) -> str | None:
@@ -220,8 +187,50 @@ def _usual_map(labels: Labels, truth: Header, classes: Classes, remarks: Remarks
     return "-1"
 
 
+def _check(
+    labels: Labels,
+    meant: list[Any],
+    truth: Header,
+    classes: Classes,
+    options: InputOptions,
+    remarks: Remarks,
+    *,
+    mapped: bool,
+) -> None:
+    if options.class_map is not None and not class_maps.is_arithmetic(options.class_map):
+        keys, used = class_maps.table_of(options.class_map), {*labels.written, *labels.names}
+        if used and keys and not {*map(folded, keys)} & {folded(canonical(x)) for x in used}:
+            remarks.warnings.append(
+                f"the class map has no effect: it lists {show_some(list(keys), 3)}, but "
+                f"{labels.source} has {show_some(labels.names, 3)}. Put the detections' class first "
+                "in each pair, and give numbered classes their names."
+            )
+    shared = {name for name, count in Counter(classes.names).items() if count > 1}
+    for label, place in zip(meant, places_of(meant, classes) if shared else [], strict=False):
+        if place == NOT_FOUND and label in shared and label not in ("N/A", ""):
+            raise InputError(
+                f"{labels.source}: {show(label)} is the name of several of the ground truth's classes.\n"
+                "Give the detections' classes by id, or rename those classes."
+            )
+    if truth.lists_every_class or not options.protocol.class_agnostic:
+        _check_comparable(
+            labels,
+            meant,
+            classes,
+            remarks,
+            mapped=mapped,
+            names_flag=options.advice("--names FILE"),
+        )
+
+
 def _check_comparable(
-    labels: Labels, meant: list[Any], classes: Classes, remarks: Remarks, *, mapped: bool
+    labels: Labels,
+    meant: list[Any],
+    classes: Classes,
+    remarks: Remarks,
+    *,
+    mapped: bool,
+    names_flag: str,
 ) -> None:
     """Names on one side and bare numbers on the other cannot be joined."""
     meant = [label for label in meant if label is not None]
@@ -234,8 +243,11 @@ def _check_comparable(
             raise InputError(
                 f"{labels.source} has classes such as {show(meant[0])}, but the ground truth has "
                 f"classes such as {show(classes.ids[0])}.\n"
-                "Pass --names with a file of the class names, one per line, in the order of their "
-                "numbers."
+                + (
+                    f"Pass {names_flag}, with the class names one per line, in the order of their numbers."
+                    if names_flag
+                    else "Give both as numbers or both as names."
+                )
             )
     by_id = named and not (mapped or has_no_numbers or labels.shares_names(classes))
     if by_id and labels.own and any(map(is_name, labels.own.names)):

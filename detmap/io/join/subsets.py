@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,8 @@ import numpy as np
 
 from detmap.data import Columns, Detections, Remarks, Truths
 from detmap.errors import InputError, show
+from detmap.io.file_names import FileNames
+from detmap.io.join.labels import by_name
 from detmap.io.options import InputOptions
 from detmap.io.spelling import NOT_FOUND, Lookup
 from detmap.io.values import as_id
@@ -21,7 +24,7 @@ def narrow(
     images, classes = truths.images, truths.classes
     wanted = np.ones(len(images), bool)
     if options.image_ids is not None:
-        wanted = _chosen(options.image_ids, "image", images.ids, Lookup.of_files(images.file_names))
+        wanted = _chosen(options.image_ids, "image", images.ids, FileNames(images.names))
     if options.only_detected_images:
         undetected = wanted & (np.bincount(detections.image, minlength=len(images)) == 0)
         wanted &= ~undetected
@@ -36,7 +39,7 @@ def narrow(
         truths, detections = keep_images(truths, detections, wanted)
 
     if options.classes is not None:
-        wanted = _chosen(options.classes, "class", classes.ids, Lookup.of_names(classes.names))
+        wanted = _chosen(options.classes, "class", classes.ids, by_name(classes))
         if not wanted.all():
             remarks.deviations.append(f"scored {wanted.sum():,} of {len(classes):,} classes")
             kept = np.flatnonzero(wanted).tolist()
@@ -60,16 +63,16 @@ def _keep(columns: Columns, name: str, wanted: Bools) -> Columns:
     return replace(kept, **{name: positions.take(getattr(kept, name))})
 
 
-def _chosen(keys: list[Any], noun: str, ids: list[Any], by_name: Lookup) -> Bools:
+def _chosen(keys: list[Any], noun: str, ids: list[Any], named: Callable[[Any], int]) -> Bools:
     if not keys:
         raise InputError(f"no {noun} was chosen. Choose at least one, or leave the option out.")
     by_id, wanted = Lookup.of_ids(ids), np.zeros(len(ids), bool)
     for key in keys:
         place = by_id(as_id(key))
-        place = by_name(as_id(key)) if place == NOT_FOUND else place
-        if place == NOT_FOUND:
+        place = named(as_id(key)) if place == NOT_FOUND else place
+        if place < 0:
             raise InputError(
-                f"the chosen {noun} {show(key)} is not in the ground truth. Give its id or name."
+                f"the chosen {noun} {show(key)} is not in the ground truth just once. Give its id or name."
             )
         wanted[place] = True
     return wanted

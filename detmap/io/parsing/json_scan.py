@@ -69,6 +69,7 @@ class _Scanner:
             from detmap.io.shapes.outlines import Growing
 
             self.found = Columns(Growing())
+        self.has_attributes = False
         self.spare: deque[Workspace] = deque()
 
     def document(self, source: str) -> Records:
@@ -85,7 +86,8 @@ class _Scanner:
             raise Unrecognised
         records = self.found.records(source, self.role)
         records.images, records.categories = sections.get("images"), sections.get("categories")
-        records.info = sections.get("info")
+        records.info, records.labels_are = sections.get("info"), "ids"
+        records.has_attributes = self.has_attributes
         return records
 
     def dataset(self, start: int, sections: dict[str, Any]) -> int:
@@ -129,6 +131,7 @@ class _Scanner:
     def record_run(self, at: int, depth: int) -> int:
         """Take the records from `at` on, which lie `depth` brackets deep. Return where they end."""
         opening = re.compile(rb"\{" + _SPACE + re.escape(self.match(_FIRST_KEY, at)[1][0]))
+        self.has_attributes = b'"attributes"' in self.peek(at, 8 * SLACK_BYTES)
         guesses = parallel.stream(
             lambda start: self.piece(start, start + BLOCK_BYTES, depth, opening=opening),
             range(at, self.size, BLOCK_BYTES),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ pa, pc = (import_extra(module, "tables") for module in ("pyarrow", "pyarrow.comp
 
 _MISSING = ["", "NA", "N/A", "NaN", "nan", "null", "NULL", "None"]
 _DECIMAL_COMMA = r"^[+-]?\d*,\d+([eE][+-]?\d+)?$"
+_THOUSANDS_POINT = r"^[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?$"
 _COULD_BE_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
 
 
@@ -68,20 +70,36 @@ def is_missing(column: Any, *, blank_only: bool = False) -> Bools:
     return missing
 
 
-def keys_in(column: Any, name: str, faults: list[Fault]) -> Keys:
-    """Text that is all whole numbers becomes numbers, so that it sorts as it would in JSON."""
+def keys_in(column: Any, name: str, faults: list[Fault], *, as_written: bool = False) -> Keys:
+    """Text that is all whole numbers becomes numbers, so that it sorts as it would in JSON.
+
+    `as_written` keeps numbers with zeros before them, which may be the stems of files.
+    """
     if hasattr(column.type, "value_field"):
         return values.key_column(column.to_pylist(), name, faults)
     encoded = column.dictionary_encode(null_encoding="encode")
     written = [None if value == "" else value for value in encoded.dictionary.to_pylist()]
     numbers = list(map(canonical, written))
-    ids = written if str in set(map(type, numbers)) else numbers
+    padded = as_written and any(isinstance(key, str) and key[:1] == "0" != key for key in written)
+    ids = written if padded or str in set(map(type, numbers)) else numbers
     distinct = values.key_column(ids, name, [])
     keys = Keys(distinct.codes[encoded.indices.to_numpy()], distinct.values)
     if None in keys.values:
         wrong = keys.codes == keys.values.index(None)
         values.note(faults, wrong, _shown(column, name), "Give a whole number or text")
     return keys
+
+
+def _cast(column: Any) -> Floats | None:
+    """None if some text is no plain number."""
+    try:
+        return np.asarray(
+            column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), np.float64
+        )
+    except pa.ArrowNotImplementedError:
+        return np.full(len(column), np.nan)
+    except pa.ArrowInvalid:
+        return None
 
 
 def _shown(column: Any, name: str) -> Callable[[int], str]:
@@ -93,33 +111,53 @@ class Numbers:
 
     def __init__(self, columns: list[Any], faults: list[Fault]) -> None:
         self._columns, self._faults = [column for column in columns if is_text(column)], faults
+        self._plain = {id(column): _cast(column) for column in self._columns}
+        self.doubts: list[tuple[int, str]] = []
 
+    def _matching(self, pattern: str) -> list[Bools]:
+        return [as_mask(pc.match_substring_regex(column, pattern)) for column in self._columns]
+
+    @cached_property
     def _has_decimal_commas(self) -> bool:
-        commas, doubtful = (
-            [as_mask(pc.match_substring_regex(column, pattern)) for column in self._columns]
-            for pattern in (_DECIMAL_COMMA, _COULD_BE_THOUSANDS)
+        if all(numbers is not None for numbers in self._plain.values()):
+            return False
+        return bool(
+            np.greater(self._matching(_DECIMAL_COMMA), self._matching(_COULD_BE_THOUSANDS)).any()
         )
-        return bool(np.greater(commas, doubtful).any())
 
     def column(self, column: Any, name: str, *, required: bool = False) -> Floats:
-        numbers, missing = self._floats(column, flag=name in values.FLAGS), is_missing(column)
-        remedy = (
-            "Write a plain number there, with a point for decimals and no unit or thousands mark"
-        )
-        wrong = np.isnan(numbers) & (required | ~missing)
-        values.note(self._faults, wrong, _shown(column, name), remedy)
+        numbers = self._floats(column, flag=name in values.FLAGS)
+        if (wrong := np.isnan(numbers)).any():
+            remedy = "Write a plain number there, with one decimal mark throughout "
+            remedy += "and no unit or thousands mark"
+            values.note(
+                self._faults, wrong & (required | ~is_missing(column)), _shown(column, name), remedy
+            )
+        elif required and is_text(column):
+            self._doubt_thousands(column, name, numbers)
         return numbers
 
+    def _doubt_thousands(self, column: Any, name: str, numbers: Floats) -> None:
+        """Among whole pixels, 1.100 is more likely 1100 than 1.1."""
+        broken = numbers != numbers.round()
+        if (
+            broken.any()
+            and not broken.all()
+            and numbers[broken].max() < 10 < numbers[~broken].min()
+        ):
+            cells = column.filter(broken)
+            if as_mask(pc.match_substring_regex(cells, _THOUSANDS_POINT)).all():
+                self.doubts.append((int(broken.argmax()), f"{name} is {show(cells[0].as_py())}"))
+
     def _floats(self, column: Any, *, flag: bool = False) -> Floats:
-        try:
-            return np.asarray(
-                column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), np.float64
+        if is_text(column) and self._has_decimal_commas:
+            # Beside decimal commas, 1.100 is not 1.1.
+            column = pc.replace_substring(
+                pc.replace_substring_regex(column, _THOUSANDS_POINT, "x"), ",", "."
             )
-        except pa.ArrowNotImplementedError:
-            return np.full(len(column), np.nan)
-        except pa.ArrowInvalid:
-            if self._has_decimal_commas():
-                column = pc.replace_substring(column, ",", ".")
+        numbers = self._plain[id(column)] if id(column) in self._plain else _cast(column)
+        if numbers is not None:
+            return numbers
         encoded = column.dictionary_encode(null_encoding="encode")
         distinct = [values.number(text, flag=flag) for text in encoded.dictionary.to_pylist()]
         return np.take(np.array(distinct, np.float64), np.asarray(encoded.indices))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -30,18 +31,31 @@ def from_frame(frame: Any, source: str) -> Opened:
     return table, lambda row: f"{source}, row {row + 1}"
 
 
-def from_parquet(paths: list[str], source: str) -> Opened:
+def box_columns(names: list[str], source: str) -> list[str]:
+    """The columns worth reading. With no class among them, any other may turn out to be it."""
+    layout = layout_of(names, source)
+    used = sorted({*layout.fields.values(), *layout.box, *layout.groups})
+    return names if layout.labels_are == "absent" else [names[at] for at in used]
+
+
+def from_json(rows: Any, source: str) -> Opened:
+    rows = rows if isinstance(rows, list | tuple) else [rows]
+    if not all(isinstance(row, Mapping) for row in rows):
+        raise InputError(f"{source} is not a list of objects.\nGive an object per row.")
+    names = dict.fromkeys(name for row in rows for name in row)
+    return from_frame({name: [row.get(name) for row in rows] for name in names}, source)
+
+
+def from_parquet(
+    paths: list[str], source: str, wanted: Callable[[list[str], str], list[str]] = box_columns
+) -> Opened:
     from pyarrow import parquet
 
     tables = []
     for path in paths:
         try:
             with parquet.ParquetFile(path) as file:
-                names = file.schema_arrow.names
-                layout = layout_of(names, source)
-                tables.append(
-                    file.read([names[at] for at in sorted({*layout.fields.values(), *layout.box})])
-                )
+                tables.append(file.read(wanted(file.schema_arrow.names, source)))
         except pa.ArrowException as error:
             raise InputError(
                 f"cannot read {path} as Parquet: {error}\nWrite or copy it again."
@@ -58,7 +72,7 @@ def from_delimited(path: Path, source: str, *, boxes: bool = True) -> Opened:
     """Read every column as text, so that ids keep their digits and each bad value can be named."""
     try:
         skipped, separator, header = _find_header(path, source, boxes=boxes)
-        if boxes:
+        if boxes and "predictionstring" not in re.sub(r"[\W_]", "", "".join(header).lower()):
             layout_of(header, source)
         numbered = list(map(str, range(len(header))))
         ragged: list[Any] = []
@@ -119,7 +133,9 @@ def _find_header(path: Path, source: str, *, boxes: bool) -> tuple[int, str, lis
         key=lambda split: (header_likeness(split[2]), not boxes and len(split[2]) > 1),
         default=None,
     )
-    if best is None or header_likeness(best[2]) < 1 + boxes:
+    if best is None or header_likeness(best[2]) < 1 + (
+        boxes and "prediction" not in "".join(best[2]).lower()
+    ):
         start = f"starts with {show(lines[0].strip())}" if lines else "is empty"
         if not boxes:
             raise InputError(

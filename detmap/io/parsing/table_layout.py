@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from detmap.errors import InputError, show, show_some
 from detmap.geometry.boxes import BoxFormat
+from detmap.io.records import LabelKind
 
 # Names with case and punctuation removed, the most specific first.
 _NAMES = {
-    "image": "imageid imgid image img frameid frame",
+    "image": "imageid imgid image img frameid frame frameindex frameidx framenumber framenum videoframe",
     "file_name": "filename file imagename imagefile imagefilename imagepath imgpath filepath path",
     "label": "categoryid classid labelid catid classindex cls class label category",
     "name": "categoryname classname labelname name class label category",
@@ -23,6 +24,14 @@ _NAMES = {
     "ignore": "ignore",
     "image_width": "imagewidth imgwidth imgw",
     "image_height": "imageheight imgheight imgh",
+}
+_STATED_IDS = {"categoryid", "classid", "labelid", "catid", "classindex"}
+_STATED_NAMES = {"categoryname", "classname", "labelname", "name"}
+_SPLITS = {"split", "subset"}
+_GROUPS = {*_SPLITS, "folder", "directory", "dir"} | {
+    kind + ending
+    for kind in ("video", "vid", "sequence", "seq", "clip", "camera", "cam", "scene", "recording")
+    for ending in ("", "id", "name", "file", "path")
 }
 _CORNERS = (
     "xmin ymin xmax ymax",
@@ -49,6 +58,9 @@ class Layout(NamedTuple):
     box: list[int]  # four columns, or one of lists
     box_format: BoxFormat | None
     open_images: bool
+    groups: list[int]  # columns that may tell one frame 1 from another
+    split: int | None
+    labels_are: LabelKind
 
 
 def _folded(name: str) -> str:
@@ -83,7 +95,6 @@ def layout_of(header: Sequence[str], source: str) -> Layout:
     ]
     needed = {
         "the image (image_id or file_name)": fields.keys() & {"image", "file_name"},
-        "the class (category_id, class or label)": fields.keys() & {"label", "name"},
         "the box (xmin, ymin, xmax, ymax; or x, y, w, h; or bbox)": boxes,
     }
     lacking = [what for what, present in needed.items() if not present]
@@ -98,9 +109,15 @@ def layout_of(header: Sequence[str], source: str) -> Layout:
         box_format != "xyxy" or "filename" in names
     ):
         fields = {"image_width": place("width"), "image_height": place("height")} | fields
-    return Layout(
-        fields, list(map(place, sides)), box_format, {"imageid", "labelname", "xmin"} <= set(names)
+    open_images = {"imageid", "labelname", "xmin"} <= set(names)
+    groups = sorted((at for at, name in enumerate(names) if name in _GROUPS), key=names.__getitem__)
+    split = next((at for at in groups if names[at] in _SPLITS), None)
+    label = names[fields.get("label", fields.get("name", 0))]
+    kind: LabelKind = (
+        "ids" if label in _STATED_IDS else "names" if label in _STATED_NAMES else "either"
     )
+    kind = kind if fields.keys() & {"label", "name"} else "absent"
+    return Layout(fields, list(map(place, sides)), box_format, open_images, groups, split, kind)
 
 
 def header_likeness(cells: Sequence[str]) -> int:
@@ -108,4 +125,9 @@ def header_likeness(cells: Sequence[str]) -> int:
     return sum(name.removeprefix("bbox") in _KNOWN for name in map(_folded, cells) if name)
 
 
-_KNOWN = {"", "id", *" ".join([*_NAMES.values(), *(names for names, _ in _BOXES)]).split()}
+_KNOWN = {
+    "",
+    "id",
+    "predictionstring",
+    *" ".join([*_NAMES.values(), *(names for names, _ in _BOXES)]).split(),
+}

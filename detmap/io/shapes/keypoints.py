@@ -16,15 +16,15 @@ from detmap.io.shapes.measure import Measured, Setting, stated_or
 from detmap.io.shapes.outlines import Outlines, windows
 from detmap.protocols import Protocol
 from detmap.protocols.standard import COCO, COCO_SIGMAS
-from detmap.support.dtypes import Array
+from detmap.support.dtypes import Array, Bools, Floats
 
 
 def read(records: Records, outlines: Outlines, setting: Setting) -> Measured:
-    sigmas = np.array(setting.protocol.sigmas or COCO_SIGMAS)
+    sigmas = np.array(setting.options.protocol.sigmas or COCO_SIGMAS)
     first, count, numbers = outlines.flat()
     # A detection's visibilities play no part, so it may leave them out. So may YOLO labels.
     full = count == 3 * len(sigmas)
-    bare = (count == 2 * len(sigmas)) & (records.role == "detection" or records.pose)
+    bare = (count == 2 * len(sigmas)) & (records.role == "detection" or bool(records.pose))
     records.refuse(
         ~(full | bare),
         lambda row: (
@@ -32,7 +32,8 @@ def read(records: Records, outlines: Outlines, setting: Setting) -> Measured:
             if count[row]
             else "keypoints is missing, or holds something other than numbers"
         ),
-        "Give x, y and visibility for each point, and --sigmas with one number per point",
+        "Give x, y and visibility for each point, and pass one sigma for each as "
+        + setting.options.advice("--sigmas", "sigmas"),
     )
     points = windows(numbers, first[full], 3 * len(sigmas)).reshape(-1, len(sigmas), 3)
     if not full.all():
@@ -49,6 +50,13 @@ def read(records: Records, outlines: Outlines, setting: Setting) -> Measured:
             "Fix the step that made it",
         )
         points[wild] = 0
+    if records.role == "annotation" and (hidden := bare[:, None] & (points.min(axis=2) < 0)).any():
+        points[hidden] = 0
+        records.warn(
+            np.flatnonzero(hidden.any(axis=1)),
+            "{first} has a negative keypoint, which is taken as unlabelled, as ultralytics does "
+            "({count} object{s} in all). If it is a real point, move it into the image.",
+        )
     if setting.scale is not None:
         points[..., :2] *= setting.scale[:, None]
 
@@ -68,9 +76,27 @@ def read(records: Records, outlines: Outlines, setting: Setting) -> Measured:
         "Give each object its bbox and area",
     )
     boxes[boxless] = 0
+    _warn_of_areas(records, area, labelled > 0)
     stated = records.numbers.get("num_keypoints", labelled)
     unlabelled = np.where(np.isnan(stated), labelled, stated) == 0
     return Measured.of(Keypoints(boxes, area, points, sigmas), area, unlabelled)
+
+
+def _warn_of_areas(records: Records, area: Floats, labelled: Bools) -> None:
+    """OKS measures distances by the object's area, so it matters more here than for boxes."""
+    records.warn(
+        np.flatnonzero(labelled & (area == 0)),
+        "{first} has an area of 0, so only exact keypoints can match it ({count} object{s} in "
+        "all). Give each object the area of its mask, or none for that of its box.",
+    )
+    if records.format == "coco":  # whose areas are those of masks
+        stated = records.numbers.get("area", np.full(len(records), np.nan))
+        records.warn(
+            np.flatnonzero(labelled & np.isnan(stated)),
+            "{first} has no area, so OKS takes that of its whole box ({count} object{s} in all). "
+            "That gives a higher AP than CrowdPose and ultralytics, which take 0.53 of the box. "
+            "Give each object its area.",
+        )
 
 
 def _with_visibility(points: Array) -> Array:

@@ -11,6 +11,7 @@ from detmap.geometry.boxes import outlines as box_outlines
 from detmap.geometry.masks import Masks
 from detmap.geometry.spec import GeometrySpec
 from detmap.io.image_sizes import learn_frames
+from detmap.io.options import InputOptions
 from detmap.io.records import Records
 from detmap.io.shapes.measure import Measured, Setting, stated_or
 from detmap.io.shapes.outlines import Outlines
@@ -30,11 +31,11 @@ def read(records: Records, outlines: Outlines, setting: Setting) -> Measured:
     sizes = _sizes(records, outlines, setting)
     if setting.scale is not None:
         outlines = _scaled(outlines, setting.scale)
-    masks = packed(records, outlines, sizes)
+    masks = packed(records, outlines, sizes, setting.options)
     return Measured.of(masks, stated_or(records, boxes, masks.area))
 
 
-def packed(records: Records, outlines: Outlines, sizes: Array) -> Masks:
+def packed(records: Records, outlines: Outlines, sizes: Array, options: InputOptions) -> Masks:
     """Pack and measure each mask, a polygon at the height and width given. A refused one is empty."""
     kind, table, text = outlines.kind, outlines.table, outlines.text
     records.refuse(
@@ -49,7 +50,7 @@ def packed(records: Records, outlines: Outlines, sizes: Array) -> Masks:
     )
     is_polygon = outlines.listed
     if is_polygon.any():
-        _check_polygons(records, outlines, is_polygon)
+        _check_polygons(records, outlines, is_polygon, options)
     sound = np.ones(len(records), bool)
     for fault in records.faults:
         sound[fault.rows] = False
@@ -86,7 +87,7 @@ def _sizes(records: Records, outlines: Outlines, setting: Setting) -> Floats2D:
     is_rle = outlines.is_rle
     learn_frames(frames, setting.image[is_rle], own[is_rle])
     sizes: Floats2D = np.vstack([np.floor(frames[:, ::-1]), [0, 0]]).take(setting.image, axis=0)
-    known = setting.image != NOT_FOUND
+    known, flag = setting.image != NOT_FOUND, setting.options.advice("--images DIR")
     records.refuse(
         is_rle & known & ((own[:, 0] != sizes[:, 0]) | (own[:, 1] != sizes[:, 1])),
         lambda row: f"its mask is {_shown(own[row])}, but its image is {_shown(sizes[row])}",
@@ -95,12 +96,14 @@ def _sizes(records: Records, outlines: Outlines, setting: Setting) -> Floats2D:
     records.refuse(
         outlines.listed & np.isnan(sizes[:, 0] + sizes[:, 1]),
         lambda row: "a polygon cannot be drawn, since its image's size is not known",
-        "Give the image a width and a height, or pass --images with its folder",
+        "Give the image a width and a height" + (f", or pass {flag}" if flag else ""),
     )
     return sizes
 
 
-def _check_polygons(records: Records, outlines: Outlines, is_polygon: Bools) -> None:
+def _check_polygons(
+    records: Records, outlines: Outlines, is_polygon: Bools, options: InputOptions
+) -> None:
     rows, numbers = np.flatnonzero(is_polygon), outlines.numbers
     rows = rows[np.argsort(outlines.table[rows, START], kind="stable")]
     starts, ends = outlines.table[rows, START], outlines.table[rows, END]
@@ -132,9 +135,10 @@ def _check_polygons(records: Records, outlines: Outlines, is_polygon: Bools) -> 
         "Fix the step that made them",
     )
     if len(numbers) and np.fmax.reduce(numbers) <= 1 and (lengths >= 6).any():
+        flag = options.advice(records.flag("normalized"))
         records.warnings.append(
             f"{records.source}: every polygon lies within the first pixel. For fractions of the "
-            f"image, pass {records.flag('normalized')}; give a dense mask as an array."
+            f"image, {f'pass {flag}' if flag else 'scale them'}; give a dense mask as an array."
         )
     records.warn(
         np.flatnonzero(is_polygon & (holding(firsts[lengths >= 6]) == 0)),

@@ -13,15 +13,15 @@ from detmap.geometry.boxes import BoxFormat, as_xywh
 from detmap.geometry.shapes import Shapes
 from detmap.geometry.spec import GEOMETRIES, spec_of
 from detmap.io import checks
+from detmap.io.options import InputOptions
 from detmap.io.records import Records
-from detmap.protocols import Protocol
 from detmap.support.dtypes import Array, Bools, Floats, Floats2D, Indices
 
 
 class Setting(NamedTuple):
     """What some records are read against."""
 
-    protocol: Protocol
+    options: InputOptions
     box_format: BoxFormat
     image: Indices  # per record; NOT_FOUND for one that is refused anyway
     frames: Floats2D  # each image's width and height, or NaN; a mask's own size fills one in
@@ -95,8 +95,8 @@ class Measured(NamedTuple):
 
 def measure(records: Records, setting: Setting) -> Measured:
     """Rows that cannot be scored are noted in `records`, for `checks.settle`."""
-    spec, is_detection = setting.protocol._spec, records.role == "detection"
-    checks.check_boxes(records, setting.box_format, optional=bool(spec.fields))
+    spec, is_detection = setting.options.protocol._spec, records.role == "detection"
+    checks.check_boxes(records, setting.box_format, setting.options)
     (checks.check_scores if is_detection else checks.check_annotations)(records)
     if spec.fields:
         from detmap.io.shapes.outlines import Outlines
@@ -106,7 +106,7 @@ def measure(records: Records, setting: Setting) -> Measured:
         needed = len(records) and not (is_detection and spec.boxes_stand_in)
         if needed and not records.outlines.kind.any() and not records.faults:
             raise InputError(
-                f"{records.source} gives no shapes for the geometry {setting.protocol.geometry}.\n"
+                f"{records.source} gives no shapes for the geometry {setting.options.protocol.geometry}.\n"
                 f"Give {spec.sources}; or score its boxes with --geometry bbox."
             )
     measured: Measured = spec.read(records, records.outlines, setting)

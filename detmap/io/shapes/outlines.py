@@ -61,6 +61,10 @@ class Outlines:
     def is_rle(self) -> Bools:
         return np.asarray((self.kind == PACKED) | (self.kind == LENGTHS))
 
+    @property
+    def rle_sizes(self) -> Ints2D:
+        return self.table[:, HEIGHT:KIND]
+
     @classmethod
     def of_lists(cls, numbers: Floats, first: Array, count: Array) -> Outlines:
         table = np.zeros((len(first), COLUMNS), np.int64)

@@ -1,8 +1,10 @@
-"""YOLO: a folder of labels or of predictions, or a data.yaml with its images."""
+"""YOLO ground truth with its images: a data.yaml and split, or a folder of labels."""
 
 from __future__ import annotations
 
+import math
 import os
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -10,32 +12,63 @@ from typing import Any
 from detmap.errors import InputError, counted, show, show_some
 from detmap.io import image_files, names
 from detmap.io.folders import ending_in, files_under, image_entries, label_files, relative_names
-from detmap.io.formats import line_records, yolo_lines
+from detmap.io.formats import line_records
 from detmap.io.formats.source import Source
+from detmap.io.formats.yolo import lines as yolo_lines
+from detmap.io.formats.yolo.checks import mark_bad_labels
 from detmap.io.parsing.text_lines import read_lines
 from detmap.io.records import Keys, Records
 from detmap.io.sources import text_of
 from detmap.io.spelling import IMAGE_SUFFIXES
+from detmap.io.values import number
 
 
-def recognises(source: Source) -> bool:
-    return not source.is_folder or yolo_lines.are_yolos(source)
-
-
-def read(source: Source) -> Records:
-    if not source.is_folder:
-        return _read_dataset(source)
-    pose = yolo_lines.wants_keypoints(source) or (source.truth is not None and source.truth.pose)
-    records = yolo_lines.as_records(source, source.lines, pose=pose)
+def read_folder(source: Source) -> Records:
+    """A data.yaml at the root of its data set still says what the labels mean."""
+    yaml = (
+        line_records.beside(source, "data.yaml")
+        if "labels" in source.folder.absolute().parts[-2:]
+        else None
+    )
+    settings = _settings_of(yaml) if yaml else {}
+    records = yolo_lines.as_records(source, source.lines, _pose_in(settings, str(yaml)))
     records = line_records.with_file_per_image(records, source)
     records.complete = False  # a background image needs no file
-    if (
-        source.truth is None
-        and source.options.images is None
-        and (beside := _images_beside(source))
-    ):
+    _describe(
+        records, settings if source.options.names is None else settings | {"names": None}, str(yaml)
+    )
+    mark_bad_labels(records, source.lines, source.options.protocol)
+    if source.options.images is None and (beside := _images_beside(source)):
         image_files.complete(records, beside)
     return records
+
+
+def _settings_of(yaml: Path) -> dict[str, Any]:
+    settings = names.read_yaml(yaml)
+    return settings if isinstance(settings, dict) else {}
+
+
+def _numbers_in(settings: dict[str, Any], key: str, yaml: str) -> tuple[float, ...]:
+    given = settings.get(key) or []
+    numbers = tuple(map(number, given)) if isinstance(given, list) else (math.nan,)
+    if not all(0 < value < 10_000 for value in numbers):
+        raise InputError(f"{yaml}: {key} is {show(given)}.\nGive a list of numbers above 0.")
+    return numbers
+
+
+def _pose_in(settings: dict[str, Any], yaml: str) -> tuple[int, ...]:
+    shape = _numbers_in(settings, "kpt_shape", yaml)
+    if shape and (shape[1:] not in ((2,), (3,)) or not shape[0].is_integer()):
+        raise InputError(
+            f"{yaml}: kpt_shape is {show(shape)}.\nGive the number of keypoints, then 2 or 3."
+        )
+    return tuple(map(int, shape))
+
+
+def _describe(records: Records, settings: dict[str, Any], yaml: str) -> None:
+    if settings.get("names"):
+        records.categories = names.as_categories(settings["names"], yaml)
+    records.sigmas = _numbers_in(settings, "kpt_oks_sigmas", yaml) or None
 
 
 def _images_beside(source: Source) -> Path | None:
@@ -47,10 +80,11 @@ def _images_beside(source: Source) -> Path | None:
     return source.folder if ending_in(source.files, *IMAGE_SUFFIXES) else None
 
 
-def _read_dataset(source: Source) -> Records:
-    settings = names.read_yaml(source.given)
-    settings = settings if isinstance(settings, dict) else {}
-    places = _split_paths(source.given, settings, source.options.split or "val")
+def read_yaml(source: Source) -> Records:
+    settings, split = _settings_of(source.given), source.options.split
+    if not (split or settings.keys() & {"train", "val", "test"}):  # as supervision writes it
+        settings["val"] = "images" if source.given.with_name("images").is_dir() else None
+    places = _split_paths(source.given, settings, split or "val")
     listed = (image_files.images_under(p) if p.is_dir() else _listed_images(p) for p in places)
     images = list(dict.fromkeys(chain.from_iterable(listed)))
     if not images:
@@ -61,7 +95,7 @@ def _read_dataset(source: Source) -> Records:
     labelled = [at for at, label in enumerate(labels) if label in present or os.path.isfile(label)]
 
     lines = read_lines([labels[at] for at in labelled], source.name)
-    records = yolo_lines.as_records(source, lines, pose="kpt_shape" in settings)
+    records = yolo_lines.as_records(source, lines, _pose_in(settings, source.name))
     root = os.path.commonpath(list(map(os.path.dirname, images)))
     entries, sizes = image_entries(relative_names(root, images)), image_files.sizes_of(images)
     records.images = [entry | size for entry, size in zip(entries, sizes, strict=True)]
@@ -71,8 +105,10 @@ def _read_dataset(source: Source) -> Records:
             f"left out {counted(len(orphans), 'label file')} with no image, such as {min(orphans)}, "
             "as ultralytics does. Add the images to score them."
         )
-    if settings.get("names"):
-        records.categories = names.as_categories(settings["names"], source.name)
+    if lines.paths and not settings.get("names"):
+        line_records.add_names(records, replace(source, folder=Path(lines.paths[0]).parent))
+    _describe(records, settings, source.name)
+    mark_bad_labels(records, lines, source.options.protocol)
     # Ultralytics numbers its predictions by COCO's 91 ids in just this case.
     last = places[-1]
     records.is_coco = "coco" in str(last) and last.name in ("val2017.txt", "test-dev2017.txt")

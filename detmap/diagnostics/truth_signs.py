@@ -1,0 +1,97 @@
+"""Signs that valid ground truth, or a padded batch, is not what its owner meant."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from detmap.data import Boxes, Classes, Images, Notice, Remarks, Truths
+from detmap.io.image_sizes import frames_of
+from detmap.io.options import InputOptions
+from detmap.support.dtypes import Bools
+
+_OBJECTS_CHECKED = 200
+_PADDING = " Such rows seem to be padding, but are scored as written. Drop them before scoring."
+
+
+def note_all(truths: Truths, options: InputOptions, remarks: Remarks) -> None:
+    note_objects(truths, options, remarks)
+    remarks.warnings += of_boxes(truths, options)
+
+
+def note_objects(truths: Truths, options: InputOptions, remarks: Remarks) -> None:
+    """The signs that are counted, so that they add up over batches."""
+    protocol = options.protocol
+    if protocol.difficult == "counted":
+        remedy = options.advice("--protocol voc", "no such objects")
+        remedy += options.advice(", or --rule difficult=ignored")
+        template = "the ground truth marks {count} object{s} as difficult, but {first} counts them "
+        template += f"like any other. Pass {remedy}."
+        _note(truths, truths.difficult, template, remarks, protocol.name)
+    _, low, high = protocol.area_ranges[0]
+    if low == 0 and high >= 1e10:
+        template = (
+            f"{{count}} object{{s}} with an area above {high:g} do not count under {{first}}."
+        )
+        _note(truths, truths.area > high, template + " Check the units.", remarks, protocol.name)
+    if not note_padding(truths, truths.classes, remarks) and not truths.area.all():
+        blank = ~truths.boxes.any(axis=1) | (truths.boxes == -1).all(axis=1)
+        blank &= truths.unlabelled is None or ~truths.unlabelled
+        _note(truths, blank, "the box is all 0 or all -1 on {count} object{s}." + _PADDING, remarks)
+
+
+def note_padding(side: Boxes, classes: Classes, remarks: Remarks) -> bool:
+    """Look for classes below 0 that nothing names. Say if there are any."""
+    pairs = zip(classes.ids, classes.names, strict=True)
+    negative = [isinstance(key, int) and key < 0 and name == str(key) for key, name in pairs]
+    if not any(negative):
+        return False
+    noun = "object" if isinstance(side, Truths) else "detection"
+    template = f"the class is below 0, such as -1, on {{count}} {noun}{{s}}." + _PADDING
+    return _note(side, np.array([*negative, False])[side.label], template, remarks)
+
+
+def _note(side: Boxes, rows: Bools, template: str, remarks: Remarks, first: str = "") -> bool:
+    if len(image := side.image[rows] if rows.any() else side.image[:0]):
+        remarks.note(Notice("warnings", template, "object", len(image), image, first), len(side))
+    return bool(len(image))
+
+
+def of_boxes(truths: Truths, options: InputOptions) -> Iterator[str]:
+    """The signs that a sample shows."""
+    if not len(truths):
+        return
+    if not truths.sized and len(options.protocol.area_ranges) > 1:
+        yield (
+            "the boxes are fractions of images whose sizes are not known, so AP by object size is "
+            "left undefined. Pass --images with the folder of the images."
+        )
+    rows = np.arange(0, len(truths), len(truths) // _OBJECTS_CHECKED + 1)
+    boxes = truths.boxes[rows]
+    details = [truths.images.details[image] for image in truths.image[rows].tolist()]
+    frames = frames_of(Images([], details))
+    if (
+        boxes.max() <= 1.05
+        and (boxes != boxes.round()).any()
+        and (len(rows) >= 3 or options.offered)
+    ):
+        remedy = f"Pass {options.advice('--gt-normalized')}"
+        remedy += options.advice(", and --normalized if the detections are too")
+        yield (
+            "the ground truth's boxes all lie within one pixel, so they seem to be fractions of "
+            "the image, and every object counts as small. "
+            f"{remedy if options.advice('--gt-normalized') else 'Give all boxes in pixels'}."
+        )
+    elif truths.box_format == "xywh" and not truths.shapes:
+        start, end = boxes[:, :2], boxes[:, 2:]
+        outside = (start + end > 1.05 * frames).any(axis=1)
+        fit_as_corners = ((start <= end) & (end <= 1.01 * frames)).all()
+        if fit_as_corners and outside.sum() >= max(3, len(rows) / 5):
+            remedy = options.advice("--gt-box-format xyxy", "box_format='xyxy'")
+            if options.offered is None:
+                remedy += ", and --box-format xyxy if the detections are alike"
+            yield (
+                f"read as a corner and a size, {outside.mean():.0%} of the ground truth's boxes "
+                f"leave their image; as two corners none does. Pass {remedy}."
+            )

@@ -1,0 +1,115 @@
+"""What the numbers on YOLO's lines mean. It is decided once, from all the lines.
+
+ultralytics writes the class; then a box, a polygon, or a box and keypoints; then the confidence,
+with save_conf; then the id, when tracking.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from detmap.errors import InputError
+from detmap.io.parsing.text_lines import Lines
+from detmap.support.dtypes import Bools, Floats2D, Indices
+
+_SAMPLE = 2000
+
+
+class Layout(NamedTuple):
+    sides: Indices  # per line, how many numbers describe its shape
+    pose: tuple[int, ...]  # how many keypoints, and the numbers to each; or none
+    doubt: str = ""
+
+
+def layout_of(lines: Lines, pose: tuple[int, ...], *, scored: bool, insisted: bool) -> Layout:
+    """`pose` is what is known from elsewhere. `insisted` says that the user named the format."""
+    tracked = _track_ids(lines) if scored else np.zeros(len(lines), bool)
+    count = lines.count - tracked.astype(np.int32)
+    pose, unscored, doubt = _pose_of(lines, count, pose, scored=scored)
+    if scored and not pose and len(lines):
+        unscored = bool((count % 2 == 0).mean() > 0.5)
+    if not unscored:
+        return Layout(count - np.int32(scored), pose, doubt)
+    last = "a track id" if tracked.any() else "a number of its shape"
+    problem = f"{lines.locate(0)}: {lines.shown(0)} has no scores, it seems, and ends in {last}."
+    if insisted and tracked.all():
+        return Layout(
+            count, pose, f"{problem} That is taken as the score. Save with save_conf=True."
+        )
+    raise InputError(
+        f"{problem}\nultralytics writes scores only with save_conf=True. Check that the ground truth "
+        "comes first"
+        + ("; for scores in whole percent, pass --dt-format yolo." if tracked.any() else ".")
+    )
+
+
+def _track_ids(lines: Lines) -> Bools:
+    """Which lines end in one. An id is whole, from 1 up, and comes once in an image."""
+    last = lines.columns(lines.count - 1, 1)[:, 0]
+    whole = (last >= 1) & (last == last.round()) & (lines.count > 1)
+    if not whole.any() or (last[~whole] > 1.5).any():
+        return np.zeros(len(lines), bool)
+    if (last[whole] == 1).all():  # a perfect score, unless the line is too long for that
+        return np.asarray(whole & (lines.count == 6).all())
+    pairs = np.column_stack([lines.file[whole], last[whole]])
+    return np.asarray(whole & (len(np.unique(pairs, axis=0)) > 0.9 * len(pairs)))
+
+
+def _pose_of(
+    lines: Lines, count: Indices, known: tuple[int, ...], *, scored: bool
+) -> tuple[tuple[int, ...], bool, str]:
+    """The keypoints' shape, if the lines have any; whether they lack their score; and any doubt."""
+    longer = count > 5
+    if not longer.any():
+        return known if not scored else (), False, ""
+    values, counts = np.unique(count[longer], return_counts=True)
+    usual = int(values[counts.argmax()])
+    readings = [(size, has_score) for size in (3, 2) for has_score in {scored, False}]
+    readings.sort(key=lambda reading: ((reading[0],) != known[1:], not reading[1]))
+    for size, has_score in readings if known else ():
+        if usual == 4 + known[0] * size + has_score:
+            return (known[0], size), has_score != scored, ""
+    if known and not scored:
+        return known, False, ""
+    if counts.max() < 0.9 * longer.sum():  # polygons differ in length, and poses do not
+        return (), False, ""
+
+    rows = np.flatnonzero(count == usual)
+    rows = rows[:: len(rows) // _SAMPLE + 1]
+    numbers = replace(lines, first=lines.first[rows], count=count[rows]).columns(0, usual)
+    fits = {
+        (size, has_score): _fit_as_pose(numbers[:, : usual - has_score], size)
+        for size, has_score in readings
+        if (usual - 4 - has_score) % size == 0
+    }
+    size, has_score = max(fits, key=fits.__getitem__, default=(2, scored))
+    could_be_polygon = (usual - scored) % 2 == 0 and numbers.max() < 2
+    if fits.get((size, has_score), 0) < 0.7 or (
+        could_be_polygon and _fit_as_polygon(numbers) > 0.7
+    ):
+        return (), False, ""
+    points = (usual - 4 - has_score) // size
+    doubt = (
+        f"{lines.locate(int(rows[0]))} could be a polygon, but is read as a box and {points} "
+        "keypoints, since the points lie in that box. To settle it, give the ground truth as a "
+        "data.yaml, with kpt_shape for poses."
+    )
+    return (points, size), has_score != scored, doubt if could_be_polygon else ""
+
+
+def _fit_as_pose(numbers: Floats2D, size: int) -> float:
+    """The share of the points that lie in or near their box. One at 0 or less is unlabelled."""
+    points = numbers[:, 4:].reshape(len(numbers), -1, size)[..., :2]
+    near = np.abs(points - numbers[:, None, :2]) <= 0.65 * numbers[:, None, 2:4] + 0.005
+    return float((near.all(axis=2) | (points <= 0).all(axis=2)).mean())
+
+
+def _fit_as_polygon(numbers: Floats2D) -> float:
+    """The share of lines whose second point, which would be a box's size, lies among the others."""
+    points = numbers[:, : numbers.shape[1] // 2 * 2].reshape(len(numbers), -1, 2)
+    reach = np.hypot(*np.ptp(np.delete(points, 1, axis=1), axis=1).T)
+    step = np.hypot(*(points[:, 1] - points[:, 0]).T)
+    return float((step <= (1.1 if points.shape[1] > 3 else 3) * reach).mean())
