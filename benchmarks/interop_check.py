@@ -134,7 +134,9 @@ def by_ultralytics(plain: Plain, out: Path) -> Iterator[Case]:
     for name, rows in plain.per_image():
         boxes = torch.tensor(rows)
         tracked = torch.cat([boxes[:, :4], torch.arange(len(rows))[:, None] + 1, boxes[:, 4:]], 1)
-        points = torch.cat([boxes[:, None, :2], boxes[:, None, 4:5]], 2).repeat(1, 4, 1)
+        places = torch.tensor([[0.5, 0.1], [0.2, 0.5], [0.8, 0.5], [0.5, 0.9]])  # within the box
+        points = boxes[:, None, :2] + places * (boxes[:, None, 2:4] - boxes[:, None, :2])
+        points = torch.cat([points, boxes[:, None, 4:5].repeat(1, 4, 1)], 2)
         for task, parts in {
             "detect": {"boxes": boxes},
             "track": {"boxes": tracked},
@@ -174,10 +176,11 @@ def main() -> int:
                     result = detmap.evaluate(gt or plain.gt, dt or plain.dt, **options)
                     difference, said = abs(result.metrics["AP"] - expected), result.warnings
                 except detmap.DetmapError as error:
-                    difference, said = 1, [str(error)]
+                    difference, said = 1, []
+                    print(error)
                 failures += difference > 1e-12
-                rows.append(f"| {tool} | {name} | {difference:.1g} | {' '.join(said)!r} |")
-    print(f"\nAP {expected}\n\n| Tool | Format | Difference | Said |\n" + "| --- " * 4 + "|")
+                rows.append(f"| {tool} | {name} | {difference:.1g} | {len(said)} |")
+    print(f"\nAP {expected}\n\n| Tool | Format | Difference | Warnings |\n" + "| --- " * 4 + "|")
     print(*rows, sep="\n")
     return 1 if failures else 0
 

@@ -128,9 +128,7 @@ def test_detections_for_part_of_the_images(covered, warehouse):
 
 
 @pytest.mark.parametrize("seed", range(5))
-@pytest.mark.parametrize(
-    "weakness", ["loose", "random classes", "one class", "timid"]
-)
+@pytest.mark.parametrize("weakness", ["loose", "random classes", "one class", "timid"])
 def test_a_weak_model_gets_no_warning(weakness, seed, warehouse):
     rng, (truth, results) = random.Random(seed), warehouse
     weaken = {

@@ -203,7 +203,9 @@ def test_an_evaluator_maps_classes_and_skips_what_is_invalid(warehouse):
     assert figures(result) == figures(whole) and len(whole.deviations) == 2
     skipped, strays = result.warnings
     assert f"left out {len(results[:-10:50]) + 1} invalid detections" in skipped
-    assert strays.partition(": ")[2] == whole.warnings[-1].partition(": ")[2]
+    assert strays.partition(": ")[2] == whole.warnings[-1].partition(": ")[2].replace(
+        "--class-", "class_"
+    )
 
 
 def test_a_label_that_is_one_of_the_names_is_that_class():

@@ -54,7 +54,8 @@ def test_any_split_order_and_merge_tree(scene, protocol, agnostic, from_file, rn
         other = pickle.loads(pickle.dumps(evaluators.pop(rng.randrange(len(evaluators)))))
         rng.choice(evaluators).merge(other)
     streamed, whole = quietly(evaluators[0].compute), quietly(detmap.evaluate, *scene, **rules)
-    assert streamed.to_dict() | {"warnings": []} == whole.to_dict() | {"warnings": []}
+    own = {"warnings": [], "reading": None}
+    assert streamed.to_dict() | own == whole.to_dict() | own
 
 
 def test_images_without_ids_keep_the_order_fed(warehouse):
@@ -180,7 +181,8 @@ def test_shards_on_the_command_line(whole_truth, warehouse, save, tmp_path):
         )
     files = sorted(tmp_path.glob("*.npz"))
     merged = detmap.merge(files).to_dict()
-    assert merged | {"deviations": []} == detmap.evaluate(*WAREHOUSE).to_dict()
+    whole = detmap.evaluate(*WAREHOUSE).to_dict()
+    assert merged | {"deviations": [], "reading": whole["reading"]} == whole
     assert run("merge", *files, "--fail-under", "0.9").exit_code == 1
     assert ("no shard is missing" in run("merge", files[0]).stderr) == whole_truth
 

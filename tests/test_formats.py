@@ -18,6 +18,17 @@ from detmap.io.options import InputOptions
 TRUTHS = ["coco", "yolo", "yolo_labels", "text", "voc", "cvat", "labelme", "csv"]
 DETECTIONS = ["dataset", "yolo", "text", "text_fractions", "devkit", "tsv", "parquet"]
 
+# Each of these is tried with one other side.
+NAMED = {
+    "gt_kitti": "dt_kitti",
+    "gt_visdrone": "dt_visdrone",
+    "gt_mot": "dt_mot",
+    "gt_labelstudio": "dt_labelstudio",
+    "gt_huggingface": "dt_coco",
+    "gt_voc": "dt_darknet",
+    "gt_coco": "dt_kaggle",
+}
+
 
 @pytest.fixture
 def writer(warehouse, save):
@@ -44,6 +55,15 @@ def test_any_pairing(gt, dt, writer, expected):
     result = detmap.evaluate(truth, found, **gt_options | dt_options)
     assert result.stats == expected
     assert sorted(row.name for row in result.per_class) == sorted(writer.names.values())
+
+
+@pytest.mark.parametrize(("gt", "dt"), NAMED.items())
+def test_formats_that_are_read_by_name(gt, dt, writer, expected):
+    (truth, options), (found, _) = getattr(writer, gt)(), getattr(writer, dt)()
+    formats = {"gt_format": gt[3:], "dt_format": dt[3:]}
+    for result in (detmap.evaluate(truth, found, **options | given) for given in ({}, formats)):
+        assert result.stats == expected
+        assert [result.reading.gt.format, result.reading.dt.format] == [*formats.values()]
 
 
 @pytest.mark.parametrize("gt", TRUTHS)
@@ -337,7 +357,10 @@ def test_hostile_files_are_refused_at_once(name, content, message, save):
 
 
 @pytest.mark.parametrize(
-    "kind", [f"gt_{name}" for name in TRUTHS] + [f"dt_{name}" for name in DETECTIONS]
+    "kind",
+    sorted(
+        {*(f"gt_{n}" for n in TRUTHS), *(f"dt_{n}" for n in DETECTIONS), *NAMED, *NAMED.values()}
+    ),
 )
 def test_damaged_files_never_crash(kind, writer):
     path, options = getattr(writer, kind)()

@@ -32,7 +32,7 @@ def per_image(truth, results):
         mine = [row for row in rows if row["image_id"] == image]
         columns = keys | {"boxes": "bbox", "labels": "category_id"}
         return {"image_id": image} | {
-            name: [row[key] for row in mine] for name, key in columns.items()
+            name: [row.get(key) for row in mine] for name, key in columns.items()
         }
 
     return [
@@ -182,7 +182,125 @@ class Writer:
         )
         return self.save("gt.csv", text), {}
 
+    def kitti(self, folder, rows):
+        def cells(row):
+            score = [row["score"]] if "score" in row else []
+            pose = [1.5, 1.6, 3.9, -1, 1.7, 20, 0.1]
+            return [self.name(row).replace(" ", "_"), 0.0, 0, -10, *corners(row), *pose, *score]
+
+        return self.lines(folder, rows, cells), {}
+
+    def visdrone(self, folder, rows):
+        def text(_, mine):
+            cells = ([*r["bbox"], r.get("score", 1), r["category_id"], 0, 1] for r in mine)
+            return "".join(line(*row, separator=",") for row in cells)
+
+        return self.per_image(folder, ".txt", rows, text), {}
+
+    def mot(self, path, rows):
+        def cells(track, row):
+            rest = [row.get("score", 1), row["category_id"], 1]
+            return [row["image_id"], -1 if "score" in row else track, *row["bbox"], *rest]
+
+        text = "".join(line(*cells(*pair), separator=",") for pair in enumerate(rows, start=1))
+        return self.save(path, text), {}
+
+    def tasks(self, path, kind, rows):
+        def region(row, image):
+            sizes = [image["width"], image["height"]] * 2
+            percent = [100 * side / size for side, size in zip(row["bbox"], sizes, strict=True)]
+            value = dict(zip(["x", "y", "width", "height"], percent, strict=True))
+            return {
+                "original_width": image["width"],
+                "original_height": image["height"],
+                "value": value | {"rotation": 0, "rectanglelabels": [self.name(row)]},
+            } | ({"score": row["score"]} if "score" in row else {})
+
+        tasks = [
+            {
+                "data": {"image": f"/data/upload/3/0a1b2c3d-{image['file_name']}"},
+                kind: [{"result": [region(r, image) for r in rows if r["image_id"] == key]}],
+            }
+            for key, image in self.images.items()
+        ]
+        return self.save(path, tasks), {}
+
+    def gt_kitti(self):
+        return self.kitti("kitti/label_2", self.truth["annotations"])
+
+    def gt_visdrone(self):
+        return self.visdrone("visdrone/annotations", self.truth["annotations"])[0], {
+            "names": self.names
+        }
+
+    def gt_mot(self):
+        self.save("mot/seqinfo.ini", f"[Sequence]\nseqLength={len(self.images)}\n")
+        return self.mot("mot/gt/gt.txt", self.truth["annotations"])
+
+    def gt_labelstudio(self):
+        return self.tasks("labelstudio.json", "annotations", self.truth["annotations"])
+
+    def gt_huggingface(self):
+        import pyarrow as pa
+        from pyarrow import parquet
+
+        rows = [
+            {
+                "image_id": target["image_id"],
+                "objects": {"bbox": target["boxes"], "category": target["labels"]},
+            }
+            for _, target in per_image(self.truth, [])
+        ]
+        labels = {"_type": "ClassLabel", "names": ["background", *self.names.values()]}
+        features = {"info": {"features": {"objects": {"feature": {"category": labels}}}}}
+        table = pa.Table.from_pylist(rows, metadata={"huggingface": json.dumps(features)})
+        parquet.write_table(table, path := self.save("huggingface.parquet", b""))
+        return path, {}
+
     # Detections.
+
+    def dt_coco(self):
+        return self.save("dt.json", self.results), {}
+
+    def dt_kitti(self):
+        return self.kitti("kitti/results", self.results)
+
+    def dt_visdrone(self):
+        return self.visdrone("visdrone/results", self.results)[0], {"names": self.names}
+
+    def dt_mot(self):
+        return self.mot("mot/det/det.txt", self.results)
+
+    def dt_labelstudio(self):
+        return self.tasks("labelstudio-predictions.json", "predictions", self.results)
+
+    def dt_darknet(self):
+        def entry(row):
+            sides = zip(
+                ["center_x", "center_y", "width", "height"],
+                fractions(row, self.image(row)),
+                strict=True,
+            )
+            label = {"class_id": row["category_id"] - 1, "name": self.name(row)}
+            return label | {"relative_coordinates": dict(sides), "confidence": row["score"]}
+
+        frames = [
+            {
+                "frame_id": key,
+                "filename": f"data/obj/{image['file_name']}",
+                "objects": [entry(row) for row in self.results if row["image_id"] == key],
+            }
+            for key, image in self.images.items()
+        ]
+        return self.save("darknet.json", frames), {}
+
+    def dt_kaggle(self):
+        text = "image_id,PredictionString\n"
+        for key, image in self.images.items():
+            mine = [row for row in self.results if row["image_id"] == key]
+            words = [word for r in mine for word in (r["category_id"], r["score"], *corners(r))]
+            text += f"{image['file_name'][:-4]},{line(*words)}"
+        return self.save("submission.csv", text), {}
 
     def dt_dataset(self):
         """With ids of its own, for images and for classes."""

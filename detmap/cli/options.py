@@ -135,7 +135,7 @@ inputs = together(
     click.option(
         "--class-map",
         metavar="MAP",
-        help="Renumber the detections: +1, -1, coco80, coco91, or a file.",
+        help="Change the detections' classes: +1, -1, coco80, coco91, coco-voc, or a file.",
     ),
     click.option(
         "--names", metavar="FILE", help="The names of numbered classes, one per line, from 0."

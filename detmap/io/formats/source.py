@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -44,6 +45,11 @@ class Source:
     @property
     def is_folder(self) -> bool:
         return self.form.endswith("/")
+
+    def labels_all_of(self, images: str) -> bool:
+        """False if a folder of that name lies beside the labels, and holds more images than they."""
+        folder = Path(self.paths[0] if self.paths else "").absolute().parent.parent / images
+        return not folder.is_dir() or len(os.listdir(folder)) <= len(self.paths)
 
     def shown(self, paths: list[str]) -> list[str]:
         """How messages name some of its files."""

@@ -36,6 +36,7 @@ def read(source: Source) -> Records:
             label, difficult = text_at(item, "name"), text_at(item, "difficult")
             drawings.add(f"{where}, object {count}", label, corners, polygon, difficult=difficult)
     records, options = drawings.records(), source.options
+    records.complete = bool(options.split) or source.labels_all_of("JPEGImages")
     counts_pixels = options.protocol.iou_arithmetic == "pixels"
     if from_one and all(from_one) and not (options.gt_box_format or counts_pixels):
         records.boxes[:, :2] -= 1

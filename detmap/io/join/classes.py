@@ -87,7 +87,7 @@ class ClassJoin(NamedTuple):
             examples = tuple(in_id_order({self.meant[code] for code in codes}))
             details = "detection", int(counts[codes].sum()), image, self.labels.source, examples
             flag = self.options.advice("--class-map FILE").removesuffix(" FILE")
-            remedy = f"pass {flag}" if flag else "renumber them"
+            remedy = f"pass {flag.removesuffix('=...')}" if flag else "renumber them"
             advice = f" If the two number or name their classes differently, {remedy}."
             remarks.note(Notice("warnings", _STRAYS + advice, *details), total)
             remarks.note(Notice("deviations", _STRAYS_LEFT_OUT, *details), total)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -229,14 +229,25 @@ def _by_group(found: Records, names: Keys | None, finder: ImageFinder) -> tuple[
     return paths, Found(places, f"group and {part.by}", part.doubt)
 
 
+def _as_ids(keys: list[Any], ids: list[Any]) -> list[Any]:
+    """Among numbered images, a new one gets its number too, so that ties keep their order."""
+    if set(map(type, ids)) != {int}:
+        return keys
+    numbers = [canonical(stem(key)) if isinstance(key, str) else key for key in keys]
+    uses = Counter([*numbers, *ids])
+    return [
+        number if isinstance(number, int) and uses[number] == 1 else canonical(key)
+        for key, number in zip(keys, numbers, strict=True)
+    ]
+
+
 def _with_background(
     found: Records, keys: Keys, places: list[int], images: Images, truth: str
 ) -> tuple[Images, list[int]]:
     """A table of boxes cannot list an image without objects, so take unknown ones as such."""
-    numbered = set(map(type, images.ids)) == {int}
     joined = [
-        images.ids[place] if place >= 0 else canonical(key) if numbered else key
-        for key, place in zip(keys.values, places, strict=True)
+        images.ids[place] if place >= 0 else key
+        for key, place in zip(_as_ids(keys.values, images.ids), places, strict=True)
     ]
     details = dict(zip(images.ids, images.details, strict=True))
     unknown = (key for key, place in zip(joined, places, strict=True) if place == NOT_FOUND)

@@ -84,7 +84,7 @@ def _out_of_range(records: Records, lines: Lines) -> Bools:
 
 def _repeats(lines: Lines) -> Bools:
     """Only rows that share their file, class and first numbers are then compared in full."""
-    starts = np.nan_to_num(lines.columns(0, 4))
+    starts = np.nan_to_num(lines.columns(0, 4)).clip(-1e9, 1e9)
     keys = (
         (starts * np.sqrt([2, 3, 5, 7])).sum(axis=1)
         + lines.file * np.sqrt(11)

@@ -87,9 +87,11 @@ def _pose_of(
     }
     size, has_score = max(fits, key=fits.__getitem__, default=(2, scored))
     could_be_polygon = (usual - scored) % 2 == 0 and numbers.max() < 2
-    if fits.get((size, has_score), 0) < 0.7 or (
-        could_be_polygon and _fit_as_polygon(numbers) > 0.7
-    ):
+    if fits.get((size, has_score), 0) < 0.7:
+        return (), False, ""
+    in_threes = size == 3 and _step(numbers, 3) < 0.5 * _step(numbers, 2)
+    is_surely_pose = in_threes or _share_centred(numbers[:, : usual - has_score], size) > 0.5
+    if could_be_polygon and not is_surely_pose and _fit_as_polygon(numbers) > 0.7:
         return (), False, ""
     points = (usual - 4 - has_score) // size
     doubt = (
@@ -105,6 +107,22 @@ def _fit_as_pose(numbers: Floats2D, size: int) -> float:
     points = numbers[:, 4:].reshape(len(numbers), -1, size)[..., :2]
     near = np.abs(points - numbers[:, None, :2]) <= 0.65 * numbers[:, None, 2:4] + 0.005
     return float((near.all(axis=2) | (points <= 0).all(axis=2)).mean())
+
+
+def _step(numbers: Floats2D, size: int) -> float:
+    """How far apart neighbouring points lie, if there are `size` numbers to each."""
+    points = numbers[:, 4 : 4 + (numbers.shape[1] - 4) // size * size].reshape(
+        len(numbers), -1, size
+    )
+    steps = np.abs(np.diff(points[..., :2], axis=1))
+    return float(np.median(steps)) if steps.size else 0
+
+
+def _share_centred(numbers: Floats2D, size: int) -> float:
+    """The share of lines whose first point lies amid the others, as no polygon's corner does."""
+    points = numbers[:, 4:].reshape(len(numbers), -1, size)[..., :2]
+    low, high = points.min(axis=1), points.max(axis=1)
+    return float((np.abs(numbers[:, :2] - (low + high) / 2) < (high - low) / 4).all(axis=1).mean())
 
 
 def _fit_as_polygon(numbers: Floats2D) -> float:
