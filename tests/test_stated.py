@@ -172,6 +172,15 @@ def test_a_voc_flag_may_be_unspecified_and_an_image_may_lack_its_file(save):
     assert ap == 0.5 and "scored as images with no objects" in said
 
 
+@pytest.mark.parametrize(
+    "first", [",1,0,0,9,9,1,1,1", "1,1,nan,0,9,9,1,1,1", "1,1,n/a,0,9,9,1,1,1"]
+)
+def test_an_odd_first_line_is_an_odd_line(first, save):
+    truth = save("gt.txt", f"{first}\n1,2,20,0,9,9,1,1,1\n2,2,20,0,9,9,1,1,1\n")
+    with pytest.raises(InputError, match=r"gt.txt, line 1: "):
+        detmap.evaluate(truth, [])
+
+
 def test_ignored_regions_excuse_every_class(save):
     rest = "0 0 0 0 0 0 0"
     kitti = save("k/a.txt", f"car 0 0 0 0 0 9 9 {rest}\nDontCare -1 -1 -10 50 50 99 99 {rest}\n")

@@ -14,8 +14,8 @@ _LAYOUT = "class truncated occluded alpha left top right bottom h w l x y z rota
 
 
 def recognises(source: Source) -> bool:
-    numbers = [cell for cell in source.first_cells if math.isfinite(number(cell))]
-    return len(numbers) in (_NUMBERS, _NUMBERS + 1) and len(numbers) < len(source.first_cells)
+    numbers = [cell for cell in source.typical_cells if math.isfinite(number(cell))]
+    return len(numbers) in (_NUMBERS, _NUMBERS + 1) and len(numbers) < len(source.typical_cells)
 
 
 def read(source: Source) -> Records:

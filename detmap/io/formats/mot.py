@@ -26,7 +26,7 @@ _DISTRACTORS = 2, 7, 8, 12  # MOT17's people that a detector is not blamed for f
 
 
 def recognises(source: Source) -> bool:
-    numbers = list(map(number, source.first_cells))
+    numbers = list(map(number, source.typical_cells))
     if not 7 <= len(numbers) <= 10 or not all(map(math.isfinite, numbers)):
         return False
     has_header = not source.is_folder and re.search(
@@ -49,7 +49,9 @@ def read(source: Source) -> Records:
     paths = own or source.paths
     lines = read_lines(paths, source.name, line_records.as_numbers_alone)
     records = line_records.of_boxes(source, lines, lines.columns(2, 4), "mot")
-    sound, records.box_format = (lines.count >= 7) & (lines.count <= 10), "xywh"
+    # A line that has lost a cell would have the others in the wrong places.
+    usual = np.bincount(lines.count, minlength=11)[7:11].argmax() + 7
+    sound, records.box_format = lines.count == usual, "xywh"
     frame, confidence, label = (lines.columns(at, 1)[:, 0] for at in (0, 6, 7))
     sound &= (frame == frame.round()) & (frame >= 0) & (frame <= MAX_FRAMES)
     line_records.refuse_lines(records, lines, ~sound, _LAYOUT)

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from detmap.io.parsing.text_lines import Lines
 
 _FILES_TRIED = 1000
+_LINES_TRIED = 9
 
 
 @dataclass(eq=False, repr=False)
@@ -65,22 +68,30 @@ class Source:
         return json_parse.parse(Path(self.paths[0]), self.name) if self.paths else self.given
 
     @cached_property
-    def first_cells(self) -> list[str]:
-        """The first line that holds a box, cut into cells. Only for recognising a format."""
+    def typical_cells(self) -> list[str]:
+        """The usual kind of line among the first that hold a box, so that one odd line decides nothing."""
+        lines = list(islice(self._first_lines(), _LINES_TRIED))
+        kinds = [(_count_numbers(cells), -len(cells)) for cells in lines]
+        usual = max(kinds, key=lambda kind: (kinds.count(kind), kind), default=None)
+        return lines[kinds.index(usual)] if usual else []
+
+    def _first_lines(self) -> Iterator[list[str]]:
         for path in self.paths[:_FILES_TRIED]:
             with open(path, encoding="utf-8-sig", errors="replace") as file:
-                for line in file.read(1 << 12).splitlines():
-                    commas_part = ";" not in line and (
-                        "." in line or not re.search(r"\d\s+\S", line)
-                    )
-                    cells = re.findall(r'[^\s,;"]+' if commas_part else r'[^\s;"]+', line)
-                    cells = [cell.strip(",").replace(",", ".") for cell in cells if cell.strip(",")]
-                    if sum(math.isfinite(number(cell)) for cell in cells) >= 4:
-                        return cells
-        return []
+                lines = file.read(1 << 12).splitlines()
+            for line in lines:
+                commas_part = ";" not in line and ("." in line or not re.search(r"\d\s+\S", line))
+                cells = re.findall(r'[^\s,;"]+' if commas_part else r'[^\s;"]+', line)
+                cells = [cell.strip(",").replace(",", ".") for cell in cells if cell.strip(",")]
+                if _count_numbers(cells) >= 4:
+                    yield cells
 
     @cached_property
     def lines(self) -> Lines:
         from detmap.io.parsing.text_lines import read_lines
 
         return read_lines(self.paths, self.name)
+
+
+def _count_numbers(cells: list[str]) -> int:
+    return sum(math.isfinite(number(cell)) for cell in cells)

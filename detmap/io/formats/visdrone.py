@@ -18,7 +18,7 @@ _LAYOUT = "left,top,width,height,score,class,truncation,occlusion"
 
 
 def recognises(source: Source) -> bool:
-    numbers = list(map(number, source.first_cells))
+    numbers = list(map(number, source.typical_cells))
     if len(numbers) != 8 or not all(map(math.isfinite, numbers)):
         return False
     return max(numbers[1:4]) > 1.5 and numbers[5].is_integer() and set(numbers[6:]) <= {-1, 0, 1, 2}
