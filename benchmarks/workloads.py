@@ -1,10 +1,11 @@
-"""Seeded synthetic validation runs, written as gt.json and dt.json.
+"""The workloads, written as gt.json and dt.json: seeded synthetic runs, and two real ones.
 
 python benchmarks/workloads.py NAME FOLDER
 """
 
 from __future__ import annotations
 
+import gzip
 import json
 import sys
 from collections.abc import Iterator
@@ -13,6 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+SHARED = Path(__file__).resolve().parents[2] / "shared/data"
+REAL = {"voc07": "yolov2", "wider": "yolov7face"}  # and the model whose output it is
 FRAME = np.array([640.0, 480.0])
 POSE = np.random.default_rng(0).uniform(0.1, 0.9, (17, 2))
 
@@ -21,7 +24,7 @@ class Workload(NamedTuple):
     images: int
     classes: int
     objects: float  # per image, on average
-    detections: int  # per image
+    detections: int  # per image, on average
     typical_side: float
     polygons: bool = False
     full_precision: bool = False  # float32 values written in full, as tensor.tolist() gives them
@@ -41,6 +44,8 @@ WORKLOADS = {
     "coco-untidy": _COCO._replace(full_precision=True, untidy=True),
     "masks": _COCO._replace(polygons=False, geometry="segm"),
     "keypoints": Workload(5_000, 1, 2.2, 20, 110, geometry="keypoints"),
+    "13000-classes": Workload(400, 13_000, 7.5, 100, 60),
+    "80-classes": Workload(400, 80, 7.5, 100, 60),
     "dense": Workload(3_000, 1, 147, 300, 28),
     "large": Workload(50_000, 365, 15, 100, 50),
 }
@@ -53,6 +58,10 @@ def scatter(rng: np.random.Generator, count: int, load: Workload) -> np.ndarray:
     )
     size = np.exp(logs).clip(2, FRAME)
     return np.c_[rng.uniform(0, FRAME - size), size]
+
+
+def slipped(box: np.ndarray, slip: np.ndarray) -> np.ndarray:
+    return np.c_[box[:, :2] + slip[:, :2] * box[:, 2:], box[:, 2:] * np.exp(slip[:, 2:])]
 
 
 def simulate(load: Workload, seed: int = 0) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
@@ -82,20 +91,24 @@ def simulate(load: Workload, seed: int = 0) -> tuple[dict[str, np.ndarray], dict
     ]:
         rows = np.flatnonzero(rng.random(len(box)) < seen)
         slip = rng.normal(0, error, (len(rows), 4)) * rng.gamma(4, 0.25, (len(rows), 1))
-        moved = np.c_[
-            box[rows, :2] + slip[:, :2] * box[rows, 2:], box[rows, 2:] * np.exp(slip[:, 2:])
-        ]
         named = np.where(rng.random(len(rows)) < misnamed, labels(len(rows)), label[rows])
-        parts.append((image[rows], named, moved, rng.beta(*shape, len(rows))))
-    clutter = np.repeat(np.arange(load.images), load.detections)
+        parts.append((image[rows], named, slipped(box[rows], slip), rng.beta(*shape, len(rows))))
+    # As in real output: busy images get far more detections, and false ones come in clusters of
+    # near-duplicates whose scores are crowded just above the model's cut-off.
+    weight = (busyness + load.objects / 2) * rng.lognormal(0, 0.4, load.images)
+    wanted = 1 + rng.multinomial(load.images * (load.detections - 1), weight / weight.sum())
+    clutter = np.repeat(np.arange(load.images), wanted)
+    opens = (rng.random(len(clutter)) < 0.3) | (np.diff(clutter, prepend=-1) > 0)
+    cluster = np.cumsum(opens) - 1
     named = topics[clutter, rng.integers(16, size=len(clutter))]
-    parts.append(
-        (clutter, named, scatter(rng, len(clutter), load), rng.beta(0.4, 14, len(clutter)))
-    )
+    named = np.where(rng.random(len(clutter)) < 0.6, named[opens][cluster], named)
+    centres = scatter(rng, int(opens.sum()), load)[cluster]
+    near = slipped(centres, rng.normal(0, 0.12, centres.shape))
+    parts.append((clutter, named, near, rng.beta(0.3, 14, len(clutter))))
 
     image, label, box, score = map(np.concatenate, zip(*parts, strict=True))
-    firsts = np.cumsum(counts := np.bincount(image)) - counts
-    best = np.lexsort((-score, image))[(firsts[:, None] + np.arange(load.detections)).ravel()]
+    order, firsts = np.lexsort((-score, image)), np.cumsum(counts := np.bincount(image)) - counts
+    best = order[np.arange(len(order)) - firsts.repeat(counts) < wanted.repeat(counts)]
     box, score = box[best], 0.001 + 0.998 * score[best]
     if load.full_precision:
         box, score = box.astype(np.float32), score.astype(np.float32)
@@ -174,5 +187,20 @@ def write(load: Workload, folder: Path, seed: int = 0) -> None:
     (folder / "dt.partial").replace(folder / "dt.json")
 
 
+def write_real(name: str, folder: Path) -> None:
+    packed = (SHARED / name / f"{side}.json.gz" for side in ("gt", REAL[name]))
+    truth, found = (gzip.decompress(path.read_bytes()) for path in packed)
+    dataset = json.loads(truth)
+    sound = [row for row in dataset["annotations"] if min(row["bbox"][2:]) >= 0]
+    if len(sound) < len(dataset["annotations"]):  # WIDER FACE has one face of negative width
+        truth = json.dumps(dataset | {"annotations": sound}).encode()
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "gt.json").write_bytes(truth)
+    (folder / "dt.json").write_bytes(found)
+
+
 if __name__ == "__main__":
-    write(WORKLOADS[sys.argv[1]], Path(sys.argv[2]))
+    if sys.argv[1] in REAL:
+        write_real(sys.argv[1], Path(sys.argv[2]))
+    else:
+        write(WORKLOADS[sys.argv[1]], Path(sys.argv[2]))

@@ -173,7 +173,8 @@ def test_a_voc_flag_may_be_unspecified_and_an_image_may_lack_its_file(save):
 
 
 @pytest.mark.parametrize(
-    "first", [",1,0,0,9,9,1,1,1", "1,1,nan,0,9,9,1,1,1", "1,1,n/a,0,9,9,1,1,1"]
+    "first",
+    ["#REF!,1,0,0,9,9,1,1,1", ",1,0,0,9,9,1,1,1", "1,1,nan,0,9,9,1,1,1", "1,1,n/a,0,9,9,1,1,1"],
 )
 def test_an_odd_first_line_is_an_odd_line(first, save):
     truth = save("gt.txt", f"{first}\n1,2,20,0,9,9,1,1,1\n2,2,20,0,9,9,1,1,1\n")

@@ -23,6 +23,7 @@ _NUMBER = re.compile(
     r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?(nan|inf)", re.IGNORECASE | re.ASCII
 )
 _SEPARATOR = re.compile(r"\s*;\s*|\s*,\s+|\s+")
+_COMMENT = re.compile(r"#(?!N/A|DIV/0!|NAME\?|(NULL|NUM|REF|VALUE)!)")  # and no spreadsheet's error
 _TEXT_OF_LINE = re.compile(rb"[^\r\n]*")
 
 
@@ -81,7 +82,7 @@ class Lines:
 def split_line(line: str) -> tuple[str, list[float], bool] | None:
     """The plain reader, which decides what a line means: its label, numbers and `difficult` mark."""
     line = line.strip().strip(",;").strip()
-    if not line or line.startswith("#"):
+    if not line or _COMMENT.match(line):
         return None
     words = [word.strip('"') for word in _SEPARATOR.split(line.partition(" #")[0].strip())]
     if len(words) < 5 and line.count(",") >= 4:
