@@ -27,6 +27,7 @@ class Task(NamedTuple):
     @classmethod
     def of(cls, name: str, folder: Path) -> Task:
         rules = {"dense": (300,), "masks": (100, "segm"), "keypoints": (20, "keypoints")}
+        rules["wider"] = (1000,)
         return cls(folder, *rules.get(name, ()))
 
     @property

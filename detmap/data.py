@@ -32,7 +32,7 @@ def in_id_order(ids: Iterable[Id]) -> list[Id]:
     return sorted(ids, key=str) if not set(map(type, ids)) <= {int} else sorted(ids)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Images:
     """The images scored, in the order that settles tied scores."""
 
@@ -57,7 +57,7 @@ class Images:
         return [name or str(key) for name, key in zip(self.file_names, self.ids, strict=True)]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Classes:
     ids: list[Id]
     names: list[str]
@@ -68,7 +68,7 @@ class Classes:
         return len(self.ids)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Boxes:
     image: Indices
     label: Indices
@@ -105,7 +105,7 @@ class Boxes:
         return replace(self, **kept)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Truths(Boxes):
     area: Floats
     crowd: Bools
@@ -118,7 +118,7 @@ class Truths(Boxes):
     repeated: Bools | None = None  # only for YOLO labels: the rows that repeat an earlier one
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Detections(Boxes):
     """Its images and classes are positions in those of the `Truths` it was joined to."""
 

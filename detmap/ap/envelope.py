@@ -49,7 +49,7 @@ class ConfidenceCurves(NamedTuple):
     detections: Ints2D
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Ranking:
     """Detections class by class, each by falling score, ties in the order they were given."""
 

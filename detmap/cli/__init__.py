@@ -5,18 +5,32 @@ from __future__ import annotations
 import gc
 import os
 import sys
+from collections import UserDict
 from importlib import import_module
+from typing import Any
 
 import click
 
 from detmap.cli.base import CRASHED, Group
 from detmap.version import __version__
 
-_COMMANDS = "compare convert diff errors evaluate explain merge report threshold warmup"
+_COMMANDS = "compare convert diff errors eval explain merge report threshold warmup"
+
+
+class _Commands(UserDict[str, Any]):
+    """Holds each command's module name, and imports the one that is asked for."""
+
+    def __getitem__(self, name: str) -> Any:
+        entry = self.data[name]
+        return import_module(entry).command if isinstance(entry, str) else entry
 
 
 @click.group(
-    cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    cls=Group,
+    commands=_Commands(
+        {name: f"detmap.cli.{'evaluate' if name == 'eval' else name}" for name in _COMMANDS.split()}
+    ),
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="detmap")
 def cli() -> None:
@@ -24,10 +38,6 @@ def cli() -> None:
 
     Exit 0 with a result, 1 when a requested check fails, 2 for bad input or usage.
     """
-
-
-for _name in _COMMANDS.split():
-    cli.add_command(import_module(f"detmap.cli.{_name}").command)
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ from detmap.kernels.keypoints import similarities
 from detmap.support.dtypes import Bools, Floats, Floats3D, Indices
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Keypoints(Shapes):
     """An object's box and area are those that it states, since OKS is measured by them."""
 

@@ -16,7 +16,7 @@ from detmap.support.dtypes import Array, Bools, Bytes, Floats, Indices, Ints, In
 _MASKS_PER_TASK = 1 << 12
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Masks(Shapes):
     SHARED = ("text",)
 

@@ -43,7 +43,7 @@ def crosses_itself(corners: Floats3D) -> Bools:
     return np.asarray(((turns > slack).sum(axis=1) == 2) & ((turns < -slack).sum(axis=1) == 2))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Quads(Shapes):
     corners: Floats3D
     convex: Bools
@@ -69,7 +69,7 @@ class Quads(Shapes):
         return overlaps
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Gaussians(Shapes):
     """Each box as the normal distribution that has its mean and covariance."""
 

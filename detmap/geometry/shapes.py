@@ -16,7 +16,7 @@ from detmap.support.dtypes import Array, Bools, Floats, Floats2D, Indices, Ints
 Kind = TypeVar("Kind", bound="Shapes")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Shapes(ABC):
     """A row per shape in every field, but for those named in SHARED."""
 

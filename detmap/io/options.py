@@ -51,7 +51,7 @@ class InputKeywords(EvaluatorKeywords, total=False):
     image_ids: Iterable[int | str] | int | str | None
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@dataclass(kw_only=True, eq=False, repr=False)
 class InputOptions:
     """The keywords above, checked."""
 

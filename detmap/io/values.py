@@ -49,7 +49,7 @@ def number(value: Any, *, flag: bool = False) -> float:
 
 def number_column(values: list[Any], name: str, faults: list[Fault]) -> Floats:
     """NaN stands for None."""
-    column = _plain_numbers(values)
+    column = _plain_numbers(values, type(None))
     if column is None:
         column = np.array([number(value, flag=name in FLAGS) for value in values], np.float64)
     wrong = [row for row in np.flatnonzero(np.isnan(column)).tolist() if values[row] is not None]
@@ -90,8 +90,8 @@ def as_id(value: Any) -> int | str | None:
     return value if isinstance(value, int | str) and not isinstance(value, bool) else None
 
 
-def _plain_numbers(values: list[Any]) -> Floats | None:
-    if set(map(type, values)) <= _PLAIN_NUMBERS:
+def _plain_numbers(values: list[Any], *others: type) -> Floats | None:
+    if set(map(type, values)) <= {*_PLAIN_NUMBERS, *others}:
         with suppress(OverflowError):
             return np.array(values, np.float64)
     return None

@@ -7,6 +7,7 @@ sections side by side, and some absolute addresses. For anything more, this decl
 from __future__ import annotations
 
 import ctypes
+import functools
 import mmap
 import os
 import struct
@@ -67,7 +68,7 @@ def link(code: bytes, name: str) -> int | None:
             places[number] = size + -size % max(section.alignment, 1)
             size = places[number] + section.size
     memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
-    base, libc = _address(memory), ctypes.CDLL(None)
+    base, libc = _address(memory), _libc()
     for number, place in places.items():
         memory[place : place + sections[number].size] = content(sections[number])
 
@@ -95,10 +96,15 @@ def link(code: bytes, name: str) -> int | None:
     return entry if make_executable(memory) else None
 
 
+@functools.cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
+
+
 def _address(memory: mmap.mmap) -> int:
     return ctypes.addressof(ctypes.c_char.from_buffer(memory))
 
 
 def make_executable(memory: mmap.mmap) -> bool:
     span = ctypes.c_void_p(_address(memory)), ctypes.c_size_t(len(memory))
-    return not ctypes.CDLL(None).mprotect(*span, mmap.PROT_READ | mmap.PROT_EXEC)
+    return not _libc().mprotect(*span, mmap.PROT_READ | mmap.PROT_EXEC)

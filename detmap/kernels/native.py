@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import hashlib
 import os
 import pkgutil
 import struct
 import sys
 from collections.abc import Callable, Sequence
-from importlib.util import find_spec
+from importlib.util import find_spec, source_hash
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +26,8 @@ from detmap.kernels import elf
 from detmap.kernels.signatures import parameters, symbol
 from detmap.support.atomic import write_bytes
 
-_DIGEST_BYTES = hashlib.sha256().digest_size
+# The hash that guards .pyc files. Importing hashlib would cost 3 ms and 3 MB on every run.
+_DIGEST_BYTES = len(source_hash(b""))
 _SLOT_CODES = {"int64": "q", "float64": "d"}
 _fresh: dict[str, bytes] = {}  # compiled in this run, whether or not the cache took them
 
@@ -88,24 +88,25 @@ def _build_key() -> str | None:
         from detmap.kernels import machine
 
         processor = machine.description()
-    digest = hashlib.sha256(repr((sys.version_info[:2], llvmlite.__version__, processor)).encode())
+    parts = [repr((sys.version_info[:2], llvmlite.__version__, processor)).encode()]
     modules = [module.name for module in pkgutil.iter_modules(kernels.__path__)]
     try:
         for package, module in [("numba", "_version"), *((kernels.__name__, m) for m in modules)]:
             spec: Any = find_spec(package)  # its loader reads from a folder or a zip file alike
-            digest.update(spec.loader.get_data(module.join(spec.origin.rsplit("__init__", 1))))
+            parts.append(spec.loader.get_data(module.join(spec.origin.rsplit("__init__", 1))))
     except (OSError, AttributeError):
         return None
-    return digest.hexdigest()[:20] if modules else None
+    return source_hash(b"".join(parts)).hex() if modules else None
 
 
 def _checksum(name: str, code: bytes) -> bytes:
-    return hashlib.sha256(f"{_build_key()}/{name}".encode() + code).digest()
+    return source_hash(f"{_build_key()}/{name}".encode() + code)
 
 
 def _read(name: str) -> bytes | None:
     try:
-        stored = (cache_folder() / f"{_build_key()}/{name}").read_bytes()
+        with open(f"{cache_folder()}/{_build_key()}/{name}", "rb", buffering=0) as file:
+            stored = file.read()
     except OSError:
         return None
     checksum, code = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]

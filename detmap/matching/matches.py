@@ -17,7 +17,7 @@ from detmap.support.dtypes import Bools, Floats, Indices, Ints2D, Words, Words2D
 _SIDES: tuple[Literal["left", "right"], ...] = "left", "right"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class FlagLayout:
     """Where a protocol's flags lie. A word holds `width` thresholds for every area range."""
 
@@ -56,7 +56,7 @@ def flag(words: Words2D, at: Bits) -> Bools:
     return np.asarray(words[at.word] & np.uint64(1 << at.first_bit) != 0)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Matches:
     """Every detection's flags, image by image and by falling score, and every object. No boxes."""
 

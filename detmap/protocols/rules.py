@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from numbers import Real
 from typing import Any, Literal, get_args
 
@@ -31,7 +31,7 @@ MAX_THRESHOLDS = 1000
 MAX_AREA_RANGES = 64  # each needs a bit of one flag word
 NO_LIMIT = 2**31 - 1
 
-_CHOICES = {
+_CHOICES: dict[str, Any] = {
     "crowds": Crowds,
     "difficult": Treatment,
     "iou_arithmetic": Arithmetic,
@@ -80,7 +80,7 @@ class Protocol:
     # Checked by hand: importing pydantic would slow every run.
     def __post_init__(self) -> None:
         for rule, choices in _CHOICES.items():
-            check_choice(getattr(self, rule), get_args(choices), rule)
+            check_choice(getattr(self, rule), choices.__args__, rule)
         check_choice(self.geometry, GEOMETRIES, "geometry")
         if not isinstance(self.name, str):
             raise InputError("a protocol's name must be text.")
@@ -103,8 +103,9 @@ class Protocol:
     def replace(self, **rules: Any) -> Protocol:
         """Derive a protocol that differs in the given rules."""
         for rule in rules:
-            check_choice(rule, [field.name for field in fields(self)], "a rule's name")
-        return replace(self, **rules)
+            check_choice(rule, self.__dataclass_fields__, "a rule's name")
+        is_new = any(value is not getattr(self, rule) for rule, value in rules.items())
+        return replace(self, **rules) if is_new else self
 
     @property
     def _limit(self) -> int:
@@ -130,7 +131,7 @@ class Protocol:
 
     def _settings(self) -> dict[str, Any]:
         """The rules as JSON holds them."""
-        settings = asdict(self)
+        settings = {rule.name: getattr(self, rule.name) for rule in fields(self)}
         del settings["name"]
         return settings | {
             "iou_thresholds": list(self.iou_thresholds),
@@ -158,7 +159,7 @@ def _listed(values: Any) -> list[Any]:
 
 
 def _is_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
+    return isinstance(value, float | int | Real) and not isinstance(value, bool)
 
 
 def _thresholds(given: Any) -> tuple[float, ...]:

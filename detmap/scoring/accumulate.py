@@ -51,7 +51,7 @@ class Choices(NamedTuple):
     targets: Targets = Targets()
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Accumulated:
     protocol: Protocol
     classes: Classes

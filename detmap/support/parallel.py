@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import operator
-import os
-from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from itertools import pairwise
@@ -15,6 +12,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from detmap.errors import InputError, show
+from detmap.support.cores import usable_cores
+from detmap.support.crew import Crew
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
@@ -41,11 +40,7 @@ def using_threads(threads: int | None) -> Iterator[None]:
 
 
 def thread_count() -> int:
-    if chosen := _threads.get():
-        return chosen
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return _threads.get() or usable_cores()
 
 
 def stream(
@@ -74,25 +69,15 @@ def run(
 def _outcomes(
     work: Callable[[Task], Outcome], tasks: Sequence[Task], ahead: int
 ) -> Generator[Outcome, None, None]:
-    workers = min(thread_count(), len(tasks), ahead)
+    workers = min(len(tasks), ahead)
+    workers = min(workers, thread_count()) if workers > 1 else 1
     if workers <= 1:
         yield from map(work, tasks)
         return
     # glibc hands freed memory back to the system until it has seen a larger block freed. Without
     # this, every task would fault its scratch arrays in afresh. The block is never touched.
     np.empty(24 << 20, np.uint8)
-    # No thread outlives the call, so a later fork inherits no dead pool.
-    pool = ThreadPoolExecutor(workers, thread_name_prefix="detmap")
-    pending: deque[Future[Outcome]] = deque()
-    try:
-        for task in tasks:
-            pending.append(pool.submit(work, task))
-            if len(pending) >= ahead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    yield from Crew(work, tasks, ahead).outcomes(helpers=workers - 1)
 
 
 def spans(starts: np.ndarray[Any, Any]) -> list[tuple[int, int]]:

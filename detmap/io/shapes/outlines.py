@@ -33,7 +33,7 @@ from detmap.support.dtypes import Array, Bools, Bytes, Floats, Floats2D, Ints, I
 _LONGEST_SIDE = 2**32
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Outlines:
     """A row per record: where its shape starts and ends, an RLE's height and width, and its kind.
 
