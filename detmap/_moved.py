@@ -40,7 +40,7 @@ def forwarding(old: str) -> Callable[[str], Any]:
     def find(name: str) -> Any:
         if name.startswith("__") or (old in _NOW_PACKAGES and name.islower()):
             raise AttributeError(f"module {old!r} has no attribute {name!r}")
-        new = _MODULES[old]
+        new = "detmap.ap.dense_envelopes" if name == "Envelopes" else _MODULES[old]
         return getattr(import_module(new), _CLASSES.get(name, name)) if new else SimpleNamespace
 
     return find

@@ -128,10 +128,10 @@ class Detections(Boxes):
 
     def beyond(self, limit: int, images: int) -> Bools:
         """Which are not among their image's best `limit`."""
-        order, starts = grouping.group(self.image, images)
+        _, starts = grouping.group(self.image, images)
         beyond, counts = np.zeros(len(self), bool), np.diff(starts)
         if counts.max(initial=0) > limit:
-            ranked, _ = grouping.rank_groups(order, starts, self.score)
+            ranked, *_ = grouping.rank(self.image, images, self.score)
             beyond[ranked] = np.arange(len(self)) - starts[:-1].repeat(counts) >= limit
         return beyond
 

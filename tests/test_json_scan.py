@@ -2,16 +2,19 @@
 
 import json
 import random
+from unittest import mock
 
 import numpy as np
 import pytest
 from conftest import INTERPRETED
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from detmap import InputError
 from detmap.io.formats import coco
 from detmap.io.parsing import json_parse, json_scan
+from detmap.kernels.decimals import PADDING, REFUSED
+from detmap.kernels.json_records import end_of_value
 
 NUMBERS = st.integers(-5, 700) | st.floats(-1e6, 1e6).filter(lambda v: v == 0 or abs(v) > 1e-60)
 TEXT = st.text(st.characters(exclude_categories=["Cs"]), max_size=12) | st.just('"},{"image_id": 1')
@@ -78,12 +81,13 @@ def columns(records):
 
     return {
         "keys": [spelled(keys) for keys in (records.image, records.label, records.file_name)],
-        "boxes": records.boxes.tolist(),
+        "boxes": np.nan_to_num(records.boxes, nan=-7.7).tolist(),
         "numbers": {
             name: np.nan_to_num(c, nan=-7.7).tolist() for name, c in records.numbers.items()
         },
         "ids": None if records.ids is None else records.ids.tolist(),
-        "rest": [records.images, records.categories, len(records.faults)],
+        "rest": [records.images, records.categories],
+        "faults": {(row, f.problem(row)) for f in records.faults for row in f.rows.tolist()},
     }
 
 
@@ -156,7 +160,7 @@ def test_mutated_files(tmp_path, request, blocks):
         role = rng.choice(["annotation", "detection"])
         try:
             scanned = json_scan.scan(path, "x", role)
-        except json_scan.Unrecognised:
+        except (json_scan.Unrecognised, InputError):
             try:
                 by_library(path, role)
             except InputError:
@@ -179,6 +183,40 @@ def test_both_readers_share_the_limit_on_nesting(save, dataset):
     )
     with pytest.raises(InputError, match="more than 64 deep"):
         coco.from_file(nested(65), "x", "detection")
+
+
+@pytest.mark.parametrize("blocks", ["whole", "small"])
+@pytest.mark.parametrize(
+    ("record", "is_odd"),
+    [
+        (RECORD | {"score": None, "image_id": -3}, False),
+        (RECORD | {"score": "0.5"}, True),
+        (RECORD | {"score": float("nan")}, True),
+        (RECORD | {"image_id": "12"}, True),
+        (RECORD | {"bbox": None}, True),
+        (None, True),
+    ],
+)
+def test_only_an_odd_record_goes_to_the_library(record, is_odd, blocks, save, request):
+    if blocks == "small":
+        request.getfixturevalue("small_blocks")
+    path = save("x.json", [RECORD] * 5 + [record] + [RECORD] * 5)
+    with mock.patch.object(json_scan, "from_rows", wraps=json_scan.from_rows) as library:
+        assert columns(json_scan.scan(path, "x", "detection")) == by_library(path, "detection")
+    assert [len(call.args[0]) for call in library.call_args_list] == [1] * is_odd
+
+
+@given(
+    st.lists(st.text("0019., ", max_size=5) | st.sampled_from(["12.5", " 0.25", "3"]), max_size=40)
+)
+@settings(max_examples=10 * settings.default.max_examples)
+def test_a_list_of_numbers_is_skipped_only_if_it_is_json(items):
+    text = f"[{'10.5, ' * (len(items) % 13)}{','.join(items[: len(items) % 5] + ['7'] * 20)}]"
+    try:
+        expected = len(text) if json.loads(text) else None
+    except ValueError:
+        expected = REFUSED
+    assert end_of_value(np.frombuffer(text.encode() + bytes(PADDING), np.uint8), 9) == expected
 
 
 def test_a_record_longer_than_a_block(save, small_blocks):

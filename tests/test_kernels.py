@@ -52,7 +52,8 @@ def test_groups_are_ranked_stably(rows):
     order, starts = grouping.group(codes, 3)
     assert order.tolist() == sorted(range(len(rows)), key=lambda row: rows[row][0])
     assert starts.tolist() == [sum(code < bound for code in codes) for bound in range(4)]
-    ranked, ranked_scores = grouping.rank_groups(order, starts, scores)
+    ranked, ranked_starts, ranked_scores = grouping.rank(codes, 3, scores)
+    assert ranked_starts.tolist() == starts.tolist()
     assert ranked.tolist() == sorted(
         range(len(rows)), key=lambda row: (rows[row][0], -rows[row][1])
     )

@@ -1,5 +1,7 @@
 """A replicate is a full evaluation of its resample."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -43,14 +45,15 @@ def resample(truth, results, ids, weights):
 def test_a_replicate_is_a_full_evaluation(scene, protocol, seed):
     matches, draws = quietly(detmap.evaluate, *scene, protocol=protocol)._matches, Draws(10, seed)
     scopes = {"AP": Scope()} | ({"APs": Scope(1)} if protocol.name == "coco" else {})
-    found = replicate(matches, scopes, draws)
+    with mock.patch("detmap.uncertainty.bootstrap.FEWEST_OBJECTS", 0):
+        found = {name: replicate(matches, {name: scope}, draws) for name, scope in scopes.items()}
     for number, weights in enumerate(draws.weights(range(3), len(matches.images))):
         assert weights.sum() == len(matches.images)
         full = quietly(
             detmap.evaluate, *resample(*scene, matches.images.ids, weights), protocol=protocol
         )
-        ours = [found.metrics[name].draws[number] for name in scopes]
-        ours += [series.draws[number] for series in found.per_class]
+        ours = [found[name].metrics[name].draws[number] for name in scopes]
+        ours += [series.draws[number] for series in found["AP"].per_class.values()]
         expected = [full.metrics[name] for name in scopes]
         expected += [row.AP if row.objects else None for row in full.per_class]
         np.testing.assert_allclose(ours, np.array(expected, float), rtol=0, atol=1e-12)
@@ -62,9 +65,9 @@ def test_a_tied_run_repeats_as_a_block():
 
     result = detmap.evaluate([box(0)], [box(0, score=0.5), box(1, score=0.5)], protocol="voc")
     # Hit, miss, hit, miss. Plain weights would give hit, hit, miss, miss, and an AP of 1.
-    assert Resampler(result._matches).ap(np.array([[2]], np.int32))[0] == pytest.approx(
-        (1 + 2 / 3) / 2
-    )
+    assert Resampler(result._matches, 0, [slice(None)]).ap(np.array([[2]], np.int32))[
+        0
+    ] == pytest.approx((1 + 2 / 3) / 2)
 
 
 def test_half_samples_split_the_images():

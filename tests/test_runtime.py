@@ -101,7 +101,7 @@ print(native._build_key())
     save("other/numba/__init__.py", "")
     save("other/numba/_version.py", "version = '99'")
     keys = [key(), key("# changed"), key("", tmp_path / "other")]
-    assert key() == keys[0] and len(set(keys)) == 3 and set(map(len, keys)) == {20}
+    assert key() == keys[0] and len(set(keys)) == 3 and set(map(len, keys)) == {16}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the policy is Linux's")

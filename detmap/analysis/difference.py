@@ -212,9 +212,10 @@ def _classes(
     places, rows = Lookup(classes[1].ids).each(classes[0].ids), []
     for label, thin in zip(labels, support.thin[labels].tolist(), strict=True):
         before, after = float(a[label]), float(b[places[label]])
-        deltas = resampled[1].per_class[places[label]] - resampled[0].per_class[label]
-        images = int(support.class_images[label])
-        estimate = None if thin else Estimate.of(after - before, deltas, images)
+        estimate = None
+        if not thin:
+            deltas = resampled[1].per_class[places[label]] - resampled[0].per_class[label]
+            estimate = Estimate.of(after - before, deltas, int(support.class_images[label]))
         row = ClassChange(id=classes[0].ids[label], name=classes[0].names[label])
         row.update(objects=int(support.objects[label]), a=before, b=after, delta=after - before)
         row.update(thin=thin, moved=False, interval=estimate and estimate.interval(-1))

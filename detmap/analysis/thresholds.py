@@ -277,7 +277,7 @@ def _choose_per_class(result: Result, goal: _Goal, overall: float) -> dict[int, 
         if not len(sweep.rows):
             confidence, met = overall, bool(goal.targets.shortfall(0, 0, 0) <= 0)
         elif goal.maximises == "smoothed F1":
-            confidence, met = float(drawn.confidence[best_f1_point(f1[None])]), True
+            confidence, met = float(drawn.confidence[best_f1_point([f1[None]])]), True
         else:
             confidence, met = options.best()
         named = {"id": matches.classes.ids[label], "name": matches.classes.names[label], "met": met}

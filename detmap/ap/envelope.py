@@ -2,19 +2,32 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from detmap.kernels import curves as kernels
 from detmap.kernels import grouping
 from detmap.support import parallel
-from detmap.support.dtypes import Array, Floats, Floats2D, Floats3D, Indices, Ints, Ints2D, Words2D
+from detmap.support.dtypes import (
+    Array,
+    Bools,
+    Floats,
+    Floats2D,
+    Floats3D,
+    Indices,
+    Ints,
+    Ints2D,
+    Words2D,
+)
 
 Interpolation = Literal["trapezoid", "trapezoid-cut", "coco", "continuous", "11-point"]
 
 CURVE_POINTS = 1000
+_CLASSES_AT_ONCE = 100
 RECALL_POINTS = {
     "trapezoid": 101,
     "trapezoid-cut": 101,
@@ -32,12 +45,77 @@ class Bits(NamedTuple):
     length: int
 
 
-class Envelopes(NamedTuple):
-    """Per class and threshold. All is 0 for a class with no objects."""
+@dataclass(eq=False, repr=False)
+class Envelopes:
+    """Each class's precision envelope at each threshold. All is 0 for a class with no objects.
 
-    samples: Floats3D  # the precision at each recall asked for
-    recall: Floats2D  # the highest reached
-    ap: Floats2D
+    A rare class's samples repeat, so only their steps are kept. Memory then follows the number of
+    objects, and not that of classes.
+    """
+
+    objects: Ints
+    recalls: Floats
+    interpolation: Interpolation
+    offsets: Ints  # these three are as `kernels.sample_envelopes` describes
+    steps: Floats2D
+    totals: Floats3D
+
+    @classmethod
+    def blank(
+        cls, objects: Ints, thresholds: int, recalls: Floats, rule: Interpolation
+    ) -> Envelopes:
+        offsets = np.append(0, np.cumsum(np.minimum(objects + 1, len(recalls))))
+        tables = np.zeros((thresholds, offsets[-1])), np.zeros((thresholds, len(objects), 3))
+        return cls(objects, recalls, rule, offsets, *tables)
+
+    def __add__(self, other: Envelopes) -> Envelopes:
+        """Those of different classes' detections, for the same objects."""
+        return replace(self, steps=self.steps + other.steps, totals=self.totals + other.totals)
+
+    @cached_property
+    def recall(self) -> Floats2D:
+        """The highest reached, by class and threshold."""
+        return self._per_object(self.totals[..., 0])
+
+    @cached_property
+    def ap(self) -> Floats2D:
+        """By class and threshold."""
+        if self.interpolation == "continuous":
+            return self._per_object(self.totals[..., 2])
+        ap = np.zeros((len(self.objects), len(self.steps)))
+        for labels in blocks_of(np.flatnonzero(self.totals[..., 0].any(axis=0))):
+            ap[labels] = area_under(self._samples_of(labels), self.recalls, self.interpolation).T
+        return ap
+
+    @cached_property
+    def samples(self) -> Floats3D:
+        """The precision by class, threshold and recall."""
+        return self._samples_of(np.arange(len(self.objects))).transpose(1, 0, 2).copy()
+
+    def in_coco_order(self, classes: Bools, thresholds: slice) -> Floats3D:
+        """Some of the samples, by threshold, recall and class."""
+        return self.steps[thresholds].take(self._places(classes).T, axis=1)
+
+    def _per_object(self, totals: Floats2D) -> Floats2D:
+        return np.ascontiguousarray((totals / np.maximum(self.objects, 1)).T)
+
+    def _places(self, labels: Array) -> Ints2D:
+        objects, beyond = self.objects[labels], self.interpolation.startswith("trapezoid")
+        places = np.empty((len(objects), len(self.recalls)), np.int64)
+        kernels.place_samples(objects, self.offsets[:-1][labels], self.recalls, beyond, places)
+        return places
+
+    def _samples_of(self, labels: Array) -> Floats3D:
+        """By threshold, class and recall."""
+        samples = self.steps.take(self._places(labels), axis=1)
+        if self.interpolation == "trapezoid":  # past the last detection, slope down to (1, 0)
+            hits, scored, _ = np.moveaxis(self.totals[:, labels], -1, 0)
+            last, reached = hits / np.maximum(scored, 1), self.recall[labels].T
+            slope = -last / np.where(reached < 1, 1 - reached, 1)
+            past = self.recalls - reached[..., None]
+            tail = slope[..., None] * past + last[..., None]
+            np.copyto(samples, tail, where=(past >= 0) & (self.recalls < 1))
+        return samples
 
 
 class ConfidenceCurves(NamedTuple):
@@ -63,25 +141,15 @@ class Ranking:
     def of(
         cls, label: Indices, classes: int, score: Floats, hits: Words2D, ignored: Words2D | None
     ) -> Ranking:
-        rows, starts = grouping.group(label, classes)
+        rows, starts, ranked = grouping.rank(label, classes, score)
         words = hits.shape, np.uint64
-        ranking = cls(starts, rows, *grouping.allocate((len(rows), np.float64), words, words))
-
-        def sort(span: tuple[int, int]) -> None:
-            part, bounds = grouping.local(starts, span)
-            rows[part], ranking.score[part] = grouping.rank_groups(rows[part], bounds, score)
-
-        def gather(first: int) -> None:
-            part = slice(first, first + parallel.ROWS_PER_TASK)
-            for word in range(len(hits)):
-                grouping.take(hits[word], rows[part], ranking.hits[word, part])
-                if ignored is None:
-                    ranking.ignored[word, part] = 0
-                else:
-                    grouping.take(ignored[word], rows[part], ranking.ignored[word, part])
-
-        parallel.run(sort, parallel.spans(starts), "ranking")
-        parallel.run(gather, range(0, len(rows), parallel.ROWS_PER_TASK), "ranking")
+        ranking = cls(starts, rows, ranked, *grouping.allocate(words, words))
+        for word in range(len(hits)):
+            grouping.take(hits[word], rows, ranking.hits[word])
+            if ignored is None:
+                ranking.ignored[word] = 0
+            else:
+                grouping.take(ignored[word], rows, ranking.ignored[word])
         return ranking
 
     def envelopes(
@@ -96,33 +164,35 @@ class Ranking:
         """Sample and integrate the precision envelope, for each area range's runs and objects."""
         recalls = recall_grid(interpolation) if recalls is None else recalls
         linear = interpolation.startswith("trapezoid")
-        shape = len(runs), objects.shape[1], sum(run.length for run in runs[0])
-        samples, totals = np.zeros((*shape, len(recalls))), np.zeros((*shape, 3))
+        thresholds = sum(run.length for run in runs[0])
+        by_area = [
+            Envelopes.blank(own, thresholds, recalls, interpolation) for own in objects[: len(runs)]
+        ]
 
-        def sample(task: tuple[tuple[int, int], int]) -> None:
-            (first, end), area = task
-            starts = self.starts[first : end + 1]
-            longest = int(np.diff(starts).max(initial=0)) + 1
+        def sample(task: tuple[int, tuple[int, int]]) -> None:
+            area, (first, end) = task
+            own, starts = by_area[area], self.starts[first : end + 1]
+            longest = int((starts[1:] - starts[:-1]).max(initial=0)) + 1
             scratch = np.empty((longest, 3), np.uint64), np.empty(longest)
             done = 0
             for word, first_bit, length in runs[area]:
-                sampled = np.zeros((end - first, length, len(recalls)))
-                summed = np.zeros((end - first, length, 3))
-                flags = self.hits[word], self.ignored[word], starts, objects[area, first:end]
-                kernels.sample_envelopes(
-                    *flags, first_bit, epsilon, recalls, linear, *scratch, sampled, summed
+                flags = (
+                    self.hits[word],
+                    self.ignored[word],
+                    starts,
+                    own.objects[first:end],
+                    first,
                 )
-                samples[area, first:end, done : done + length] = sampled
-                totals[area, first:end, done : done + length] = summed
+                rows = slice(done, done + length)
+                tables = own.offsets[first:end], own.steps[rows], own.totals[rows]
+                rules = first_bit, epsilon, recalls, linear
+                arguments: tuple[Any, ...] = *flags, *rules, *scratch, *tables
+                kernels.sample_envelopes(*arguments)
                 done += length
 
-        spans = parallel.spans(self.starts)
-        tasks = [(span, area) for span in spans for area in range(len(runs))]
+        tasks = list(product(range(len(runs)), parallel.spans(self.starts)))
         parallel.run(sample, tasks, "integrating", threaded=len(self.rows) > parallel.ROWS_PER_TASK)
-        return [
-            integrate(samples[area], totals[area], objects[area], recalls, interpolation)
-            for area in range(len(runs))
-        ]
+        return by_area
 
     def outline(
         self, runs: list[Bits], objects: Ints, interpolation: Interpolation, points: int
@@ -133,46 +203,36 @@ class Ranking:
             0
         ].samples
 
-    def against_confidence(self, run: Bits, objects: Ints, grid: Floats) -> ConfidenceCurves:
-        """Precision, recall and counts at the first threshold of `run`."""
-        precision, recall = np.empty((2, len(objects), len(grid)))
-        counts = np.empty((len(objects), 2, len(grid)), np.int64)
+    def against_confidence(
+        self, run: Bits, objects: Ints, grid: Floats, labels: Ints | None = None
+    ) -> ConfidenceCurves:
+        """Precision, recall and counts at the first threshold of `run`, for all classes or some."""
+        labels = np.arange(len(objects)) if labels is None else labels
+        precision, recall = np.empty((2, len(labels), len(grid)))
+        counts = np.empty((len(labels), 2, len(grid)), np.int64)
 
         def trace(span: tuple[int, int]) -> None:
             part = slice(*span)
             flags = self.hits[run.word], self.ignored[run.word], self.score
-            classes = self.starts[span[0] : span[1] + 1], objects[part]
+            classes = self.starts, objects, labels[part]
             kernels.confidence_curves(
                 *flags, *classes, run.first_bit, grid, precision[part], recall[part], counts[part]
             )
 
-        parallel.run(trace, parallel.spans(self.starts), "tracing curves")
+        work = np.append(0, np.cumsum(self.starts[labels + 1] - self.starts[labels]))
+        parallel.run(
+            trace, parallel.spans(work) if len(grid) > 1 else [(0, len(labels))], "tracing curves"
+        )
         return ConfidenceCurves(precision, recall, counts[:, 0], counts[:, 1])
+
+
+def blocks_of(labels: Ints) -> list[Ints]:
+    """So that no table with a long row per class is ever held whole."""
+    return [labels[at : at + _CLASSES_AT_ONCE] for at in range(0, len(labels), _CLASSES_AT_ONCE)]
 
 
 def recall_grid(interpolation: Interpolation) -> Floats:
     return np.linspace(0, 1, RECALL_POINTS[interpolation])
-
-
-def integrate(
-    samples: Floats3D,
-    totals: Floats3D,
-    objects: Ints,
-    recalls: Floats,
-    interpolation: Interpolation,
-) -> Envelopes:
-    hits, scored, envelope_sum = np.moveaxis(totals, -1, 0)
-    counted = np.maximum(objects, 1)[:, None]
-    reached = hits / counted
-    if interpolation == "continuous":
-        return Envelopes(samples, reached, envelope_sum / counted)
-    if interpolation == "trapezoid":  # past the last detection, slope down to (1, 0)
-        last = hits / np.maximum(scored, 1)
-        slope = -last / np.where(reached < 1, 1 - reached, 1)
-        past = recalls - reached[..., None]
-        tail = slope[..., None] * past + last[..., None]
-        np.copyto(samples, tail, where=(past >= 0) & (recalls < 1))
-    return Envelopes(samples, reached, area_under(samples, recalls, interpolation))
 
 
 def area_under(samples: Array, recalls: Floats, interpolation: Interpolation) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -40,7 +41,7 @@ class ClassScores(NamedTuple):
     @property
     def confidence(self) -> float:
         """The operating point: where the smoothed mean F1 first peaks."""
-        return float(self.x[best_f1_point(self.f1_curve)])
+        return float(self.x[best_f1_point([self.f1_curve])])
 
 
 def smooth(y: ArrayLike, f: float = 0.05) -> Floats:
@@ -74,8 +75,13 @@ def f1_of(precision: Array, recall: Array) -> Array:
     return np.asarray(2 * precision * recall / (precision + recall + _EPSILON))
 
 
-def best_f1_point(f1_curves: Floats2D) -> int:
-    return int(smooth(f1_curves.mean(0), 0.1).argmax()) if len(f1_curves) else 0
+def best_f1_point(blocks: Iterable[Floats2D]) -> int:
+    """From the classes' F1 curves. They are added in order, so the blocks' size changes no bit."""
+    total, classes = None, 0
+    for curves in blocks:
+        total = (curves if total is None else np.vstack([total, curves])).sum(0)
+        classes += len(curves)
+    return int(smooth(total / classes, 0.1).argmax()) if total is not None and classes else 0
 
 
 def compute_ap(
@@ -190,7 +196,7 @@ def ap_per_class(
     curves = ranking.against_confidence(runs[0], counts[0], x)
     p_curve, r_curve = curves.precision[:-1], curves.recall[:-1]
     f1_curve = f1_of(p_curve, r_curve)
-    best = best_f1_point(f1_curve)
+    best = best_f1_point([f1_curve])
     p, r, f1 = p_curve[:, best], r_curve[:, best], f1_curve[:, best]
     found = (r * objects).round()
     false = (found / (p + _EPSILON) - found).round()

@@ -9,7 +9,6 @@ import numpy as np
 
 from detmap.geometry.pairs import Pairs
 from detmap.kernels import boxes as kernels
-from detmap.kernels.sorting import sort_groups
 from detmap.support.dtypes import Bools, Floats, Floats2D, Floats3D, Indices, Ints
 
 BoxFormat = Literal["xywh", "xyxy", "cxcywh"]
@@ -67,6 +66,14 @@ def measure(
     return shapes
 
 
+def _in_z_order(objects: Floats2D, starts: Ints) -> Indices:
+    keys, row_bits = np.empty(len(objects), np.uint64), len(objects).bit_length()
+    z_bits = min(64 - row_bits - len(starts).bit_length(), 32)
+    kernels.z_order_keys(objects, starts, row_bits, z_bits, keys)
+    keys.sort()
+    return (keys & np.uint64((1 << row_bits) - 1)).astype(np.int32)
+
+
 def overlapping_pairs(
     found: Floats2D,
     groups: Indices,
@@ -85,9 +92,11 @@ def overlapping_pairs(
     bounds = np.empty((nodes, 4, kernels.FAN_OUT), np.float32)
     children = np.empty((nodes, kernels.FAN_OUT), np.int32)
     roots = np.empty(len(group_sizes), np.int32)
-    order, keys = np.arange(len(objects), dtype=np.int32), np.empty(len(objects))
-    kernels.z_order_keys(objects, starts, keys)
-    sort_groups(order, starts, keys, np.empty(largest, np.int32))
+    order = (
+        _in_z_order(objects, starts)
+        if largest > kernels.FAN_OUT
+        else np.arange(len(objects), dtype=np.int32)
+    )
     kernels.build_trees(objects, order, starts, bounds, children, roots)
 
     capacity = min(_PAIRS_PER_BATCH + largest, largest * len(found))

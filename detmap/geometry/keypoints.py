@@ -26,5 +26,5 @@ class Keypoints(Shapes):
     ) -> Floats:
         overlaps, variances = np.empty(len(rows)), (objects.sigmas * 2) ** 2
         theirs = objects.points, objects.boxes, objects.area
-        similarities(rows, members, self.points, *theirs, variances, overlaps)
+        similarities(rows, members, self.points, *theirs, variances, lowest, overlaps)
         return overlaps

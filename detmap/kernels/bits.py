@@ -50,6 +50,15 @@ def touching_lanes(
     return touching
 
 
+def bytes_between(text: Bytes, at: int, low: int, high: int) -> Word:
+    """Set a bit for each of 64 bytes that lies within the bounds, the first of them lowest."""
+    within = ZERO
+    for place in range(64):
+        if low <= text[at + place] <= high:
+            within |= ONE << np.uint64(place)
+    return within
+
+
 def byte_at(text: Bytes, at: int) -> int:
     # An unsigned index spares the test for a negative one.
     return np.int64(text[np.uint64(at)])

@@ -4,9 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap.kernels.bits import touching_lanes, trailing_zeros
+from detmap.kernels.bits import Single, touching_lanes, trailing_zeros
 from detmap.kernels.jit import kernel
-from detmap.support.dtypes import Bools, Floats, Floats2D, Indices, Indices2D, Ints, Singles3D
+from detmap.support.dtypes import (
+    Bools,
+    Floats,
+    Floats2D,
+    Indices,
+    Indices2D,
+    Ints,
+    Singles3D,
+    Words,
+)
 
 XYWH, XYXY, CXCYWH = range(3)
 FLOAT64, FLOAT32, PIXELS, CORNERS = range(4)
@@ -78,8 +87,11 @@ def spread_bits(value: int) -> int:
 
 
 @kernel
-def z_order_keys(objects: Floats2D, starts: Ints, keys: Floats) -> None:
-    """Key each object by its centre's place on a Z curve, so that sorting gathers neighbours."""
+def z_order_keys(objects: Floats2D, starts: Ints, row_bits: int, z_bits: int, keys: Words) -> None:
+    """Key each object by its group, its centre's place on a Z curve, and its row.
+
+    Sorting the keys then gathers neighbours.
+    """
     for group in range(len(starts) - 1):
         first, end = starts[group], starts[group + 1]
         left = top = np.inf
@@ -91,7 +103,8 @@ def z_order_keys(objects: Floats2D, starts: Ints, keys: Floats) -> None:
         for row in range(first, end):
             x = int(((objects[row, LEFT] + objects[row, RIGHT]) / 2 - left) * scale)
             y = int(((objects[row, TOP] + objects[row, BOTTOM]) / 2 - top) * scale)
-            keys[row] = spread_bits(x) | spread_bits(y) << 1
+            place = (spread_bits(x) | spread_bits(y) << 1) >> (32 - z_bits)
+            keys[row] = np.uint64(group << z_bits | place) << np.uint64(row_bits) | np.uint64(row)
 
 
 @kernel
@@ -137,10 +150,21 @@ def build_trees(
         roots[group] = -1 if leaves else first
 
 
+def core(low: float, high: float, margin: float, share: float) -> tuple[Single, Single]:
+    """An object that covers a share of a span ends past the first of these, and starts before the second.
+
+    The slack is several times what single precision can round away.
+    """
+    slack = 1e-6 * max(abs(low), abs(high)) + 1e-15
+    inset = max(0.999 * share * (high - low) - slack, 0.0) - margin
+    return np.float32(low + inset), np.float32(high - inset)
+
+
 def objects_near(
     found: Floats2D,
     detection: int,
     margin: float,
+    lowest: float,
     root: int,
     bounds: Singles3D,
     children: Indices2D,
@@ -148,13 +172,9 @@ def objects_near(
     near: Indices,
     used: int,
 ) -> int:
-    """Append to `near` the objects in a tree whose boxes come within `margin` of a detection."""
-    left, top = (
-        np.float32(found[detection, LEFT] - margin),
-        np.float32(found[detection, TOP] - margin),
-    )
-    right = np.float32(found[detection, RIGHT] + margin)
-    bottom = np.float32(found[detection, BOTTOM] + margin)
+    """Append to `near` the objects in a tree that could overlap a detection by `lowest`."""
+    left, right = core(found[detection, LEFT], found[detection, RIGHT], margin, lowest)
+    top, bottom = core(found[detection, TOP], found[detection, BOTTOM], margin, lowest)
     stack[0], depth = root, 1
     while depth:
         depth -= 1
@@ -209,7 +229,16 @@ def find_pairs(
                 end = used + size
             else:
                 end = objects_near(
-                    found, detection, margin, roots[group], bounds, children, stack, targets, used
+                    found,
+                    detection,
+                    margin,
+                    lowest,
+                    roots[group],
+                    bounds,
+                    children,
+                    stack,
+                    targets,
+                    used,
                 )
             for candidate in range(used, end):
                 target = targets[np.uint64(candidate)]

@@ -73,7 +73,26 @@ def _touching_lanes(
     return types.uint64(bounds, types.uint64, *[types.float32] * 4), emit
 
 
+@intrinsic
+def _bytes_between(typing_context: Any, text: Any, at: Any, low: Any, high: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes, picks = ir.VectorType(ir.IntType(8), 64), ir.VectorType(ir.IntType(32), 64)
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), lanes.as_pointer())
+        stored, tests = builder.load(address, align=1), []
+        for relation, bound in (">=", args[2]), ("<=", args[3]):
+            single = builder.insert_element(
+                lanes(None), builder.trunc(bound, lanes.element), _I64(0)
+            )
+            repeated = builder.shuffle_vector(single, single, picks(None))
+            tests.append(builder.icmp_unsigned(relation, stored, repeated))
+        return builder.bitcast(builder.and_(*tests), _I64)
+
+    return types.uint64(text, *[types.int64] * 3), emit
+
+
 _INSTRUCTIONS: dict[object, object] = {
+    bits.bytes_between: _bytes_between,
     bits.word_at: _word_at,
     bits.trailing_zeros: _trailing_zeros,
     bits.leading_zeros: _leading_zeros,

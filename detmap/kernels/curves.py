@@ -13,6 +13,7 @@ from detmap.support.dtypes import (
     Floats3D,
     Indices,
     Ints,
+    Ints2D,
     Ints3D,
     Words,
     Words2D,
@@ -40,40 +41,44 @@ def precision_envelope(precision: Floats, count: int) -> float:
     return total
 
 
-def sample_class(
-    notable: Words2D,
-    kept: int,
-    plain: int,
-    objects: int,
-    label: int,
-    epsilon: float,
-    recalls: Floats,
-    beyond: bool,
-    precision: Floats,
-    samples: Floats3D,
-    totals: Floats3D,
-) -> None:
-    """Sample one class. A row of `notable` is hits, scored flags, and the `plain` ones before it."""
-    for threshold in range(samples.shape[1]):
-        bit = np.uint64(threshold)
-        found = others = 0
-        for item in range(kept):
-            others += np.int64(notable[item, 1] >> bit & ONE)
-            precision[np.uint64(found)] = others + np.int64(notable[item, 2])
-            found += np.int64(notable[item, 0] >> bit & ONE)
-        for rank in range(found):
-            precision[rank] = (rank + 1) / (precision[rank] + epsilon)
-        totals[label, threshold, 0] = found
-        totals[label, threshold, 1] = others + plain
-        totals[label, threshold, 2] = precision_envelope(precision, found)
+def envelope_at(
+    notable: Words2D, kept: int, threshold: int, epsilon: float, precision: Floats
+) -> tuple[int, int, float]:
+    """Write the envelope at each hit. Return the hits, the notable rows scored, and its sum.
 
+    A row of `notable` is hits, scored flags, and how many plain false positives come before it.
+    """
+    bit = np.uint64(threshold)
+    found = scored = 0
+    for item in range(kept):
+        scored += np.int64(notable[item, 1] >> bit & ONE)
+        precision[np.uint64(found)] = scored + np.int64(notable[item, 2])
+        found += np.int64(notable[item, 0] >> bit & ONE)
+    for rank in range(found):
+        precision[rank] = (rank + 1) / (precision[rank] + epsilon)
+    return found, scored, precision_envelope(precision, found)
+
+
+def hits_needed(recall: float, objects: int, beyond: bool) -> int:
+    """To reach a recall, or with `beyond` to pass it."""
+    needed = max(int(recall * objects), 1)
+    while needed / objects < recall or (beyond and needed / objects == recall):
+        needed += 1
+    return needed
+
+
+@kernel
+def place_samples(
+    objects: Ints, offsets: Ints, recalls: Floats, beyond: bool, places: Ints2D
+) -> None:
+    """Per class and recall, the column of `sample_envelopes`' steps that holds the sample."""
+    for label in range(len(objects)):
+        count = objects[label]
         for point in range(len(recalls)):
-            needed = max(int(recalls[point] * objects), 1)
-            recall = needed / objects
-            while recall < recalls[point] or (beyond and recall == recalls[point]):
-                needed += 1
-                recall = needed / objects
-            samples[label, threshold, point] = precision[needed - 1] if needed <= found else 0.0
+            step = point
+            if count < len(recalls):
+                step = min(hits_needed(recalls[point], count, beyond) - 1, count) if count else 0
+            places[label, point] = offsets[label] + step
 
 
 @kernel
@@ -82,22 +87,25 @@ def sample_envelopes(
     ignored: Words,
     starts: Ints,
     objects: Ints,
+    first_label: int,
     first_bit: int,
     epsilon: float,
     recalls: Floats,
     beyond: bool,
     notable: Words2D,
     precision: Floats,
-    samples: Floats3D,
+    offsets: Ints,
+    steps: Floats2D,
     totals: Floats3D,
 ) -> None:
     """Sample the precision envelope of each class, at each threshold from `first_bit` on.
 
-    A sample is taken at the first hit that reaches the recall, or with `beyond` that passes it,
-    and is 0 if none does. `totals` gets the hits, the detections scored, and the envelope's sum
-    over the hits. Precision peaks only at hits, so no other point is needed.
+    A class's columns in `steps`, which is zeroed, start at its offset. It has one per recall; or if
+    it has fewer objects than that, one per object and a last one that stays 0. `totals` gets, by
+    threshold and class, the hits, the detections scored, and the envelope's sum over the hits.
+    Precision peaks only at hits, so no other point is needed.
     """
-    shift, every = np.uint64(first_bit), low_bits(samples.shape[1])
+    shift, every = np.uint64(first_bit), low_bits(len(steps))
     for label in range(len(starts) - 1):
         if objects[label] == 0:
             continue
@@ -112,19 +120,29 @@ def sample_envelopes(
             plain += int(false_throughout)
             kept += int((scored != ZERO) & (not false_throughout))
 
-        sample_class(
-            notable,
-            kept,
-            plain,
-            objects[label],
-            label,
-            epsilon,
-            recalls,
-            beyond,
-            precision,
-            samples,
-            totals,
-        )
+        count, offset = objects[label], offsets[label]
+        for threshold in range(len(steps)):
+            found, others, total = envelope_at(notable, kept, threshold, epsilon, precision)
+            totals[threshold, first_label + label, 0] = found
+            totals[threshold, first_label + label, 1] = others + plain
+            totals[threshold, first_label + label, 2] = total
+            if count < len(recalls):
+                for rank in range(min(found, count)):
+                    steps[threshold, offset + rank] = precision[rank]
+                continue
+            for point in range(len(recalls)):
+                needed = hits_needed(recalls[point], count, beyond)
+                if needed <= found:
+                    steps[threshold, offset + point] = precision[needed - 1]
+
+
+@kernel
+def count_objects(labels: Indices, uncounted: Words, width: int, counts: Ints2D) -> None:
+    """Count, by area range and class, the objects that count."""
+    for row in range(len(labels)):
+        label, counted = np.uint64(labels[row]), ~uncounted[row]
+        for area in range(len(counts)):
+            counts[area, label] += np.int64(counted >> np.uint64(area * width) & ONE)
 
 
 @kernel
@@ -151,6 +169,7 @@ def confidence_curves(
     scores: Floats,
     starts: Ints,
     objects: Ints,
+    labels: Ints,
     bit: int,
     grid: Floats,
     precision: Floats2D,
@@ -159,30 +178,38 @@ def confidence_curves(
 ) -> None:
     """Interpolate precision and recall in confidence, step for step as `np.interp` would.
 
-    `counts` gets the true hits and detections at or above each confidence in `grid`, which rises.
+    Each of `labels` gets a row. `counts` gets the true hits and detections at or above each
+    confidence in `grid`, which rises.
     """
     shift = np.uint64(bit)
-    for label in range(len(starts) - 1):
+    for place in range(len(labels)):
+        label = labels[place]
         row, end = starts[label], starts[label + 1]
         total = max(objects[label], 1)
         found = scored = 0
-        last_score = 0.0
+        last_score = at_precision = at_recall = precision_slope = recall_slope = 0.0
         for point in range(len(grid) - 1, -1, -1):
+            before = scored
             while row < end and (scores[row] >= grid[point] or ignored[row] >> shift & ONE):
                 counts_here = np.int64(~ignored[row] >> shift & ONE)
                 last_score = scores[row] if counts_here else last_score
                 found += np.int64(hits[row] >> shift & ONE)
                 scored += counts_here
                 row += 1
-            counts[label, 0, point], counts[label, 1, point] = found, scored
+            counts[place, 0, point], counts[place, 1, point] = found, scored
             if scored == 0:
-                precision[label, point], recall[label, point] = 1.0 if row < end else 0.0, 0.0
-                continue
-            at_precision, at_recall = found / scored, found / total
-            if row < end:
-                then = found + np.int64(hits[row] >> shift & ONE)
-                step, way = last_score - scores[row], last_score - grid[point]
-                if way > 0:
-                    at_precision += (then / (scored + 1) - at_precision) / step * way
-                    at_recall += (then / total - at_recall) / step * way
-            precision[label, point], recall[label, point] = at_precision, at_recall
+                at_precision = 1.0 if row < end else 0.0
+            elif scored > before:
+                at_precision, at_recall = found / scored, found / total
+                if row < end:
+                    then = found + np.int64(hits[row] >> shift & ONE)
+                    precision_slope = (then / (scored + 1) - at_precision) / (
+                        last_score - scores[row]
+                    )
+                    recall_slope = (then / total - at_recall) / (last_score - scores[row])
+            way = last_score - grid[point]
+            between = scored > 0 and row < end and way > 0
+            precision[place, point] = (
+                at_precision + precision_slope * way if between else at_precision
+            )
+            recall[place, point] = at_recall + recall_slope * way if between else at_recall

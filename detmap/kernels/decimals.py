@@ -20,7 +20,7 @@ from detmap.kernels.bits import (
 )
 from detmap.support.dtypes import Bytes, Word
 
-PADDING = 32
+PADDING = 96
 REFUSED = -1
 LONGEST_NUMBER = 400
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from itertools import accumulate, pairwise
@@ -74,20 +75,28 @@ def group(codes: Indices, count: int) -> tuple[Indices, Ints]:
     return order, starts
 
 
-def rank_groups(rows: Indices, starts: Ints, scores: Floats) -> tuple[Indices, Floats]:
-    """Sort each group of rows by falling score, ties in the order given. Return rows and scores."""
-    packed, ranked = np.empty(len(rows), np.uint64), np.empty_like(rows)
-    sorting.pack_sort_keys(rows, starts, scores, packed)
-    for first, end in pairwise(starts.tolist()):
-        packed[first:end].sort()
-    sorting.unpack_sort_keys(packed, rows, starts, ranked)
-    ranked_scores = take(scores, ranked)
-    # Scores that differ only in the bits that packing gave up may still be out of order.
-    rises = np.flatnonzero(ranked_scores[1:] > ranked_scores[:-1]) + 1
-    if (starts[np.searchsorted(starts, rises)] != rises).any():
-        sorting.sort_groups(ranked, starts, scores, np.empty_like(rows))
-        ranked_scores = take(scores, ranked)
-    return ranked, ranked_scores
+def rank(codes: Indices, count: int, scores: Floats) -> tuple[Indices, Ints, Floats]:
+    """As `group`, with each group's rows by falling score, ties in order. Also return those scores."""
+    size, starts = len(codes), np.zeros(count + 1, np.int64)
+    words, row_bits = np.empty(size, np.uint64), max(size.bit_length(), 1)
+    rows, ranked = allocate((size, np.int32), (size, np.float64))
+    sorting.group_sort_keys(codes, scores, row_bits, starts, words)
+
+    def sort(span: tuple[int, int]) -> None:
+        for first, end in pairwise(starts[span[0] : span[1] + 1].tolist()):
+            if end - first > 1:
+                words[first:end].sort()
+
+    def unpack(part: slice) -> int:
+        return sorting.unpack_sort_keys(
+            words, part.start, row_bits, scores, rows[part], ranked[part]
+        )
+
+    parallel.run(sort, parallel.spans(starts), "ranking")
+    if any(parallel.by_rows(unpack, size)):
+        sorting.sort_groups(rows, starts, scores, np.empty_like(rows))
+        take(scores, rows, ranked)
+    return rows, starts, ranked
 
 
 def take(values: Array, rows: Indices, out: Array | None = None) -> Array:
@@ -112,7 +121,10 @@ def allocate(*columns: tuple[int | tuple[int, int], type]) -> list[Array]:
 
     NumPy asks for huge pages only from 4 MiB up, and a fault per small page is a large share of a run.
     """
-    sizes = [int(np.prod(shape)) * np.dtype(kind).itemsize for shape, kind in columns]
+    sizes = [
+        math.prod(shape if isinstance(shape, tuple) else [shape]) * np.dtype(kind).itemsize
+        for shape, kind in columns
+    ]
     *starts, total = accumulate((size + -size % 64 for size in sizes), initial=0)
     block = np.empty(total, np.uint8)
     return [

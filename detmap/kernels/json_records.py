@@ -1,7 +1,7 @@
 """Scanning COCO records straight into columns. decimals.py gives the conventions.
 
-This is only a fast path. It stops at the first record it does not fully recognise, and the
-library reader then decides what the file means.
+This is only a fast path. A record that it does not fully recognise is set aside as odd, and the
+library reader decides what that means. It stops at anything that is not JSON.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from detmap.kernels.bits import ZERO, byte_at, low_bits, word_at
-from detmap.kernels.decimals import DIGIT_0, POINT, REFUSED, read_digits, read_number
+from detmap.kernels.decimals import DIGIT_0, MINUS, POINT, REFUSED, read_digits, read_number
 from detmap.kernels.jit import kernel
 from detmap.kernels.json_text import (
     BACKSLASH,
@@ -42,9 +42,9 @@ SHAPE_PLACES = len(ID_FIELDS)  # the row of `ids` after the ids
 BOTH_IDS = sum(1 << FIELDS.index(name) for name in ("image_id", "category_id"))
 SHORTEST_RECORD = len('{"image_id":1,"category_id":1,"bbox":[1,1,1,1]}')
 
-# Slots of the report. The last four are sets of fields, a bit each.
-ROWS, STOP, FINISHED, IN_ANY, IN_ALL, AS_TEXT, AS_NUMBER = range(7)
-REPORT_SLOTS = 7
+# Slots of the report. The last two are sets of fields, a bit each.
+ROWS, ODD, STOP, FINISHED, IN_ANY, IN_ALL = range(6)
+REPORT_SLOTS = 6
 REMEMBERED_LEADS = 16
 
 # A field's name and closing quote, as two words and their masks. Three bytes of a name pick
@@ -110,7 +110,10 @@ def read_lead(text: Bytes, at: int, leads: Words2D, member: int) -> tuple[int, i
 
 
 def read_id(text: Bytes, at: int) -> tuple[int, int]:
-    """Read a whole number from 0 up, with or without `.0`."""
+    """Read a whole number, with or without `.0`."""
+    negative = byte_at(text, at) == MINUS
+    if negative:
+        at += 1
     end, value = read_digits(text, at, ZERO)
     count = end - at
     if count == 0 or count > 19 or (count > 1 and byte_at(text, at) == DIGIT_0):
@@ -119,7 +122,7 @@ def read_id(text: Bytes, at: int) -> tuple[int, int]:
         end += 2  # further digits fail the caller's test for a separator
     if value >> np.uint64(63):
         return REFUSED, 0
-    return end, np.int64(value)
+    return end, -np.int64(value) if negative else np.int64(value)
 
 
 @kernel
@@ -136,25 +139,29 @@ def scan_records(
     lines: bool,
     depth_left: int,
     shapes: int,
+    quoted: int,
     leads: Words2D,
     ids: Ints2D,
     numbers: Floats2D,
     boxes: Floats2D,
+    odd: Ints2D,
     report: Ints,
 ) -> None:
     """Scan the records that start from `at` to before `until`, in a list or in JSON Lines.
 
-    A quoted id is stored as its place and length, `start << 32 | length`, quotes included.
-    A missing number is NaN. Of the fields in `shapes`, only the place is stored; if there are
+    The ids in `quoted` must be text, and are stored as `start << 32 | length`, quotes included.
+    The others must be numbers. An odd record gets a row of `odd`: the rows before it, its start and its end.
+    A missing or null number is NaN. Of the fields in `shapes`, only the place is stored; if there are
     none, a record needs a box. The report's STOP is the first record not taken, or the position
     after the list once FINISHED. `size` is where the file ends, if that is within `text`.
     """
     required = BOTH_IDS if shapes else BOTH_IDS | 1 << BOX
-    rows = finished = in_any = as_text = as_number = 0
+    rows = odd_rows = finished = in_any = 0
     in_all = -1
     stop = at
-    while not finished and stop < until and rows < len(boxes):
-        if byte_at(text, stop) != OPEN_OBJECT:
+    while not finished and stop < until and rows < len(boxes) and odd_rows < len(odd):
+        is_object = byte_at(text, stop) == OPEN_OBJECT
+        if lines and not is_object:
             break
         row = np.uint64(rows)
         for number in range(len(NUMBER_FIELDS)):
@@ -164,7 +171,7 @@ def scan_records(
             for side in range(4):
                 boxes[row, side] = np.nan
         at, seen, closed, member, shape = stop, 0, False, 0, 0
-        while not closed:
+        while is_object and not closed:
             at, field = read_lead(text, at, leads, member % REMEMBERED_LEADS)
             if at == REFUSED:
                 break
@@ -174,14 +181,14 @@ def scan_records(
             seen |= 1 << field
 
             if field < FIRST_NUMBER:
+                if (byte == QUOTE) != (quoted >> field & 1):
+                    break
                 if byte == QUOTE:
                     end = skip_string(text, at)
                     ids[np.uint64(field), row] = at << 32 | (end - at)
                     at = end
-                    as_text |= 1 << field
                 else:
                     at, ids[np.uint64(field), row] = read_id(text, at)
-                    as_number |= 1 << field
             elif field > BOX:
                 if shapes >> field & 1 and field >= shape:
                     if word_at(text, at) & FOUR_BYTES != NULL:
@@ -195,6 +202,9 @@ def scan_records(
             elif FIRST_FLAG <= field < BOX and word_at(text, at) & FIVE_BYTES == FALSE:
                 numbers[field - FIRST_NUMBER, row] = 0.0
                 at += 5
+            elif field < BOX and word_at(text, at) & FOUR_BYTES == NULL:
+                numbers[field - FIRST_NUMBER, row] = np.nan
+                at += 4
             elif field < BOX:
                 at, numbers[np.uint64(field - FIRST_NUMBER), row] = read_number(text, at, True)
             elif byte == OPEN_LIST:
@@ -217,11 +227,13 @@ def scan_records(
             closed = byte_at(text, at) == CLOSE_OBJECT
             if not closed and byte_at(text, at) != COMMA:
                 break
-        if not closed or seen & required != required:
+        is_plain = closed and seen & required == required
+        end = at + 1 if is_plain else skip_value(text, stop, depth_left + 1)
+        if end == REFUSED:
             break
 
         # A record counts only once what follows it is known too.
-        at = skip_space(text, at + 1)
+        at = skip_space(text, end)
         if lines:
             finished = at == size
         elif byte_at(text, at) == CLOSE_LIST:
@@ -231,13 +243,16 @@ def scan_records(
             at = skip_space(text, at + 1)
         else:
             break
-        if not finished and byte_at(text, at) != OPEN_OBJECT:
+        if not finished and byte_at(text, at) == 0:
             break
-        rows += 1
+        if is_plain:
+            rows += 1
+            in_any |= seen
+            in_all &= seen
+        else:
+            odd[odd_rows, 0], odd[odd_rows, 1], odd[odd_rows, 2] = rows, stop, end
+            odd_rows += 1
         stop = at
-        in_any |= seen
-        in_all &= seen
 
-    report[ROWS], report[STOP], report[FINISHED] = rows, stop, finished
+    report[ROWS], report[ODD], report[STOP], report[FINISHED] = rows, odd_rows, stop, finished
     report[IN_ANY], report[IN_ALL] = in_any, in_all
-    report[AS_TEXT], report[AS_NUMBER] = as_text, as_number

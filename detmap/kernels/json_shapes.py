@@ -55,15 +55,18 @@ def read_list(text: Bytes, at: int, numbers: Floats, used: int) -> tuple[int, in
 
 
 def read_string(text: Bytes, at: int, packed: Bytes, used: int) -> tuple[int, int]:
-    """Append a string to `packed`, which has eight bytes to spare. It may escape only a backslash."""
+    """Append a string to `packed`, which has 64 bytes to spare. It may escape only a backslash."""
     at += 1
     while True:
-        word = word_at(text, at)
-        for place in range(8):
-            packed[np.uint64(used + place)] = word >> np.uint64(8 * place) & np.uint64(255)
-        plain = plain_bytes(word)
-        if plain == 8:
-            at, used = at + 8, used + 8
+        for step in range(8):
+            word = word_at(text, at + 8 * step)
+            for place in range(8):
+                packed[np.uint64(used + 8 * step + place)] = word >> np.uint64(
+                    8 * place
+                ) & np.uint64(255)
+        plain = plain_bytes(text, at)
+        if plain == 64:
+            at, used = at + 64, used + 64
         elif byte_at(text, at + plain) == QUOTE:
             return at + plain + 1, used + plain
         elif byte_at(text, at + plain + 1) == BACKSLASH:

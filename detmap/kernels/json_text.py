@@ -4,7 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap.kernels.bits import ONE, ZERO, byte_at, trailing_zeros, word_at
+from detmap.kernels.bits import (
+    ONE,
+    ZERO,
+    byte_at,
+    bytes_between,
+    leading_zeros,
+    low_bits,
+    trailing_zeros,
+    word_at,
+)
 from detmap.kernels.decimals import (
     DIGIT_0,
     DIGIT_9,
@@ -15,7 +24,6 @@ from detmap.kernels.decimals import (
     POINT,
     REFUSED,
     read_exponent,
-    short_decimal,
     skip_digits,
 )
 from detmap.kernels.jit import kernel
@@ -34,8 +42,8 @@ def spelled(text: bytes) -> Word:
 
 TRUE, FALSE, NULL = spelled(b"true"), spelled(b"false"), spelled(b"null")
 FOUR_BYTES, FIVE_BYTES = spelled(b"\xff" * 4), spelled(b"\xff" * 5)
-_ONES, _HIGH_BITS = spelled(b"\x01" * 8), spelled(b"\x80" * 8)
-_SPACES, _QUOTES, _BACKSLASHES = spelled(b" " * 8), spelled(b'"' * 8), spelled(b"\\" * 8)
+_SPACES = spelled(b" " * 8)
+_NAN, _INFINITY, _THREE_BYTES = spelled(b"NaN"), spelled(b"Infinity"), spelled(b"\xff" * 3)
 _IS_SHORT_ESCAPE = np.array([byte in b'"\\/bfnrt' for byte in range(256)])
 
 
@@ -51,20 +59,23 @@ def skip_space(text: Bytes, at: int) -> int:
     return at
 
 
-def plain_bytes(word: Word) -> int:
-    """Count the bytes before a word's first quote, backslash or control byte."""
-    # A subtraction borrows first at the lowest of those.
-    borrows = ((word ^ _QUOTES) - _ONES) | ((word ^ _BACKSLASHES) - _ONES) | (word - _SPACES)
-    return trailing_zeros(borrows & ~word & _HIGH_BITS) >> 3
+def bytes_equal(text: Bytes, at: int, byte: int) -> Word:
+    return bytes_between(text, at, byte, byte)
+
+
+def plain_bytes(text: Bytes, at: int) -> int:
+    """Count the bytes before the first quote, backslash or control byte, up to 64."""
+    marks = bytes_equal(text, at, QUOTE) | bytes_equal(text, at, BACKSLASH)
+    return trailing_zeros(marks | bytes_between(text, at, 0, SPACE - 1))
 
 
 def skip_string(text: Bytes, at: int) -> int:
     """Skip from an opening quote. The caller checks the UTF-8."""
     at += 1
     while True:
-        plain = plain_bytes(word_at(text, at))
-        if plain == 8:
-            at += 8
+        plain = plain_bytes(text, at)
+        if plain == 64:
+            at += 64
             continue
         at += plain
         byte = byte_at(text, at)
@@ -105,12 +116,24 @@ def skip_number(text: Bytes, at: int) -> int:
 
 
 def skip_coordinates(text: Bytes, at: int) -> int:
-    """Skip list items like `123.45,`, one load each. Polygons are most of a COCO file."""
+    """Skip list items like `123.45,`, 64 bytes at a time. Polygons are most of a COCO file."""
     while True:
-        length, _ = short_decimal(text, at)
-        if length == 0 or byte_at(text, at + length) != COMMA:
+        digits, points = bytes_between(text, at, DIGIT_0, DIGIT_9), bytes_equal(text, at, POINT)
+        commas, spaces = bytes_equal(text, at, COMMA), bytes_equal(text, at, SPACE)
+        known = digits | points | commas | spaces
+        commas &= known & ~(known + ONE)  # those before any other kind of byte
+        if commas == ZERO:
             return at
-        at = skip_space(text, at + length + 1)
+        after_comma, after_point = commas << ONE, points << ONE
+        starts = ONE | after_comma & ~spaces | (after_comma & spaces) << ONE
+        wrong = (starts | after_point) & ~digits | spaces & ~after_comma
+        wrong |= (points | commas) & ~(digits << ONE)
+        wrong |= (starts & bytes_equal(text, at, DIGIT_0)) << ONE & digits  # a leading zero
+        wrong |= (after_point + digits) & points  # the carry runs on to a second point
+        length = 64 - leading_zeros(commas)
+        if wrong & low_bits(length):
+            return at
+        at = skip_space(text, at + length)
 
 
 def skip_value(text: Bytes, at: int, depth_left: int) -> int:
@@ -143,6 +166,12 @@ def skip_value(text: Bytes, at: int, depth_left: int) -> int:
             at += 1
         elif byte == QUOTE:
             at = skip_string(text, at)
+        elif (
+            word_at(text, at + int(byte == MINUS)) == _INFINITY
+        ):  # Python writes and reads these two
+            at += 8 + int(byte == MINUS)
+        elif word_at(text, at) & _THREE_BYTES == _NAN:
+            at += 3
         elif byte <= DIGIT_9:
             at = skip_number(text, at)
         elif word_at(text, at) & FOUR_BYTES == TRUE or word_at(text, at) & FOUR_BYTES == NULL:

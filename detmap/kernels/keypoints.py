@@ -8,6 +8,7 @@ from detmap.kernels.jit import kernel
 from detmap.support.dtypes import Floats, Floats2D, Floats3D, Indices
 
 _EPSILON = 2.0**-52
+_FAR, _MOST_WHEN_FAR = 3.0, 0.05  # exp(-3) is just under 0.05
 
 
 @kernel
@@ -19,17 +20,26 @@ def similarities(
     object_boxes: Floats2D,
     object_areas: Floats,
     variances: Floats,
+    lowest: float,
     overlaps: Floats,
 ) -> None:
-    """The OKS of each pair, over the object's labelled points.
+    """The OKS of each pair, over the object's labelled points, or 0 if it cannot reach `lowest`.
 
     If it has none, each point is measured from its xywh box, grown by its own size on every side.
     """
     for pair in range(len(rows)):
         one, other = rows[pair], members[pair]
-        labelled = 0
+        labelled = near = 0
+        reach = 2 * _FAR * (object_areas[other] + _EPSILON)
         for point in range(len(variances)):
-            labelled += int(object_points[other, point, 2] > 0)
+            across = points[one, point, 0] - object_points[other, point, 0]
+            down = points[one, point, 1] - object_points[other, point, 1]
+            counts = object_points[other, point, 2] > 0
+            labelled += int(counts)
+            near += int(counts & (across * across + down * down <= reach * variances[point]))
+        if near + _MOST_WHEN_FAR * (labelled - near) < lowest * labelled:
+            overlaps[pair] = 0.0
+            continue
         total = 0.0
         for point in range(len(variances)):
             if labelled and not object_points[other, point, 2] > 0:

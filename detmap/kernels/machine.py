@@ -44,7 +44,7 @@ def object_code(assembly: str, entry: str, name: str) -> bytes:
     builder.getModulePassManager().run(module, builder)
     for item in (*module.functions, *module.global_variables):
         if item.is_declaration and not item.name.startswith("llvm."):
-            raise RuntimeError("a kernel needs Numba's runtime")
+            raise RuntimeError(f"{name} needs {item.name}, from Numba's runtime")
     return bytes(target.emit_object(module))
 
 

@@ -24,8 +24,12 @@ def note_nearest(
     for pair in range(len(rows)):
         row, member, value = rows[pair], members[pair], overlaps[pair]
         own = labels[row] == object_labels[member]
-        applies = own, not own, own and found[member], member == partners[row]
+        applies = 1 << (OWN_CLASS if own else OTHER_CLASS)
+        applies |= (
+            int(own and found[member]) << ALREADY_FOUND | int(member == partners[row]) << PARTNER
+        )
         for kind in range(4):
             best = highest[row, kind]
-            if applies[kind] and (value > best or (value == best and member < nearest[row, kind])):
+            wins = value > best or (value == best and member < nearest[row, kind])
+            if applies >> kind & 1 and wins:
                 nearest[row, kind], highest[row, kind] = member, value

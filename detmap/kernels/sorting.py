@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap.kernels.bits import ONE, ZERO, leading_zeros
+from detmap.kernels.bits import ONE, ZERO, low_bits
 from detmap.kernels.jit import kernel
-from detmap.support.dtypes import Floats, Indices, Ints, Word, Words
+from detmap.support.dtypes import Floats, Indices, Ints, Words
 
 _SHORT_RUN = 12
 
 
-@kernel
-def group_rows(groups: Indices, starts: Ints, order: Indices) -> None:
-    """List the rows group by group. `starts`, zeroed and one longer than needed, gets the bounds."""
+def count_rows(groups: Indices, starts: Ints) -> None:
+    """Leave each group's first place one entry later in `starts`, as a cursor."""
     for row in range(len(groups)):
         starts[np.uint64(groups[row] + 1)] += 1
     total = 0
     for group in range(len(starts)):
         total, starts[group] = total + starts[group], total
+
+
+@kernel
+def group_rows(groups: Indices, starts: Ints, order: Indices) -> None:
+    """List the rows group by group. `starts`, zeroed and one longer than needed, gets the bounds."""
+    count_rows(groups, starts)
     for row in range(len(groups)):
         cursor = np.uint64(groups[row] + 1)
         order[np.uint64(starts[cursor])] = row
@@ -60,35 +65,41 @@ def sort_groups(rows: Indices, starts: Ints, keys: Floats, spare: Indices) -> No
         sort_falling(rows, starts[group], starts[group + 1], keys, spare)
 
 
-def place_bits(count: int) -> Word:
-    return np.uint64(64 - leading_zeros(np.uint64(count)))
-
-
 @kernel
-def pack_sort_keys(rows: Indices, starts: Ints, scores: Floats, packed: Words) -> None:
-    """Give each row a word that rises as its score falls, with its place in the lowest bits.
+def group_sort_keys(
+    groups: Indices, scores: Floats, row_bits: int, starts: Ints, keys: Words
+) -> None:
+    """As `group_rows`, but list a word that rises as the score falls, with the row in its low bits.
 
     NumPy sorts plain words with SIMD, several times faster than any stable sort of floats.
     """
-    for group in range(len(starts) - 1):
-        first, count = starts[group], starts[group + 1] - starts[group]
-        shift = place_bits(count)
-        for place in range(count):
-            score = scores[np.uint64(rows[first + place])] + 0.0  # -0 becomes 0
-            word = np.float64(score).view(np.uint64)
-            if word >> np.uint64(63) == ZERO:
-                word = ~word ^ (ONE << np.uint64(63))
-            packed[first + place] = word >> shift << shift | np.uint64(place)
+    row_mask = low_bits(row_bits)
+    count_rows(groups, starts)
+    for row in range(len(groups)):
+        word = np.float64(scores[row] + 0.0).view(np.uint64)  # -0 becomes 0
+        if word >> np.uint64(63) == ZERO:
+            word = ~word ^ (ONE << np.uint64(63))
+        cursor = np.uint64(groups[row] + 1)
+        keys[np.uint64(starts[cursor])] = word & ~row_mask | np.uint64(row)
+        starts[cursor] += 1
 
 
 @kernel
-def unpack_sort_keys(packed: Words, rows: Indices, starts: Ints, ranked: Indices) -> None:
-    """List the rows in the order of the sorted words."""
-    for group in range(len(starts) - 1):
-        first, end = starts[group], starts[group + 1]
-        mask = (ONE << place_bits(end - first)) - ONE
-        for place in range(first, end):
-            ranked[place] = rows[np.uint64(first) + (packed[place] & mask)]
+def unpack_sort_keys(
+    keys: Words, first: int, row_bits: int, scores: Floats, rows: Indices, ranked: Floats
+) -> int:
+    """List the rows and scores of the keys from `first` on.
+
+    Return how many are out of order, as scores that differ only in the bits given up may be.
+    """
+    rises, row_mask = 0, low_bits(row_bits)
+    before = keys[max(first - 1, 0)] if len(rows) else ZERO
+    for place in range(len(rows)):
+        key = keys[np.uint64(first + place)]
+        rows[place], ranked[place] = key & row_mask, scores[key & row_mask]
+        rises += int(((key ^ before) <= row_mask) & (ranked[place] > scores[before & row_mask]))
+        before = key
+    return rises
 
 
 @kernel

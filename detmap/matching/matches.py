@@ -11,6 +11,7 @@ import numpy as np
 from detmap.ap.envelope import Bits, Ranking
 from detmap.data import Classes, Images
 from detmap.kernels import grouping
+from detmap.kernels.curves import count_objects
 from detmap.protocols import Protocol
 from detmap.support.dtypes import Bools, Floats, Indices, Ints2D, Words, Words2D
 
@@ -89,9 +90,9 @@ class Matches:
     @cached_property
     def objects(self) -> Ints2D:
         """How many objects count, per area range and class."""
-        label, areas = self.object_label.astype(np.intp), range(self.layout.areas)
-        counts = [np.bincount(label, self.counted(area), len(self.classes)) for area in areas]
-        return np.array(counts, np.int64)
+        counts = np.zeros((self.layout.areas, len(self.classes)), np.int64)
+        count_objects(self.object_label, self.object_uncounted, self.layout.width, counts)
+        return counts
 
     def of_images(self, wanted: Bools) -> Matches:
         """Only some of the images, as if the others had never been given."""

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from detmap.errors import counted
 from detmap.reporting.model import Model
 from detmap.support import display
-from detmap.uncertainty.intervals import FEWEST_IMAGES, FEWEST_OBJECTS, Support
+from detmap.uncertainty.bootstrap import FEWEST_OBJECTS
+from detmap.uncertainty.intervals import FEWEST_IMAGES, Support
 
 _ADVICE = {
     "class": (

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detmap.ap.envelope import CURVE_POINTS, Bits, ConfidenceCurves, Envelopes
+from detmap.ap.envelope import CURVE_POINTS, Bits, ConfidenceCurves, Envelopes, blocks_of
+from detmap.ap.per_class import best_f1_point, f1_of
 from detmap.data import Classes
 from detmap.kernels import grouping
 from detmap.kernels.curves import count_hits
@@ -91,7 +92,7 @@ class Accumulated:
             self,
             detections=self.detections + other.detections,
             past_limit=self.past_limit + other.past_limit,
-            by_area=[Envelopes(*map(np.add, one, another)) for one, another in areas],
+            by_area=[one + another for one, another in areas],
             recalls=self.recalls + other.recalls,
             choices=self.choices._replace(
                 curves=ConfidenceCurves(*map(np.add, self.choices.curves, other.choices.curves))
@@ -144,10 +145,14 @@ def confidence_grid(scores: Floats) -> Floats:
 
 def _choices_along(matches: Matches, grid: Floats | None) -> Choices:
     threshold = operating_threshold(matches.protocol)
-    grid = confidence_grid(matches.score) if grid is None else grid
-    curves = matches.ranking.against_confidence(
-        matches.layout.bit(threshold), matches.objects[0], grid
+    along = partial(
+        matches.ranking.against_confidence, matches.layout.bit(threshold), matches.objects[0]
     )
+    if grid is None:  # then no other part is added, so the best point can be chosen now
+        grid = confidence_grid(matches.score)
+        blocks = blocks_of(np.flatnonzero(matches.objects[0]))
+        grid = grid[[best_f1_point(f1_of(*along(grid, labels)[:2]) for labels in blocks)]]
+    curves = along(grid)
     return Choices(matches.protocol.iou_thresholds[threshold], curves, grid)
 
 

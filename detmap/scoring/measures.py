@@ -59,7 +59,7 @@ def mean_ap(
     """Average in the reference's own order, since a pairwise sum's last bits depend on it."""
     classes = averaged(scored.protocol, scored.objects[scope.area]) & scope.classes
     if scored.protocol.interpolation == "coco":
-        return mean(np.moveaxis(curves.samples[classes, scope.thresholds], 0, -1))
+        return mean(curves.in_coco_order(classes, scope.thresholds))
     return mean(curves.ap[classes, scope.thresholds])
 
 

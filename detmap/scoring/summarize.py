@@ -81,7 +81,8 @@ def operating_point(
 ) -> tuple[OperatingPoint, ClassRates]:
     curves, present, best, confidence = choices.curves, objects > 0, 0, choices.given
     if choices.grid is not None:
-        best = best_f1_point(f1_of(curves.precision[present], curves.recall[present]))
+        if len(choices.grid) > 1:
+            best = best_f1_point([f1_of(curves.precision[present], curves.recall[present])])
         confidence = float(choices.grid[best])
     precision, recall = curves.precision[:, best], curves.recall[:, best]
     rates = ClassRates(precision, recall, f1_of(precision, recall))

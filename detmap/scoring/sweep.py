@@ -25,8 +25,8 @@ class Sweep:
 
     @classmethod
     def of(cls, scores: Floats, hits: Bools, rows: Array) -> Sweep:
-        bounds = np.array([0, len(rows)], np.int64)
-        ranked, falling = grouping.rank_groups(rows.astype(np.int32), bounds, scores)
+        order, _, falling = grouping.rank(np.zeros(len(rows), np.int32), 1, scores[rows])
+        ranked = rows.astype(np.int32)[order]
         last = np.flatnonzero(np.append(falling[1:] != falling[:-1], True))[: len(rows)]
         tp = np.cumsum(hit := hits[ranked], dtype=np.int64)[last]
         return cls(falling[last], tp, last + 1 - tp, ranked, hit)

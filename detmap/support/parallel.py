@@ -23,8 +23,8 @@ progress: ContextVar[Callable[[str, float], None] | None] = ContextVar("progress
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
 # A task this size keeps its scratch arrays in a core's cache and still dwarfs the call overhead.
-ROWS_PER_TASK = 1 << 16
-_ROWS_PER_PASS = 1 << 18
+ROWS_PER_TASK = 1 << 15
+_ROWS_PER_PASS = 1 << 17
 
 
 @contextmanager
@@ -92,6 +92,6 @@ def spans(starts: np.ndarray[Any, Any]) -> list[tuple[int, int]]:
 def by_rows(work: Callable[[slice], Outcome], rows: int) -> list[Outcome]:
     """Share one quick pass over a column among the threads, if it is long enough to gain."""
     if rows <= _ROWS_PER_PASS:
-        return [work(slice(None))]
+        return [work(slice(0, rows))]
     parts = [slice(first, first + _ROWS_PER_PASS) for first in range(0, rows, _ROWS_PER_PASS)]
     return list(_outcomes(work, parts, len(parts)))

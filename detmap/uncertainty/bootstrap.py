@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from detmap.ap.envelope import Bits, Interpolation, integrate, recall_grid
+from detmap.ap.envelope import Bits, Interpolation, area_under, recall_grid
 from detmap.errors import InputError, show
 from detmap.kernels import grouping
 from detmap.kernels import resampling as kernels
@@ -16,11 +16,11 @@ from detmap.matching.matches import Matches
 from detmap.scoring.measures import Scope, averaged
 from detmap.support import parallel
 from detmap.support.checks import check_count
-from detmap.support.dtypes import Array, Floats, Floats3D, Indices, Indices2D
+from detmap.support.dtypes import Array, Floats, Floats2D, Indices, Indices2D
 
 FEWEST_REPLICATES, MOST_REPLICATES = 10, 20_000
 HALVES = 64
-_EXACT: Interpolation = "continuous"
+FEWEST_OBJECTS = 10  # for a class to be judged
 _WORK_PER_TASK = 1 << 20
 
 
@@ -77,43 +77,57 @@ class Series:
 
 class Replicates(NamedTuple):
     metrics: dict[str, Series]
-    per_class: list[Series]  # of the first metric
+    per_class: dict[int, Series]  # of the first metric, for the classes with FEWEST_OBJECTS or more
 
 
 def replicate(
     matches: Matches, scopes: Mapping[str, Scope], draws: Draws, pool: Indices | None = None
 ) -> Replicates:
-    """`pool` gives, for each image to draw from, its place in `matches`, or -1 if it is not there."""
-    images, classes, protocol = len(matches.images), len(matches.classes), matches.protocol
-    pool = np.arange(images, dtype=np.int32) if pool is None else pool
-    resamplers = {area: Resampler(matches, area) for area in {s.area for s in scopes.values()}}
+    """The scopes share one area range.
 
-    def score(batch: range) -> list[Floats3D]:
+    `pool` gives, for each image to draw from, its place in `matches`, or -1 if it is not there.
+    """
+    images, protocol = len(matches.images), matches.protocol
+    pool = np.arange(images, dtype=np.int32) if pool is None else pool
+    [area] = {scope.area for scope in scopes.values()}
+    resampler = Resampler(matches, area, [scope.thresholds for scope in scopes.values()])
+    judged = np.flatnonzero(matches.objects[area] >= FEWEST_OBJECTS)
+
+    def score(batch: range) -> Array:
         weights = np.zeros((len(batch), images), np.int32)
         weights[:, pool[pool >= 0]] = draws.weights(batch, len(pool))[:, pool >= 0]
-        scored = {area: resampler.ap(weights) for area, resampler in resamplers.items()}
-        return [scored[scope.area][..., scope.thresholds].mean(-1) for scope in scopes.values()]
+        return resampler.ap(weights)
 
-    work = max(classes * matches.layout.thresholds * 101, len(pool), len(matches.score) // 8, 1)
-    step, every = _WORK_PER_TASK // work + 1, range(draws.replicates + HALVES)
-    batches = parallel.stream(score, [every[at : at + step] for at in every[::step]], "resampling")
-    found, once = Replicates({}, []), np.ones((1, images), np.int32)
-    wholes = {area: resampler.ap(once)[0, 0] for area, resampler in resamplers.items()}
-    for (name, scope), parts in zip(scopes.items(), zip(*batches, strict=True), strict=True):
-        (ap, grid_steps), (halves, _) = np.split(
-            np.concatenate(parts, axis=1), [draws.replicates], axis=1
-        )
-        # Class by class, so that a rare class counts although half of the halves lack it.
-        rise = halves - wholes[scope.area][:, scope.thresholds].mean(-1)
-        bias = _mean(rise.T, ~np.isnan(rise.T)) * _bias_per_rise(matches.objects[scope.area])
-        means = (
-            _mean(own, averaged(protocol, ~np.isnan(own)) & scope.classes)
-            for own in (ap, grid_steps, bias)
-        )
-        found.metrics[name] = Series(next(means), next(means), float(next(means)))
-        if len(found.metrics) == 1:
-            found.per_class.extend(map(Series, ap.T, grid_steps.T, bias.tolist()))
-    return found
+    def over_classes(figures: Array) -> Array:
+        """The last two axes of `figures` are some rows and the classes; the one before, the scopes."""
+        chosen = [np.broadcast_to(scope.classes, len(matches.classes)) for scope in scopes.values()]
+        return _mean(figures, averaged(protocol, ~np.isnan(figures)) & np.array(chosen)[:, None])
+
+    def summed_up(batch: range) -> tuple[Array, Array]:
+        figures = score(batch)
+        return over_classes(figures), figures[:, 0][..., judged]
+
+    def in_batches(work: Callable[[range], Any], every: range) -> list[Any]:
+        size = max(len(matches.classes) * len(scopes) * 8, len(pool), len(matches.score) // 8, 1)
+        step = _WORK_PER_TASK // size + 1
+        batches = [every[at : at + step] for at in range(0, len(every), step)]
+        return list(parallel.stream(work, batches, "resampling"))
+
+    means, own = zip(*in_batches(summed_up, range(draws.replicates)), strict=True)
+    halves = in_batches(lambda b: score(b)[0], range(draws.replicates, draws.replicates + HALVES))
+    # Class by class, so that a rare class counts although half of the halves lack it.
+    rise = np.concatenate(halves, axis=1) - resampler.ap(np.ones((1, images), np.int32))[0]
+    rise = rise.transpose(0, 2, 1)
+    bias = _mean(rise, ~np.isnan(rise)) * _bias_per_rise(matches.objects[area])
+    metrics = map(
+        Series, *np.concatenate(means, axis=2), over_classes(bias[:, None])[:, 0].tolist()
+    )
+    per_class = map(
+        Series, *np.concatenate(own, axis=1).transpose(0, 2, 1), bias[0, judged].tolist()
+    )
+    return Replicates(
+        dict(zip(scopes, metrics, strict=True)), dict(zip(judged.tolist(), per_class, strict=True))
+    )
 
 
 def _bias_per_rise(objects: Array) -> Array:
@@ -133,7 +147,12 @@ def _mean(values: Array, among: Array) -> Array:
 class Resampler:
     """One area range's flags, laid out so that scoring a resample is one pass over them."""
 
-    def __init__(self, matches: Matches, area: int = 0) -> None:
+    def __init__(self, matches: Matches, area: int, thresholds: Sequence[slice]) -> None:
+        """Each of `thresholds` gives one figure: the mean AP over those."""
+        self.mixes = np.zeros((matches.layout.thresholds, len(thresholds)))
+        for mix, chosen in zip(self.mixes.T, thresholds, strict=True):
+            mix[chosen] = 1 / len(mix[chosen])
+        self.grid = _grid_table(matches.protocol.interpolation)
         self.protocol, counted = matches.protocol, matches.counted(area)
         order, self.object_starts = grouping.group(
             matches.object_label[counted], len(matches.classes)
@@ -142,31 +161,43 @@ class Resampler:
         self.runs = [(run.length, _blocks(matches, run)) for run in matches.layout.runs(area)]
 
     def ap(self, weights: Indices2D) -> Array:
-        """AP and its ripple, each by replicate, class and threshold. NaN with no objects."""
+        """AP and its step from the exact area, by figure, replicate and class. NaN with no objects."""
         interpolation = self.protocol.interpolation
         objects = np.empty((len(weights), len(self.object_starts) - 1), np.int64)
-        kernels.count_objects(weights, self.object_image, self.object_starts, objects)
-        recalls, parts = recall_grid(interpolation), []
-        rules = self.protocol._epsilon, recalls, interpolation.startswith("trapezoid")
+        kernels.count_drawn_objects(weights, self.object_image, self.object_starts, objects)
+        sampled, exact = np.zeros((2, self.mixes.shape[1], *objects.shape))
+        rules, done = (self.protocol._epsilon, self.grid, interpolation.startswith("trapezoid")), 0
         for thresholds, flags in self.runs:
             plain_image, _, _, _, hits, _ = flags
             most = len(hits) * int(weights.max(initial=0)) + 1  # untouched pages cost nothing
-            scratch = (
+            before, notable = (
                 np.empty(len(plain_image) + 1, np.int64),
                 np.empty((most, 3), np.uint64),
-                np.empty(most),
             )
-            samples, totals = (np.zeros((objects.size, thresholds, n)) for n in (len(recalls), 3))
-            arguments: tuple[Any, ...] = *flags, *rules, *scratch, samples, totals
-            kernels.sample_replicates(weights, objects, *arguments)
-            ap, exact = (
-                integrate(samples, totals, objects.ravel(), recalls, rule).ap
-                for rule in (interpolation, _EXACT)
+            scratch = before, notable, np.empty(most), np.empty(most)
+            arguments: tuple[Any, ...] = (
+                *flags,
+                *rules,
+                self.mixes[done : done + thresholds],
+                *scratch,
+                sampled,
+                exact,
             )
-            parts.append([ap, ap - exact])
-        thresholds = len(self.protocol.iou_thresholds)
-        ap = np.concatenate(parts, axis=-1).reshape(2, *objects.shape, thresholds)
-        return np.where(objects[..., None] > 0, ap, np.nan)
+            kernels.score_replicates(weights, objects, *arguments)
+            done += thresholds
+        ap = exact if interpolation == "continuous" else sampled
+        return np.where(objects > 0, [ap, ap - exact], np.nan)
+
+
+def _grid_table(interpolation: Interpolation) -> Floats2D:
+    """Per recall: itself, the weight in AP of those before it, and that of a slope down to (1, 0)."""
+    recalls = recall_grid(interpolation)
+    weights = area_under(np.eye(len(recalls)), recalls, interpolation) if len(recalls) else recalls
+    table = np.zeros((3, len(recalls) + 1))
+    table[kernels.RECALL, :-1], table[kernels.WEIGHT_BEFORE, 1:] = recalls, np.cumsum(weights)
+    if interpolation == "trapezoid":
+        table[kernels.TAIL_FROM, :-1] = np.cumsum((weights * (1 - recalls))[::-1])[::-1]
+    return table
 
 
 def _blocks(matches: Matches, run: Bits) -> tuple[Array, ...]:

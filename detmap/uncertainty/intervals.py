@@ -16,10 +16,10 @@ from detmap.scoring.measures import Scope, ap_scopes
 from detmap.scoring.result import Result
 from detmap.scoring.rows import Bootstrap, ClassRow
 from detmap.support.dtypes import Bools, Ints
-from detmap.uncertainty.bootstrap import Draws, Replicates, Series, replicate
+from detmap.uncertainty.bootstrap import FEWEST_OBJECTS, Draws, Replicates, Series, replicate
 
 LEVEL = 0.95
-FEWEST_OBJECTS, FEWEST_IMAGES = 10, 5  # for a class to be judged
+FEWEST_IMAGES = 5  # for a class to be judged
 _Z = NormalDist().inv_cdf((1 + LEVEL) / 2)
 _STEP_SHARE = 0.1  # of the variance
 _SMALL_SET, _THIN_SHARE = 30, 0.1
@@ -133,14 +133,12 @@ def with_intervals(result: Result, draws: Draws, resampled: Replicates | None = 
         for name, column in resampled.metrics.items()
     }
     per_class = []
-    for row, column, images, thin in zip(
-        result.per_class,
-        resampled.per_class,
-        support.class_images.tolist(),
-        support.thin.tolist(),
-        strict=True,
-    ):
-        own = None if thin else estimate(row.AP, column, images)
+    classes = zip(
+        result.per_class, support.class_images.tolist(), support.thin.tolist(), strict=True
+    )
+    for label, (row, images, thin) in enumerate(classes):
+        column = resampled.per_class.get(label)
+        own = None if thin or column is None else estimate(row.AP, column, images)
         per_class.append(ClassRow(row, interval=own and own.interval(), thin=thin))
     intervals = {name: e and e.interval() for name, e in estimates.items()}
     bootstrap = Bootstrap(replicates=int(draws.replicates), seed=int(draws.seed), level=LEVEL)

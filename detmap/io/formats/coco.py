@@ -17,8 +17,8 @@ from detmap.io import values
 from detmap.io.formats.source import Source
 from detmap.io.parsing import json_parse, json_scan
 from detmap.io.parsing.json_pieces import Unrecognised
-from detmap.io.records import Fault, Keys, Records, Role
-from detmap.io.shapes import measure
+from detmap.io.parsing.json_rows import from_rows
+from detmap.io.records import Records, Role
 from detmap.support.dtypes import Bytes
 
 _SECTION = re.compile(r'"(annotations|images|categories)"\s*:\s*\[')
@@ -94,12 +94,12 @@ def from_file(file: Path | Bytes, source: str, role: Role, geometry: str = "bbox
 
 def from_parsed(document: Any, source: str, role: Role, geometry: str = "bbox") -> Records:
     if isinstance(document, list | tuple):
-        return _from_list(document, source, role, geometry)
+        return from_rows(document, source, role, geometry)
     if isinstance(document, Mapping):
         if "image_id" in document and ("bbox" in document or "annotations" not in document):
-            return _from_list([document], source, role, geometry)  # JSON Lines of one line
+            return from_rows([document], source, role, geometry)  # JSON Lines of one line
         if isinstance(document.get("annotations"), list | tuple):
-            records = _from_list(document["annotations"], source, role, geometry)
+            records = from_rows(document["annotations"], source, role, geometry)
             records.images, records.categories = document.get("images"), document.get("categories")
             records.info = document.get("info")
             return records
@@ -111,46 +111,3 @@ def from_parsed(document: Any, source: str, role: Role, geometry: str = "bbox") 
         "Give a COCO data set, with images, annotations and categories, or a list of results, "
         "each with image_id, category_id, bbox and score."
     )
-
-
-def _from_list(rows: Any, source: str, role: Role, geometry: str) -> Records:
-    faults: list[Fault] = []
-    if set(map(type, rows)) - {dict}:
-        given = rows
-        rows = [row if isinstance(row, Mapping) else {} for row in given]
-        if wrong := [place for place, row in enumerate(given) if not isinstance(row, Mapping)]:
-            remedy = "Give an object with image_id, category_id and bbox"
-            faults.append(Fault(np.array(wrong), lambda row: f"this is {show(given[row])}", remedy))
-
-    def column(name: str) -> list[Any]:
-        return [row.get(name) for row in rows]
-
-    present = set().union(*rows)
-    spec = spec_of(geometry)
-    fields = [name for name in spec.fields if name in present]
-    boxes = column("bbox") if spec.reads_bbox else [None] * len(rows)
-    if rows and not spec.fields and "bbox" not in present:
-        measure.suggest_geometry(present, source)
-    image, label = (values.key_column(column(n), n, faults) for n in ("image_id", "category_id"))
-    box = values.box_column(boxes, faults, optional=bool(spec.fields))
-    names = [name for name in values.numbers_of(role, geometry) if name in present]
-    numbers = {name: values.number_column(column(name), name, faults) for name in names}
-    records = Records(source, role, image, label, box, numbers, faults=faults)
-    records.labels_are, records.has_attributes = "ids", "attributes" in present
-    if fields:
-        from detmap.io.shapes.outlines import Outlines
-
-        shapes = column(fields[0])
-        for name in fields[1:]:
-            shapes = [
-                shape if row.get(name) is None else row[name]
-                for row, shape in zip(rows, shapes, strict=True)
-            ]
-        records.outlines = Outlines.parsed(shapes, geometry)
-    optional = "id" if role == "annotation" else "file_name"
-    if optional in present and None not in (ids := list(map(values.as_id, column(optional)))):
-        if role == "annotation":
-            records.ids = np.array(ids, object)
-        else:
-            records.file_name = Keys.of(ids)
-    return records

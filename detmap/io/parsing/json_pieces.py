@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from detmap.io.shapes.outlines import Growing, Outlines
 
 
+MOST_ODD_RECORDS = 50_000  # past this, the library may as well read the whole file
+
+
 class Unrecognised(Exception):  # noqa: N818
     """The file is for the library reader to judge."""
 
@@ -33,6 +36,7 @@ class Workspace:
         self.ids = np.empty((kernels.SHAPE_PLACES + 1, rows), np.int64)
         self.numbers = np.empty((len(NUMBER_FIELDS), rows))
         self.boxes = np.empty((rows, 4))
+        self.odd = np.empty((rows, 3), np.int64)
 
     @cached_property
     def for_outlines(self) -> tuple[Bytes, Floats]:
@@ -48,6 +52,7 @@ class Piece(NamedTuple):
     texts: dict[str, Texts]  # for quoted ids, whose column then holds codes
     workspace: Workspace
     outlines: Outlines | None = None
+    odd: tuple[tuple[int, bytes], ...] = ()  # the rows before each odd record, and its text
 
 
 class Columns:
@@ -59,21 +64,24 @@ class Columns:
         self.columns: dict[str, Array] = {}
         self.texts: dict[str, list[Texts]] = {}
         self.text_counts: dict[str, int] = {}
+        self.odd: list[tuple[int, bytes]] = []
 
     def add(self, piece: Piece, bytes_left: int) -> None:
         first, count = self.rows, len(piece.columns["bbox"])
+        self.odd += [(first + before, text) for before, text in piece.odd]
+        if len(self.odd) > MOST_ODD_RECORDS:
+            raise Unrecognised
+        if not count:
+            return
         if first + count > self.room:
             expected = count * bytes_left // (piece.stop - piece.start)
             self.room = first + count + expected + expected // 8
             self.columns = {name: self._grown(old[:first]) for name, old in self.columns.items()}
         for name in FIELDS:
             new = piece.columns.get(name)
-            if name in ID_FIELDS and first:
-                if new is None or name not in self.columns:  # kept only if every record has it
-                    self.columns.pop(name, None)
-                    continue
-                if (name in piece.texts) != (name in self.texts):
-                    raise Unrecognised
+            if name in ID_FIELDS and first and (new is None or name not in self.columns):
+                self.columns.pop(name, None)  # kept only if every record has it
+                continue
             if new is not None and name not in self.columns:
                 self.columns[name] = self._grown(
                     np.full((first, *new.shape[1:]), np.nan if first else 0, new.dtype)

@@ -10,7 +10,7 @@ import codecs
 import json
 import re
 import sys
-from collections import deque
+from collections import Counter, deque
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ import numpy as np
 
 from detmap.geometry.spec import spec_of
 from detmap.io.parsing.json_pieces import Columns, Piece, Unrecognised, Workspace
+from detmap.io.parsing.json_rows import from_rows
 from detmap.io.records import Records, Role
 from detmap.kernels import json_records as kernels
 from detmap.kernels.decimals import PADDING, REFUSED
@@ -38,6 +39,7 @@ _SPACE = rb"[ \t\r\n]*"
 _OPENING = re.compile(rb"(?:%s)?%s" % (codecs.BOM_UTF8, _SPACE))
 _SECTION = re.compile(rb'[{,]%s"([\w -]*)"%s:%s' % (_SPACE, _SPACE, _SPACE))
 _FIRST_KEY = re.compile(rb'\{%s("[\w -]*")' % _SPACE)
+_ID = re.compile(rb'"(%s)"\s*:\s*("?)' % "|".join(ID_FIELDS).encode())
 _LIST = re.compile(rb"\[%s" % _SPACE)
 _GAP = re.compile(_SPACE)
 _WANTED = {
@@ -56,9 +58,17 @@ def scan(file: Path | Bytes, source: str, role: Role, geometry: str = "bbox") ->
         raise Unrecognised from error
 
 
+def _quoted_ids(head: bytes) -> int:
+    """A bit for each id that the first records mostly give as text."""
+    seen = Counter(_ID.findall(head))
+    votes = {name: seen[name.encode(), b'"'] - seen[name.encode(), b""] for name in ID_FIELDS}
+    votes["file_name"] += 1
+    return sum(1 << FIELDS.index(name) for name, lead in votes.items() if lead > 0)
+
+
 class _Scanner:
     def __init__(self, file: Path | Bytes, role: Role, geometry: str) -> None:
-        self.file, self.role = file, role
+        self.file, self.role, self.geometry = file, role, geometry
         self.size = file.stat().st_size if isinstance(file, Path) else len(file)
         spec = spec_of(geometry)
         if not {*spec.fields, *spec.numbers} <= {*FIELDS}:
@@ -70,6 +80,7 @@ class _Scanner:
 
             self.found = Columns(Growing())
         self.has_attributes = False
+        self.quoted = 0
         self.spare: deque[Workspace] = deque()
 
     def document(self, source: str) -> Records:
@@ -85,6 +96,13 @@ class _Scanner:
         if self.match(_GAP, at)[0] != self.size:
             raise Unrecognised
         records = self.found.records(source, self.role)
+        if self.found.odd:
+            from detmap.io.parsing.json_odd import interleaved
+
+            before, texts = zip(*self.found.odd, strict=True)
+            rows = json.loads(b"[%s]" % b",".join(texts))
+            odd = from_rows(rows, source, self.role, self.geometry, whole=not len(records))
+            records = interleaved(records, odd, np.array(before))
         records.images, records.categories = sections.get("images"), sections.get("categories")
         records.info, records.labels_are = sections.get("info"), "ids"
         records.has_attributes = self.has_attributes
@@ -131,7 +149,11 @@ class _Scanner:
     def record_run(self, at: int, depth: int) -> int:
         """Take the records from `at` on, which lie `depth` brackets deep. Return where they end."""
         opening = re.compile(rb"\{" + _SPACE + re.escape(self.match(_FIRST_KEY, at)[1][0]))
-        self.has_attributes = b'"attributes"' in self.peek(at, 8 * SLACK_BYTES)
+        head = self.peek(at, 8 * SLACK_BYTES)
+        self.has_attributes, self.quoted = (
+            b'"attributes"' in head,
+            _quoted_ids(head[: SLACK_BYTES // 2]),
+        )
         guesses = parallel.stream(
             lambda start: self.piece(start, start + BLOCK_BYTES, depth, opening=opening),
             range(at, self.size, BLOCK_BYTES),
@@ -188,11 +210,11 @@ class _Scanner:
         at = guess.start() if guess else 0
         report = np.zeros(kernels.REPORT_SLOTS, np.int64)
         leads = np.zeros((kernels.REMEMBERED_LEADS, 8), np.uint64)
-        outputs: tuple[Any, ...] = leads, space.ids, space.numbers, space.boxes, report
-        rules = at, until - start, depth == 0, MAX_NESTING - depth - 1, self.shapes
+        outputs: tuple[Any, ...] = leads, space.ids, space.numbers, space.boxes, space.odd, report
+        rules = at, until - start, depth == 0, MAX_NESTING - depth - 1, self.shapes, self.quoted
         kernels.scan_records(text, self.size - start, *rules, *outputs)
         refused = Piece(start + at, start + at, False, {}, {}, space)
-        rows, stop, finished, in_any, in_all, as_text, as_number = report.tolist()
+        rows, odd_rows, stop, finished, in_any, in_all = report.tolist()
         if text[at:stop].max(initial=0) > 127:
             str(text[at:stop].data, "utf-8")  # raises unless it is UTF-8
 
@@ -205,9 +227,7 @@ class _Scanner:
                 columns[name] = space.numbers[bit - len(ID_FIELDS), :rows]
             elif name in ID_FIELDS and in_all >> bit & 1:
                 columns[name] = space.ids[bit, :rows]
-                if as_text >> bit & as_number >> bit & 1:
-                    return refused
-                if as_text >> bit & 1:
+                if self.quoted >> bit & 1:
                     columns[name], texts[name] = Texts(text, columns[name]).distinct()
         outlines = None
         if self.shapes:
@@ -218,7 +238,10 @@ class _Scanner:
                 if opening is None:  # no guess, so more room would not help
                     raise Unrecognised
                 return refused
-        return Piece(start + at, start + stop, bool(finished), columns, texts, space, outlines)
+        odd = tuple(
+            (n, text[first:end].tobytes()) for n, first, end in space.odd[:odd_rows].tolist()
+        )
+        return Piece(start + at, start + stop, bool(finished), columns, texts, space, outlines, odd)
 
     def workspace(self, size: int) -> Workspace:
         with suppress(IndexError):

@@ -49,16 +49,20 @@ def read(records: Records, outlines: Outlines, setting: Setting) -> Measured:
             lambda row: f"a keypoint lies past {MAX_COORDINATE:g}",
             "Fix the step that made it",
         )
-        points[wild] = 0
-    if records.role == "annotation" and (hidden := bare[:, None] & (points.min(axis=2) < 0)).any():
-        points[hidden] = 0
+        points = np.where(wild[:, None, None], 0, points)
+    if (
+        records.pose
+        and records.role == "annotation"
+        and (hidden := bare[:, None] & (points.min(axis=2) < 0)).any()
+    ):
+        points = np.where(hidden[..., None], 0, points)
         records.warn(
             np.flatnonzero(hidden.any(axis=1)),
             "{first} has a negative keypoint, which is taken as unlabelled, as ultralytics does "
             "({count} object{s} in all). If it is a real point, move it into the image.",
         )
     if setting.scale is not None:
-        points[..., :2] *= setting.scale[:, None]
+        points = points * np.column_stack([setting.scale, np.ones(len(points))])[:, None]
 
     stated_boxes = setting.stated_boxes(records)
     boxes, boxless = stated_boxes.copy(), np.isnan(stated_boxes[:, 0])

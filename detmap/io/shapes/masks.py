@@ -85,7 +85,8 @@ def _sizes(records: Records, outlines: Outlines, setting: Setting) -> Floats2D:
     """The height and width of each record's image, which an RLE must share."""
     own, frames = outlines.table[:, HEIGHT : WIDTH + 1], setting.frames
     is_rle = outlines.is_rle
-    learn_frames(frames, setting.image[is_rle], own[is_rle])
+    if np.isnan(frames).any():
+        learn_frames(frames, setting.image[is_rle], own[is_rle])
     sizes: Floats2D = np.vstack([np.floor(frames[:, ::-1]), [0, 0]]).take(setting.image, axis=0)
     known, flag = setting.image != NOT_FOUND, setting.options.advice("--images DIR")
     records.refuse(

@@ -127,7 +127,9 @@ class Outlines:
 
 
 def windows(numbers: Floats, first: Ints, width: int) -> Floats2D:
-    """The `width` numbers from each of `first` on."""
+    """The `width` numbers from each of `first` on. Do not write to them: they may be a view."""
+    if len(numbers) == len(first) * width and (first == width * np.arange(len(first))).all():
+        return numbers.reshape(-1, width)
     if not len(first):
         return np.empty((0, width))
     return np.lib.stride_tricks.sliding_window_view(numbers, width)[first]
