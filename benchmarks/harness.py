@@ -16,6 +16,8 @@ from typing import Any, NamedTuple
 
 HERE = Path(__file__).resolve().parent
 WORK = HERE / ".work"
+SHARED = HERE.parent.parent / "shared/data"
+REAL = {"voc07": "yolov2", "wider": "yolov7face"}  # and the model whose output it is
 PEERS = {
     "ultrafast-pycocotools": "0.1.14",
     "hotcoco": "1.3.0",
@@ -40,6 +42,18 @@ def rerun_in_environment(name: str, requirements: list[str]) -> None:
         [python, "-m", "pip", "install", "--quiet", HERE.parent, *requirements], check=True
     )
     os.execv(python, [str(python), *sys.argv, "--no-install"])
+
+
+def is_available(name: str, data: Path) -> bool:
+    """The real workloads are made from public data that is not in the repository."""
+    return name not in REAL or (data / name).is_dir() or (SHARED / name).is_dir()
+
+
+def publish(page: str, name: str, text: str) -> None:
+    """Replace what stands between a page's two marks for these figures."""
+    path, mark = HERE.parent / page, f"<!-- {name} -->"
+    before, _, after = path.read_text().split(mark)
+    path.write_text(f"{before}{mark}\n\n{text}\n\n{mark}{after}")
 
 
 def workload_folder(name: str, data: Path) -> Path:

@@ -1,15 +1,14 @@
-"""detmap against itself, by turns: other protocols, ten times the data, a YOLO folder, its checks."""
+"""detmap against itself, by turns: other formats, protocols and sizes, its analyses, its checks."""
 
 from __future__ import annotations
 
 import argparse
-import io
-import json
 import subprocess
 import sys
 import time
+import warnings
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -17,49 +16,82 @@ from unittest import mock
 
 import harness
 
-
-def write_yolo(coco: Path, folder: Path) -> None:
-    from PIL import Image
-
-    truth, found = (json.loads((coco / name).read_text()) for name in ("gt.json", "dt.json"))
-    classes = {category["id"]: number for number, category in enumerate(truth["categories"])}
-    Image.new("RGB", (640, 480)).save(picture := io.BytesIO(), "JPEG")
-    for name, rows in ("labels", truth["annotations"]), ("predictions", found):
-        lines = defaultdict(list)
-        for row in rows:
-            x, y, w, h = row["bbox"]
-            numbers = [
-                (x + w / 2) / 640,
-                (y + h / 2) / 480,
-                w / 640,
-                h / 480,
-                *([row["score"]] if "score" in row else []),
-            ]
-            lines[row["image_id"]].append(
-                " ".join(f"{n:g}" for n in [classes[row["category_id"]], *numbers])
-            )
-        (folder / name).mkdir(parents=True, exist_ok=True)
-        for image, text in lines.items():
-            (folder / name / f"{image:012}.txt").write_text("\n".join(text) + "\n")
-    (folder / "images").mkdir(exist_ok=True)
-    for image in truth["images"]:
-        (folder / "images" / f"{image['id']:012}.jpg").write_bytes(picture.getvalue())
-    (folder / "data.yaml").write_text(
-        f"val: images\nnames: {[c['name'] for c in truth['categories']]}\n"
-    )
+command = partial(harness.timed, "-m", "detmap")
 
 
-def by_turns(title: str, jobs: dict[str, Callable[[], object]], rounds: int) -> None:
+def by_turns(title: str, jobs: dict[str, Callable[[], object]], rounds: int) -> str:
+    """Ratios alone, since the seconds stand in the table of the peers."""
     seconds = defaultdict(list)
     for _ in range(rounds + 1):
         for name, job in jobs.items():
             started = time.perf_counter()
             job()
             seconds[name].append(time.perf_counter() - started)
-    medians = {name: median(runs[1:]) for name, runs in seconds.items()}
-    print(f"\n| {title} | Seconds | Ratio |\n| --- | --- | --- |")
-    for name, value in medians.items():
-        print(f"| {name} | {value:.3f} | {value / next(iter(medians.values())):.2f} |")
+    first = next(iter(seconds.values()))
+    rows = [
+        f"| {name} | {median(a / b for a, b in zip(runs[1:], first[1:], strict=True)):.2f} |"
+        for name, runs in seconds.items()
+    ]
+    return "\n".join([f"| {title} | Relative time |", "| --- | --- |", *rows])
+
+
+def as_processes(files: Callable[[str], tuple[Path, Path]], other: Path) -> Iterator[str]:
+    def eval_of(*arguments: object) -> Callable[[], harness.Timed]:
+        return partial(command, "eval", *arguments, "--json")
+
+    truth = files("coco")[0]
+    formats = {
+        "COCO JSON": eval_of(*files("coco")),
+        "with one quoted number": eval_of(truth, other / "quoted.json"),
+        "with one `null`, skipped": eval_of(truth, other / "null.json", "--skip-invalid"),
+        "YOLO folders, 15,000 files": eval_of(other / "data.yaml", other / "predictions"),
+        "VOC XML and the devkit's text": eval_of(other / "Annotations", other / "results"),
+        "CSV": eval_of(other / "gt.csv", other / "dt.csv"),
+    }
+    yield by_turns("Whole process, by format", formats, 7)
+    classes = {f"{n:,} classes": eval_of(*files(f"{n}-classes")) for n in (80, 13_000)}
+    yield by_turns("Whole process, 40,000 detections", classes, 7)
+    most = files("20000-classes")
+    diff = command("diff", *most, most[1], "--json")
+    yield (
+        f"Peak memory is {classes['13,000 classes']().peak_mb:,.0f} MB with 13,000 classes, and "
+        f"{eval_of(*files('large'))().peak_mb:,.0f} MB on `large`. With 20,000 classes, `diff` takes "
+        f"{diff.seconds:.1f} s and {diff.peak_mb:,.0f} MB."
+    )
+    runs = [harness.timed("stages.py", *files("coco")).report for _ in range(9)]
+    stages = {stage: median(run[stage] for run in runs) for stage in runs[0]}
+    rows = [f"| {stage} | {value / sum(stages.values()):.0%} |" for stage, value in stages.items()]
+    yield "\n".join(["| Stage of a new process | Share |", "| --- | --- |", *rows])
+
+
+def in_this_process(files: Callable[[str], tuple[Path, Path]], page: Path) -> Iterator[str]:
+    import detmap
+
+    warnings.simplefilter("ignore", detmap.DetmapWarning)
+    truth, found = files("coco")
+    evaluate = partial(detmap.evaluate, truth, found)
+    names = "coco", "ultralytics@8.3.100", "ultralytics", "voc", "voc07"
+    yield by_turns(
+        "Warm, by protocol", {name: partial(evaluate, protocol=name) for name in names}, 7
+    )
+    sizes = {"coco": evaluate, "large": partial(detmap.evaluate, *files("large"))}
+    yield by_turns("Warm, by size", sizes, 5)
+    analyses = {
+        "evaluate": evaluate,
+        "with 1,000 replicates": partial(evaluate, bootstrap=1000),
+        "diff, with 1,000 replicates": partial(detmap.diff, truth, found, found),
+        "errors": partial(detmap.find_errors, truth, found),
+        "report, with 1,000 replicates": partial(detmap.report, truth, found, out=page),
+    }
+    yield by_turns("Warm, by analysis", analyses, 5)
+    yield f"The report is {page.stat().st_size / 1e6:.1f} MB."
+
+    def unchecked() -> None:
+        silent = mock.Mock(return_value=())
+        with mock.patch.multiple("detmap.api.pipeline", suspicions=silent, truth_signs=silent):
+            evaluate()
+
+    yield by_turns("Warm, checks for mistakes", {"without": unchecked, "with": evaluate}, 50)
 
 
 def main() -> None:
@@ -67,70 +99,24 @@ def main() -> None:
     parser.add_argument(
         "--data", type=Path, default=harness.WORK, help="holds a folder per workload"
     )
-    parser.add_argument("--yolo", nargs=2, type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--publish", action="store_true", help="write the figures into the docs")
     args = parser.parse_args()
-    if args.yolo:
-        return write_yolo(*args.yolo)
-    coco, large = (harness.workload_folder(name, args.data.resolve()) for name in ("coco", "large"))
-    if not ((yolo := coco.with_name("coco-yolo")) / "data.yaml").exists():
-        subprocess.run([sys.executable, __file__, "--yolo", coco, yolo], check=True)
+    data = args.data.resolve()
 
-    print(harness.machine())
-    command = partial(harness.timed, "-m", "detmap", "eval", "--json")
-    files = coco / "gt.json", coco / "dt.json"
-    by_turns(
-        "Whole process",
-        {
-            "COCO JSON": partial(command, *files),
-            "YOLO folders": partial(command, yolo / "data.yaml", yolo / "predictions"),
-        },
-        5,
-    )
-    print(
-        f"\nPeak memory on large: {command(large / 'gt.json', large / 'dt.json').peak_mb:,.0f} MB"
-    )
+    def files(name: str) -> tuple[Path, Path]:
+        folder = harness.workload_folder(name, data)
+        return folder / "gt.json", folder / "dt.json"
 
-    runs = [harness.timed("stages.py", *files).report for _ in range(9)]
-    print("\n| Stage | Milliseconds |\n| --- | --- |")
-    for stage in runs[0]:
-        print(f"| {stage} | {1000 * median(run[stage] for run in runs):.0f} |")
-
-    import detmap
-
-    names = "coco", "ultralytics@8.3.100", "ultralytics@8.4.100", "ultralytics", "voc", "voc07"
-    by_turns(
-        "Warm, by protocol",
-        {name: partial(detmap.evaluate, *files, protocol=name) for name in names},
-        7,
-    )
-    by_turns(
-        "Warm, by size",
-        {f.name: partial(detmap.evaluate, f / "gt.json", f / "dt.json") for f in (coco, large)},
-        5,
-    )
-
-    by_turns(
-        "Warm, analysis",
-        {
-            "evaluate": partial(detmap.evaluate, *files),
-            "with 1,000 replicates": partial(detmap.evaluate, *files, bootstrap=1000),
-            "diff": partial(detmap.diff, *files, files[1]),
-            "errors": partial(detmap.find_errors, *files),
-            "report": partial(detmap.report, *files, out=(page := args.data / "report.html")),
-        },
-        5,
-    )
-    print(f"\nThe report is {page.stat().st_size / 1e6:.1f} MB.")
-
-    def unchecked() -> None:
-        with mock.patch("detmap.api.pipeline.suspicions", lambda *_: ()):
-            detmap.evaluate(*files)
-
-    by_turns(
-        "Warm, checks for mistakes",
-        {"without": unchecked, "with": partial(detmap.evaluate, *files)},
-        25,
-    )
+    if not ((other := data / "coco-variants") / "null.json").exists():
+        subprocess.run(
+            [sys.executable, harness.HERE / "variants.py", files("coco")[0].parent, other],
+            check=True,
+        )
+    # Processes first, since a child's peak memory starts from its parent's.
+    text = "\n\n".join([*as_processes(files, other), *in_this_process(files, data / "report.html")])
+    print(harness.machine(), text, sep="\n\n")
+    if args.publish:
+        harness.publish("docs/speed.md", "itself", text)
 
 
 if __name__ == "__main__":

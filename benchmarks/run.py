@@ -17,6 +17,14 @@ from typing import Any, NamedTuple
 import harness
 
 TOLERANCE = 1e-12
+HEADLINES = {
+    "voc07": "YOLOv2 on VOC07, 88,000 real boxes",
+    "wider": "YOLOv7 on WIDER FACE, 124,000 real boxes",
+    "coco": "COCO-sized, 500,000 boxes",
+    "dense": "crowded, 900,000 boxes",
+    "masks": "500,000 masks",
+    "keypoints": "100,000 poses",
+}
 
 
 class Task(NamedTuple):
@@ -107,12 +115,32 @@ def table(results: dict[str, dict[str, dict[str, Any]]]) -> str:
     return "\n".join(lines)
 
 
+def headlines(results: dict[str, dict[str, dict[str, Any]]]) -> str:
+    """detmap beside the best of the peers in each column."""
+    lines = ["| Workload | Whole process | In a warm process | Peak memory |", "| --- " * 4 + "|"]
+    for name in filter(results.__contains__, HEADLINES):
+        ours = results[name]["detmap"]
+        peers = [
+            row
+            for tool, row in results[name].items()
+            if tool in harness.PEERS and "error" not in row
+        ]
+        best = {key: min(row[key] for row in peers) for key in ours}
+        cells = [
+            f"{ours[key]:.2f} s, {best[key] / ours[key]:.1f} times as fast"
+            for key in ("seconds", "warm_seconds")
+        ]
+        memory = f"{ours['peak_mb']:,.0f} MB against {best['peak_mb']:,.0f}"
+        lines.append(f"| {HEADLINES[name]} | {' | '.join(cells)} | {memory} |")
+    return "\n".join(lines)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--workloads",
         nargs="+",
-        default=["coco", "coco-full-precision", "coco-untidy", "dense", "masks", "keypoints"],
+        default=[*HEADLINES, "coco-full-precision", "coco-untidy"],
     )
     parser.add_argument(
         "--peers", nargs="*", choices=harness.PEERS, default=list(harness.PEERS)[:3]
@@ -126,6 +154,7 @@ def main() -> int:
     )
     parser.add_argument("--no-install", action="store_true", help="use this environment as it is")
     parser.add_argument("--no-first-run", action="store_true", help="do not time the compiling")
+    parser.add_argument("--publish", action="store_true", help="write the figures into the docs")
     args = parser.parse_args()
     if not args.no_install:
         harness.rerun_in_environment(
@@ -136,12 +165,13 @@ def main() -> int:
     tasks = {
         name: Task.of(name, harness.workload_folder(name, args.data.resolve()))
         for name in args.workloads
+        if harness.is_available(name, args.data)
     }
     report: dict[str, Any] = {
         "machine": harness.machine(),
         "versions": {t: metadata.version(t) for t in tools if t != "detmap.compat"},
     }
-    first = tasks[args.workloads[0]]
+    first = next(iter(tasks.values()))
     if not args.no_first_run:
         with tempfile.TemporaryDirectory() as empty:
             report["first_run_seconds"] = whole_process(
@@ -150,14 +180,21 @@ def main() -> int:
     harness.timed("-m", "detmap", "warmup", "--json")
     report["workloads"] = {name: race(tools, task, args.rounds) for name, task in tasks.items()}
 
-    print(report["machine"], table(report["workloads"]), sep="\n\n")
+    text = f"{report['machine']}.\n\n{table(report['workloads'])}"
     if "first_run_seconds" in report:
-        print(f"\ndetmap's first run, with its compiling: {report['first_run_seconds']:.1f} s")
+        text += (
+            f"\n\ndetmap's first run, with its compiling, took {report['first_run_seconds']:.1f} s."
+        )
+    print(text)
     args.out.mkdir(parents=True, exist_ok=True)
     (args.out / "speed.json").write_text(json.dumps(report, indent=1))
     from chart import draw  # last, so that matplotlib's memory is not charged to the tools
 
     draw(report, args.out / "speed.png")
+    if args.publish:
+        harness.publish("docs/speed.md", "peers", text)
+        harness.publish("README.md", "peers", headlines(report["workloads"]))
+        draw(report, harness.HERE.parent / "docs/speed.png")
     rows = [row for tools in report["workloads"].values() for row in tools.values()]
     if any(row.get("difference", 0) > TOLERANCE for row in rows):
         print("The numbers differ.", file=sys.stderr)

@@ -24,16 +24,17 @@ for stage, modules in [
 for kernel in sys.modules["detmap.kernels.jit"].IMPORTED:
     kernel.load()
 done("load the kernels")
-from detmap.api.pipeline import Pipeline  # noqa: E402
 from detmap.io.load import load  # noqa: E402
 from detmap.io.options import InputOptions  # noqa: E402
 from detmap.matching.matcher import find_matches  # noqa: E402
+from detmap.scoring.accumulate import Accumulated  # noqa: E402
+from detmap.scoring.summarize import summarise  # noqa: E402
 
-steps = Pipeline(InputOptions(), None)
-loaded = load(*sys.argv[1:], steps.options)
+options = InputOptions()
+loaded = load(*sys.argv[1:], options)
 done("read, check and join")
-matches = find_matches(loaded.truths, loaded.detections, steps.options.protocol)
+matches = find_matches(loaded.truths, loaded.detections, options.protocol)
 done("match")
-steps.score(matches, loaded.remarks)
+summarise(Accumulated.of(matches), loaded.remarks, matches)
 done("rank and score")
 print(json.dumps(seconds))

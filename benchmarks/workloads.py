@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from harness import REAL, SHARED
 
-SHARED = Path(__file__).resolve().parents[2] / "shared/data"
-REAL = {"voc07": "yolov2", "wider": "yolov7face"}  # and the model whose output it is
 FRAME = np.array([640.0, 480.0])
 POSE = np.random.default_rng(0).uniform(0.1, 0.9, (17, 2))
 
@@ -30,6 +29,7 @@ class Workload(NamedTuple):
     full_precision: bool = False  # float32 values written in full, as tensor.tolist() gives them
     untidy: bool = False  # indented, with keys in any order, string ids and a file_name
     geometry: str = "bbox"
+    long_tail: bool = True  # class k is about 1/k as common
 
     @property
     def limits(self) -> list[int]:
@@ -44,8 +44,10 @@ WORKLOADS = {
     "coco-untidy": _COCO._replace(full_precision=True, untidy=True),
     "masks": _COCO._replace(polygons=False, geometry="segm"),
     "keypoints": Workload(5_000, 1, 2.2, 20, 110, geometry="keypoints"),
-    "13000-classes": Workload(400, 13_000, 7.5, 100, 60),
-    "80-classes": Workload(400, 80, 7.5, 100, 60),
+    **{
+        f"{n}-classes": Workload(2_000, n, 10, 20, 60, long_tail=False)
+        for n in (80, 13_000, 20_000)
+    },
     "dense": Workload(3_000, 1, 147, 300, 28),
     "large": Workload(50_000, 365, 15, 100, 50),
 }
@@ -68,7 +70,9 @@ def simulate(load: Workload, seed: int = 0) -> tuple[dict[str, np.ndarray], dict
     """Return columns of objects and of detections, the latter by image and falling score."""
     rng = np.random.default_rng(seed)
 
-    def labels(shape: Any) -> np.ndarray:  # a long tail: class k is about 1/k as common
+    def labels(shape: Any) -> np.ndarray:
+        if not load.long_tail:
+            return rng.integers(1, load.classes + 1, shape)
         return np.exp(rng.uniform(0, np.log(load.classes + 1), shape)).astype(int)
 
     busyness = rng.gamma(k := 1.3 if load.classes > 1 else 40, load.objects / k, load.images)

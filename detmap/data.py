@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
-from itertools import compress
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -37,14 +36,14 @@ class Images:
     """The images scored, in the order that settles tied scores."""
 
     ids: list[Id]
-    details: list[dict[str, Any]]  # `file_name`, `width`, `height` and whatever else is known
+    details: Sequence[dict[str, Any]]  # `file_name`, `width`, `height` and whatever else is known
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def keeping(self, wanted: Bools) -> Images:
-        flags = wanted.tolist()
-        return Images(list(compress(self.ids, flags)), list(compress(self.details, flags)))
+        places = np.flatnonzero(wanted).tolist()
+        return Images([self.ids[at] for at in places], [self.details[at] for at in places])
 
     @property
     def file_names(self) -> list[str | None]:

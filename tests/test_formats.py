@@ -1,5 +1,7 @@
 import json
 import random
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -8,10 +10,12 @@ import pyarrow as pa
 import pytest
 from conftest import ROOT, run
 from oracle import pycocotools, quietly
+from PIL import Image
 from writers import Writer, corners
 
 import detmap
 from detmap import DetmapWarning, InputError
+from detmap.io.image_headers import size_of
 from detmap.io.load import load
 from detmap.io.options import InputOptions
 
@@ -77,6 +81,21 @@ def test_a_data_yaml_names_its_images_from_their_own_folder(tmp_path):
     [path] = detmap.convert(ROOT / "fixtures/formats/set/data.yaml", out=tmp_path / "gt.json")
     names = [image["file_name"] for image in json.loads(path.read_text())["images"]]
     assert names == ["dock_1.jpg", "dock_2.jpg"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"progressive": True}, {"comment": b"\xff\xc0" * 9}, {"icc_profile": bytes(40_000)}],
+)
+def test_a_jpegs_size_is_pillows(options, tmp_path):
+    Image.new("RGB", (300, 517)).save(path := tmp_path / "a.jpg", **options)
+    assert size_of(str(path)) == {"width": 300, "height": 517}
+
+
+def test_a_table_is_read_without_pandas():
+    files = [str(ROOT / "fixtures/formats" / name) for name in ("gt.csv", "dt.tsv")]
+    code = f"import sys, detmap; detmap.evaluate(*{files}); sys.exit('pandas' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 def test_convert_keeps_its_input(writer, tmp_path):

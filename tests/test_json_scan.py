@@ -59,7 +59,10 @@ def documents(draw):
     ).encode
     sections = [
         ("annotations", rows),
-        ("images", [{"id": 1}]),
+        (
+            "images",
+            draw(st.lists(st.fixed_dictionaries({"x": ANYTHING, "id": NUMBERS}), max_size=2)),
+        ),
         ("info", draw(ANYTHING)),
         ("categories", []),
     ]
@@ -86,7 +89,7 @@ def columns(records):
             name: np.nan_to_num(c, nan=-7.7).tolist() for name, c in records.numbers.items()
         },
         "ids": None if records.ids is None else records.ids.tolist(),
-        "rest": [records.images, records.categories],
+        "rest": [records.images and list(records.images), records.categories],
         "faults": {(row, f.problem(row)) for f in records.faults for row in f.rows.tolist()},
     }
 

@@ -17,7 +17,7 @@ from conftest import ROOT, WAREHOUSE, run
 import detmap
 from detmap.cli import progress
 from detmap.kernels import elf
-from detmap.support import parallel
+from detmap.support import cores, parallel
 
 ONE_KERNEL = """
 import numpy as np
@@ -140,8 +140,46 @@ def is_working(process):
         return False
 
 
+@pytest.mark.parametrize(
+    ("group", "files", "expected"),
+    [
+        ("0::/pod/box", {"pod/cpu.max": "150000 100000", "pod/box/cpu.max": "max 100000"}, [2]),
+        ("0::/", {"cpu.max": "50000 100000"}, [1]),
+        (
+            "4:cpu,cpuacct:/gone",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "300", "cpu,cpuacct/cpu.cfs_period_us": "100"},
+            [3],
+        ),
+        ("4:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, []),
+    ],
+)
+def test_threads_follow_a_containers_quota(group, files, expected, save, tmp_path, monkeypatch):
+    save("proc/self/cgroup", group + "\n")
+    for name, text in files.items():
+        save(f"sys/fs/cgroup/{name}", text + "\n")
+    assert cores._quotas(str(tmp_path)) == expected
+    monkeypatch.setattr(cores, "_quotas", lambda: [1])
+    assert parallel.thread_count() == 1
+
+
+@pytest.mark.parametrize("ahead", [2, 5, None])
+def test_outcomes_and_errors_come_in_order_and_the_work_ends_with_them(ahead):
+    begun, ended, taken = [], [], []
+
+    def work(task):
+        begun.append(task)
+        time.sleep(task % 3 / 1000)
+        ended.append(task)
+        return 1 // (task - 20) and task
+
+    with parallel.using_threads(4), pytest.raises(ZeroDivisionError):
+        taken.extend(parallel.stream(work, range(60), "", ahead=ahead))
+    assert taken == [*range(20)] and sorted(begun) == sorted(ended)
+    assert len(begun) <= 21 + (ahead or 60)
+
+
 def test_after_warmup_a_run_imports_nothing_heavy():
-    assert run("warmup").exit_code == 0
+    assert (outcome := run("warmup")).exit_code == 0 and "failed" not in outcome.stderr
     code = f"""
 import sys, detmap
 assert "numpy" not in sys.modules

@@ -94,7 +94,16 @@ class Envelopes:
 
     def in_coco_order(self, classes: Bools, thresholds: slice) -> Floats3D:
         """Some of the samples, by threshold, recall and class."""
-        return self.steps[thresholds].take(self._places(classes).T, axis=1)
+        steps, places = self.steps[thresholds], self._places(classes).T.copy()
+        samples = np.empty((len(steps), *places.shape))
+
+        def fill(at: int) -> None:
+            steps[at].take(places, out=samples[at], mode="clip")
+
+        parallel.run(
+            fill, range(len(steps)), "averaging", threaded=places.size > parallel.ROWS_PER_TASK
+        )
+        return samples
 
     def _per_object(self, totals: Floats2D) -> Floats2D:
         return np.ascontiguousarray((totals / np.maximum(self.objects, 1)).T)

@@ -15,6 +15,7 @@ from detmap.compat.params import listed
 from detmap.compat.sources import Source, as_results, fields_of, results_in
 from detmap.errors import InputError, show, show_some
 from detmap.geometry.boxes import around, outlines
+from detmap.io.parsing.json_entries import Entries
 from detmap.io.spelling import NOT_FOUND, Lookup
 from detmap.io.values import plain
 from detmap.support.dtypes import Array
@@ -148,7 +149,8 @@ class COCO:
                 "Check that both cover the same split."
             )
         if "caption" in source.first_fields:
-            images = [image for image in images if image["id"] in {*used}]
+            captioned = set(used)
+            images = [image for image in images if image["id"] in captioned]
         results = COCO.__new__(COCO)
         results._source = source
         results._sections = {"images": list(images), "categories": list(map(copy.copy, categories))}
@@ -182,8 +184,9 @@ class COCO:
         if (source := self._unparsed()) and self._sections is None:
             with suppress(InputError):  # captions, say: the parser may still accept it
                 records = source.records(geometry)
+                images = records.images
                 found = {
-                    "images": records.images,
+                    "images": list(images) if isinstance(images, Entries) else images,
                     "categories": records.categories,
                     "info": records.info,
                 }

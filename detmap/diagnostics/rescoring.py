@@ -27,6 +27,7 @@ from detmap.support.dtypes import Array
 
 SUSPICIOUS_AP50 = 0.475  # above this, no fix could beat the score
 _SAMPLE_ROWS = 4000
+_SAMPLE_PER_IMAGE = 1000  # detections, or one crowded image would cost more than all the rest
 _CLASS_MAPS = {
     "+1": "class numbers seem to be one too low",
     "-1": "class numbers seem to be one too high",
@@ -127,7 +128,8 @@ def sample_of(written: Written) -> tuple[Truths, Detections]:
     step = int((objects + found)[useful].sum()) // _SAMPLE_ROWS + 1
     wanted = np.zeros(len(truths.images), bool)
     wanted[useful[::step]] = True
-    return keep_images(truths, detections, wanted)
+    truths, detections = keep_images(truths, detections, wanted)
+    return truths, detections.take(~detections.beyond(_SAMPLE_PER_IMAGE, len(truths.images)))
 
 
 def _relabelled(written: Written, places: list[int] | Array) -> Any:

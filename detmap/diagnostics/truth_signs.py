@@ -69,8 +69,6 @@ def of_boxes(truths: Truths, options: InputOptions) -> Iterator[str]:
         )
     rows = np.arange(0, len(truths), len(truths) // _OBJECTS_CHECKED + 1)
     boxes = truths.boxes[rows]
-    details = [truths.images.details[image] for image in truths.image[rows].tolist()]
-    frames = frames_of(Images([], details))
     if (
         boxes.max() <= 1.05
         and (boxes != boxes.round()).any()
@@ -83,10 +81,12 @@ def of_boxes(truths: Truths, options: InputOptions) -> Iterator[str]:
             "the image, and every object counts as small. "
             f"{remedy if options.advice('--gt-normalized') else 'Give all boxes in pixels'}."
         )
-    elif truths.box_format == "xywh" and not truths.shapes:
+    elif truths.box_format == "xywh" and not truths.shapes and (boxes[:, :2] <= boxes[:, 2:]).all():
         start, end = boxes[:, :2], boxes[:, 2:]
+        details = [truths.images.details[image] for image in truths.image[rows].tolist()]
+        frames = frames_of(Images([], details))
         outside = (start + end > 1.05 * frames).any(axis=1)
-        fit_as_corners = ((start <= end) & (end <= 1.01 * frames)).all()
+        fit_as_corners = (end <= 1.01 * frames).all()
         if fit_as_corners and outside.sum() >= max(3, len(rows) / 5):
             remedy = options.advice("--gt-box-format xyxy", "box_format='xyxy'")
             if options.offered is None:

@@ -21,7 +21,7 @@ _ARITHMETICS = {
     "pixels": kernels.PIXELS,
     "corners": kernels.CORNERS,
 }
-_PAIRS_PER_BATCH = 1 << 16
+_PAIRS_PER_BATCH = 1 << 15
 
 
 def sizes(boxes: Floats2D, box_format: BoxFormat) -> tuple[Floats, Floats]:

@@ -26,5 +26,6 @@ class Keypoints(Shapes):
     ) -> Floats:
         overlaps, variances = np.empty(len(rows)), (objects.sigmas * 2) ** 2
         theirs = objects.points, objects.boxes, objects.area
-        similarities(rows, members, self.points, *theirs, variances, lowest, overlaps)
+        kept = np.empty((len(variances), 2))
+        similarities(rows, members, self.points, *theirs, variances, lowest, kept, overlaps)
         return overlaps

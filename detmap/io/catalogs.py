@@ -10,12 +10,17 @@ import numpy as np
 
 from detmap.data import FRAME, GROUP, Classes, Id, Images, Truths, in_id_order
 from detmap.errors import InputError, show, show_some
+from detmap.io.parsing.json_entries import Entries
 from detmap.io.records import Keys, Records
 from detmap.io.spelling import Lookup, canonical, folded
 from detmap.io.values import as_id
 
 
 def images_of(records: Records) -> Images:
+    if isinstance(records.images, Entries):
+        listed = records.images.in_id_order()
+        if np.diff(listed.ids).all():
+            return Images(listed.ids.tolist(), listed)
     entries = _entries(records, "images", records.images, records.image)
     ids = in_id_order(entries)
     return Images(ids, [entries[image] for image in ids])
@@ -76,7 +81,7 @@ def _one_per_name(labels: Iterable[Id], records: Records) -> list[Id]:
 def _entries(records: Records, section: str, declared: Any, used: Keys) -> dict[Any, Any]:
     if declared is None:
         return {key: {} for key in map(as_id, used.values) if key is not None}
-    if not isinstance(declared, list | tuple):
+    if not isinstance(declared, list | tuple | Entries):
         raise InputError(
             f"{records.source}: {section} is {show(declared)}.\n"
             "Give a list of objects, each with an id."

@@ -93,7 +93,7 @@ def warn_of_annotations(records: Records, *, ignore_field: bool) -> None:
                 "leave an object out of the score, set iscrowd to 1."
             )
     ids = records.ids
-    if ids is not None and len(ids):
+    if ids is not None and (ids.dtype == object or (ids[1:] <= ids[:-1]).any()):
         ordered = np.sort(ids.astype(str) if ids.dtype == object else ids)
         if (repeats := ordered[1:] == ordered[:-1]).any():
             records.warnings.append(

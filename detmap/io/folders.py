@@ -47,7 +47,7 @@ def ending_in(paths: Sequence[str], *suffixes: str) -> list[str]:
 def label_files(paths: Sequence[str]) -> list[str]:
     """Labelling tools leave their list of classes among the labels."""
     texts = ending_in(paths, ".txt")
-    names = [os.path.basename(path).lower() for path in texts]
+    names = [path.rpartition(os.sep)[2].lower() for path in texts]
     others = {*NAME_FILES, "readme.txt", "readme.dataset.txt", "readme.roboflow.txt"}
     if ending_in(paths, "obj.data"):  # darknet's lists of images
         others |= {"train.txt", "val.txt", "valid.txt", "test.txt"}

@@ -3,52 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from io import BufferedReader
 from pathlib import Path
 from typing import Any
-
-from PIL import ExifTags, Image
 
 from detmap.errors import InputError
 from detmap.io import catalogs
 from detmap.io.file_names import FileNames
 from detmap.io.folders import ending_in, files_under, image_entries, relative_names
+from detmap.io.image_headers import size_of
 from detmap.io.records import Records
 from detmap.io.spelling import IMAGE_SUFFIXES, NOT_FOUND
 from detmap.support import parallel
 
-_SIDEWAYS = 5, 6, 7, 8  # the EXIF orientations that swap width and height
-
 
 def images_under(folder: str | Path) -> list[str]:
     return ending_in(files_under(folder), *IMAGE_SUFFIXES)
-
-
-def size_of(path: str) -> dict[str, int]:
-    """Read the size as it is shown, from the header alone."""
-    try:
-        with open(path, "rb") as file:
-            image = _header(file)
-            width, height = image.size
-            # Without this test, asking a PNG for its EXIF decodes it. TIFF sizes come turned.
-            if "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS:
-                width, height = height, width
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(
-            f"cannot read the size of {path}: {error}.\nReplace or remove the image."
-        ) from error
-    return {"width": width, "height": height}
-
-
-def _header(file: BufferedReader) -> Image.Image:
-    """As Image.open, without its limit on pixels: that guards decoding, and is process-wide."""
-    start = file.peek(16)[:16]
-    for load_plugins in Image.preinit, Image.init:
-        load_plugins()
-        for factory, accepts in Image.OPEN.values():
-            if accepts and accepts(start) is True:
-                return factory(file, "")
-    return Image.open(file)
 
 
 def sizes_of(paths: Sequence[str]) -> list[dict[str, int]]:

@@ -65,11 +65,15 @@ def load_each(gt: Any, models: Iterable[Any], options: InputOptions) -> Iterator
     """Read the ground truth once, and join each model's detections to it."""
     written, options = read_truth(gt, options)
     for dt in models:
-        truth = written.copy()
-        found = read(dt, options, truth)
-        checks.check_roles(truth, found)
-        borrow_sizes(truth, found)
-        yield join(truth, found, options)
+        yield _joined_to(written.copy(), dt, options)
+
+
+def _joined_to(truth: Records, dt: Any, options: InputOptions) -> Loaded:
+    """The detections' records end with this call, so matching can use their memory."""
+    found = read(dt, options, truth)
+    checks.check_roles(truth, found)
+    borrow_sizes(truth, found)
+    return join(truth, found, options)
 
 
 def read_truth(gt: Any, options: InputOptions) -> tuple[Records, InputOptions]:

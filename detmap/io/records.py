@@ -96,7 +96,7 @@ class Records:
     group: Keys | None = None  # the video or camera, where that is needed to tell images apart
     outlines: Outlines | None = None  # read only for a geometry other than bbox
     # The source's own lists, as COCO writes them, if it has them.
-    images: list[dict[str, Any]] | None = None
+    images: Sequence[dict[str, Any]] | None = None
     categories: list[dict[str, Any]] | None = None
     info: Any = None
 

@@ -12,6 +12,8 @@ from detmap.errors import InputError
 
 MAX_UNPACKED_BYTES = 16 << 30
 MAX_PARSED_BYTES = 2 << 30  # for a file that is parsed whole, into Python objects
+_SMALL_FILE = 1 << 16
+_READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _GZIP = b"\x1f\x8b"
 
 
@@ -58,9 +60,23 @@ def check_size(source: str, size: int, limit: int) -> None:
         )
 
 
-def contents(path: str | Path, limit: int = MAX_PARSED_BYTES) -> bytes:
+def start_of(path: str | Path, size: int, *, all_of_it: bool = False) -> bytes:
+    """Up to `size` bytes. For thousands of small files, `open` would cost more than the reading."""
+    file = os.open(path, _READ_BYTES)
+    try:
+        data = os.read(file, size)
+        while all_of_it and len(data) < size and (more := os.read(file, size - len(data))):
+            data += more
+        return data
+    finally:
+        os.close(file)
+
+
+def contents(path: str | Path, limit: int = MAX_PARSED_BYTES, source: str = "") -> bytes:
+    if len(data := start_of(path, _SMALL_FILE, all_of_it=True)) < _SMALL_FILE <= limit:
+        return data
     with open(path, "rb", buffering=0) as file:
-        check_size(str(path), os.fstat(file.fileno()).st_size, limit)
+        check_size(source or str(path), os.fstat(file.fileno()).st_size, limit)
         return file.read()
 
 

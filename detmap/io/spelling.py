@@ -19,7 +19,7 @@ def canonical(value: Any) -> Any:
     """Spell "000012", "12.0" and 12 alike."""
     if not isinstance(value, str):
         return value
-    whole = _WHOLE_NUMBER.fullmatch(value)
+    whole = None if value[:1].isalpha() else _WHOLE_NUMBER.fullmatch(value)
     return int(whole[1]) if whole else value.strip()
 
 

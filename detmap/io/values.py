@@ -36,15 +36,19 @@ def plain(value: Any) -> Any:
 
 def number(value: Any, *, flag: bool = False) -> float:
     """Read a number, quoted or not. NaN for anything else."""
+    if type(value) is float:
+        return value
     value = plain(value)
     if flag and isinstance(value, str):
         value = _WORDS.get(value.strip().lower(), value)
     if isinstance(value, bool) and not flag:
         return math.nan
-    if isinstance(value, Real) or (isinstance(value, str) and "_" not in value):
-        with suppress(ValueError, OverflowError):
-            return float(value)
-    return math.nan
+    if "_" in value if isinstance(value, str) else not isinstance(value, int | Real):
+        return math.nan
+    try:
+        return float(value)
+    except (ValueError, OverflowError):
+        return math.nan
 
 
 def number_column(values: list[Any], name: str, faults: list[Fault]) -> Floats:
@@ -91,9 +95,13 @@ def as_id(value: Any) -> int | str | None:
 
 
 def _plain_numbers(values: list[Any], *others: type) -> Floats | None:
-    if set(map(type, values)) <= {*_PLAIN_NUMBERS, *others}:
+    kinds = set(map(type, values))
+    if kinds <= {*_PLAIN_NUMBERS, *others}:
         with suppress(OverflowError):
             return np.array(values, np.float64)
+    if kinds == {str} and "_" not in "".join(values):
+        with suppress(ValueError):
+            return np.array(list(map(float, values)))
     return None
 
 

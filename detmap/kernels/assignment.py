@@ -117,7 +117,11 @@ def assign(
             best, best_overlap, best_bits, offers = -1, -1.0, ZERO, 0
             others = ZERO
             for pair in range(start, stop):
-                target, value = targets[pair], overlaps[pair]
+                target, value = targets[np.uint64(pair)], overlaps[np.uint64(pair)]
+                later = (target > best) == bool(ties_to_later)
+                wins = value > best_overlap or (value == best_overlap and later)
+                if offers > 1 and not wins:  # a third offer would change nothing
+                    continue
                 bits = wanting & ~taken[target]
                 if bits or not second_choice:
                     bits &= thresholds_reached(value, thresholds) * every_area
@@ -126,8 +130,7 @@ def assign(
                     bits &= ~uncounted[target]
                 if bits or not second_choice:
                     offers += 1
-                    later = (target > best) == bool(ties_to_later)
-                    if value > best_overlap or (value == best_overlap and later):
+                    if wins:
                         best, best_overlap, best_bits = target, value, bits
             if offers:
                 hits[detection] |= best_bits & ~uncounted[best]

@@ -187,29 +187,31 @@ def confidence_curves(
         row, end = starts[label], starts[label + 1]
         total = max(objects[label], 1)
         found = scored = 0
-        last_score = at_precision = at_recall = precision_slope = recall_slope = 0.0
-        for point in range(len(grid) - 1, -1, -1):
-            before = scored
-            while row < end and (scores[row] >= grid[point] or ignored[row] >> shift & ONE):
+        last_score, stop = 0.0, len(grid)
+        while stop:
+            while row < end and (scores[row] >= grid[stop - 1] or ignored[row] >> shift & ONE):
                 counts_here = np.int64(~ignored[row] >> shift & ONE)
                 last_score = scores[row] if counts_here else last_score
                 found += np.int64(hits[row] >> shift & ONE)
                 scored += counts_here
                 row += 1
-            counts[place, 0, point], counts[place, 1, point] = found, scored
-            if scored == 0:
-                at_precision = 1.0 if row < end else 0.0
-            elif scored > before:
-                at_precision, at_recall = found / scored, found / total
-                if row < end:
-                    then = found + np.int64(hits[row] >> shift & ONE)
-                    precision_slope = (then / (scored + 1) - at_precision) / (
-                        last_score - scores[row]
-                    )
-                    recall_slope = (then / total - at_recall) / (last_score - scores[row])
-            way = last_score - grid[point]
-            between = scored > 0 and row < end and way > 0
-            precision[place, point] = (
-                at_precision + precision_slope * way if between else at_precision
-            )
-            recall[place, point] = at_recall + recall_slope * way if between else at_recall
+            at_precision = found / scored if scored else 1.0 if row < end else 0.0
+            at_recall = found / total
+            precision_slope = recall_slope = 0.0
+            if scored and row < end:
+                then, step = found + np.int64(hits[row] >> shift & ONE), last_score - scores[row]
+                precision_slope = (then / (scored + 1) - at_precision) / step
+                recall_slope = (then / total - at_recall) / step
+
+            # Up to the next detection, the points lie on one line.
+            first = stop - 1 if row < end else 0
+            while first and scores[row] < grid[first - 1]:
+                first -= 1
+            for point in range(np.uint64(first), np.uint64(stop)):
+                way = last_score - grid[point]
+                sloped = (scored > 0) & (row < end) & (way > 0)
+                precision[place, point] = at_precision + (precision_slope * way if sloped else 0.0)
+                recall[place, point] = at_recall + (recall_slope * way if sloped else 0.0)
+            for point in range(np.uint64(first), np.uint64(stop)):
+                counts[place, 0, point], counts[place, 1, point] = found, scored
+            stop = first

@@ -37,7 +37,7 @@ NUMBER_FIELDS = ("score", "area", "num_keypoints", "iscrowd", "ignore", "difficu
 SHAPE_FIELDS = ("segmentation", "rbox", "poly", "keypoints")  # of two, the later one counts
 FIELDS = (*ID_FIELDS, *NUMBER_FIELDS, "bbox", *SHAPE_FIELDS)
 FIRST_NUMBER, FIRST_FLAG, BOX = map(FIELDS.index, ("score", "iscrowd", "bbox"))
-FILE_NAME, OTHER = FIELDS.index("file_name"), len(FIELDS)
+ID, OTHER = FIELDS.index("id"), len(FIELDS)
 SHAPE_PLACES = len(ID_FIELDS)  # the row of `ids` after the ids
 BOTH_IDS = sum(1 << FIELDS.index(name) for name in ("image_id", "category_id"))
 SHORTEST_RECORD = len('{"image_id":1,"category_id":1,"bbox":[1,1,1,1]}')
@@ -128,6 +128,36 @@ def read_id(text: Bytes, at: int) -> tuple[int, int]:
 @kernel
 def end_of_value(text: Bytes, depth_left: int) -> int:
     return skip_value(text, 0, depth_left)
+
+
+@kernel
+def scan_ids(text: Bytes, depth_left: int, leads: Words2D, entries: Ints2D) -> int:
+    """Give each object in a list a row: its start, its end and its whole `id`. Return how many.
+
+    The text must start with that list, and be valid JSON.
+    """
+    at, count = skip_space(text, 1), 0
+    while byte_at(text, at) == OPEN_OBJECT and count < len(entries):
+        entries[count, 0], member, has_id = at, 0, False
+        while byte_at(text, at) != CLOSE_OBJECT:
+            at, field = read_lead(text, at, leads, member % REMEMBERED_LEADS)
+            if at == REFUSED:
+                return REFUSED
+            at, member = skip_space(text, at), member + 1
+            end = skip_value(text, at, depth_left)
+            if field == ID:
+                last, entries[count, 2] = read_id(text, at)
+                has_id = last == end
+            at = skip_space(text, end)
+        if not has_id:
+            return REFUSED
+        entries[count, 1] = at + 1
+        count += 1
+        at = skip_space(text, at + 1)
+        if byte_at(text, at) == CLOSE_LIST:
+            return count
+        at = skip_space(text, at + 1)
+    return REFUSED
 
 
 @kernel

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from detmap.kernels.jit import kernel
 from detmap.support.dtypes import Floats, Floats2D, Floats3D, Indices
 
@@ -21,29 +23,21 @@ def similarities(
     object_areas: Floats,
     variances: Floats,
     lowest: float,
+    kept: Floats2D,
     overlaps: Floats,
 ) -> None:
     """The OKS of each pair, over the object's labelled points, or 0 if it cannot reach `lowest`.
 
     If it has none, each point is measured from its xywh box, grown by its own size on every side.
+    `kept` is room for two numbers per point.
     """
     for pair in range(len(rows)):
-        one, other = rows[pair], members[pair]
-        labelled = near = 0
-        reach = 2 * _FAR * (object_areas[other] + _EPSILON)
+        one, other = np.uint64(rows[pair]), np.uint64(members[pair])
+        labelled = 0
         for point in range(len(variances)):
-            across = points[one, point, 0] - object_points[other, point, 0]
-            down = points[one, point, 1] - object_points[other, point, 1]
-            counts = object_points[other, point, 2] > 0
-            labelled += int(counts)
-            near += int(counts & (across * across + down * down <= reach * variances[point]))
-        if near + _MOST_WHEN_FAR * (labelled - near) < lowest * labelled:
-            overlaps[pair] = 0.0
-            continue
-        total = 0.0
+            labelled += int(object_points[other, point, 2] > 0)
+        count, near, area = 0, 0, object_areas[other] + _EPSILON
         for point in range(len(variances)):
-            if labelled and not object_points[other, point, 2] > 0:
-                continue
             square = 0.0
             for axis in range(2):
                 place = points[one, point, axis]
@@ -52,5 +46,12 @@ def similarities(
                     low, side = object_boxes[other, axis], object_boxes[other, axis + 2]
                     distance = max(low - side - place, 0.0) + max(place - (low + side * 2), 0.0)
                 square += distance * distance
-            total += math.exp(-(square / variances[point] / (object_areas[other] + _EPSILON) / 2))
-        overlaps[pair] = total / (labelled if labelled else len(variances))
+            counts = (labelled == 0) | (object_points[other, point, 2] > 0)
+            kept[np.uint64(count), 0], kept[np.uint64(count), 1] = square, variances[point]
+            near += int(counts & (square <= 2 * _FAR * area * variances[point]))
+            count += int(counts)
+        total = 0.0
+        if near + _MOST_WHEN_FAR * (count - near) >= lowest * count:
+            for point in range(count):
+                total += math.exp(-(kept[point, 0] / kept[point, 1] / area / 2))
+        overlaps[pair] = total / count

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from abc import ABC, abstractmethod
 from dataclasses import fields
 from typing import Any
@@ -12,6 +11,16 @@ from detmap.support.display import Block, as_html, as_text
 from detmap.version import __version__
 
 FORMAT_VERSION = 1
+_NESTED = dict, list
+
+
+def _copied(value: Any) -> Any:
+    """As `copy.deepcopy` for JSON's kinds of value, and several times faster."""
+    if isinstance(value, dict):
+        return type(value)(
+            {k: _copied(v) if isinstance(v, _NESTED) else v for k, v in value.items()}
+        )
+    return list(map(_copied, value)) if isinstance(value, list) else value
 
 
 class Answer(ABC):
@@ -26,7 +35,7 @@ class Answer(ABC):
         for field in fields(self):  # type: ignore[arg-type]
             value = getattr(self, field.name)
             if not (field.name.startswith("_") or value is field.default is None):
-                document[field.name] = copy.deepcopy(value)
+                document[field.name] = _copied(value)
         warnings = document.pop("warnings")
         return document | {"detmap_version": __version__, "warnings": warnings}
 

@@ -23,7 +23,7 @@ progress: ContextVar[Callable[[str, float], None] | None] = ContextVar("progress
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
 # A task this size keeps its scratch arrays in a core's cache and still dwarfs the call overhead.
-ROWS_PER_TASK = 1 << 15
+ROWS_PER_TASK = 1 << 16
 _ROWS_PER_PASS = 1 << 17
 
 
@@ -85,7 +85,8 @@ def spans(starts: np.ndarray[Any, Any]) -> list[tuple[int, int]]:
     groups = len(starts) - 1
     if starts[-1] <= ROWS_PER_TASK:
         return [(0, groups)]
-    cuts = np.searchsorted(starts, np.arange(ROWS_PER_TASK, starts[-1], ROWS_PER_TASK))
+    tasks = -(-starts[-1] // ROWS_PER_TASK)
+    cuts = np.searchsorted(starts, np.arange(1, tasks) * starts[-1] // tasks)
     return list(pairwise(sorted({0, *cuts.tolist(), groups})))
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -48,7 +50,7 @@ def with_slices(
             wanted = np.zeros(len(values), bool)
             wanted[members] = True
             row = _figures(
-                matches.of_images(wanted), result, per_image[:, wanted].sum(axis=1), draws
+                matches.of_images(wanted), result, per_image[:, members].sum(axis=1), draws
             )
             rows.append(SliceRow(attribute=spelled, value=value, **row))
     return replace(result, slices=rows, warnings=warnings)
@@ -112,15 +114,10 @@ def _attribute(name: str, columns: dict[str, list[Any]], images: Images) -> tupl
     """Look in the table, then among the images' own fields and those of the objects they hold."""
     if (place := Lookup.of_names(list(columns))(name)) != NOT_FOUND:
         return list(columns.items())[place]
-    flat: list[dict[str, Any]] = [{} for _ in images.details]
-    for fields, details in zip(flat, images.details, strict=True):
-        for inner in *details.values(), details:
-            fields.update(inner if isinstance(inner, Mapping) else {})
-    known = list(
-        dict.fromkeys(
-            key for own in flat for key, value in own.items() if not isinstance(value, Mapping)
-        )
-    )
+    flat = images.details
+    if any(issubclass(kind, Mapping) for kind in {type(v) for own in flat for v in own.values()}):
+        flat = list(map(_flattened, flat))
+    known = list(dict.fromkeys(chain.from_iterable(flat)))
     if (place := Lookup.of_names(known)(name)) == NOT_FOUND:
         raise InputError(
             f"no image has the attribute {show(name)}; they have "
@@ -130,16 +127,27 @@ def _attribute(name: str, columns: dict[str, list[Any]], images: Images) -> tupl
     return str(known[place]), [own.get(known[place]) for own in flat]
 
 
+def _flattened(details: Mapping[str, Any]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for inner in *details.values(), details:
+        fields.update(inner if isinstance(inner, Mapping) else {})
+    return {key: value for key, value in fields.items() if not isinstance(value, Mapping)}
+
+
 def _groups(name: str, values: Sequence[Any]) -> dict[str | None, list[int]]:
     """The images per value, in the values' order. An image with a list is in each of its slices."""
     members: dict[str, set[int]] = defaultdict(set)
     spellings: dict[str, str] = {}
+
+    @functools.cache
+    def images_with(text: str) -> set[int]:
+        key = folded(canonical(text)).casefold()
+        spellings.setdefault(key, str(canonical(text)) if "." in text else text)
+        return members[key]
+
     for image, given in enumerate(map(plain, values)):
         for value in (given or [None]) if isinstance(given, list | tuple) else [given]:
-            text = "" if value is None else str(value).strip()
-            key = folded(canonical(text)).casefold()
-            members[key].add(image)
-            spellings.setdefault(key, str(canonical(text)) if "." in text else text)
+            images_with("" if value is None else str(value).strip()).add(image)
     amounts = {key: number(key.replace(",", ".")) for key in members}
     words = {key for key, amount in amounts.items() if not math.isfinite(amount)}
     numeric = words <= _NO_NUMBER and len(words) < len(members)

@@ -17,11 +17,12 @@ _NAME = re.compile(r"(?:(?:comp\d.*?_)?det_[a-z]+\d*|Task[12])_(.+)")
 
 def recognises(source: Source) -> bool:
     """By the devkit's names, or by names that are the ground truth's classes and not its images."""
-    stems, truth = list(map(stem, source.paths)), source.truth
-    if all(map(_NAME.fullmatch, stems)):
-        return bool(stems)
+    truth = source.truth
+    if all(map(_NAME.fullmatch, map(stem, source.paths))):
+        return bool(source.paths)
     if truth is None or truth.format == "yolo" or not source.is_folder:
         return False
+    stems = list(map(stem, source.paths))
     as_class = Lookup.of_names(catalogs.classes_of(truth).names)
     if not any(not name.isdigit() and as_class(name) != NOT_FOUND for name in stems):
         return False

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
+import os
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,7 @@ class Drawings:
 
     def add_image_of_file(self, name: str, stated: str, width: Any, height: Any) -> None:
         """The annotation file's own name leads, since the one it states goes stale on renaming."""
-        suffix = Path(stated).suffix if without_extension(stated) != stated else ""
+        suffix = os.path.splitext(stated)[1] if without_extension(stated) != stated else ""
         stale = {"former_file_name": stated} if stated and stem(stated) != stem(name) else {}
         self.add_image(without_extension(name) + suffix, width, height, **stale)
 

@@ -64,7 +64,7 @@ def beside(source: Source, *names: str) -> Path | None:
     above = [folder.parent] if source.truth is None or folder.name == "labels" else []
     if folder.parent.name == "labels":
         above = [folder.parent, folder.parent.parent]
-    among = (Path(path) for path in source.files if os.path.basename(path).lower() in names)
+    among = (Path(path) for path in source.files if path.rpartition(os.sep)[2].lower() in names)
     outside = (
         parent / name
         for parent in [folder, *above]

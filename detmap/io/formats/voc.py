@@ -28,9 +28,9 @@ def read(source: Source) -> Records:
     from_one = []
     parsed = roots(paths, source.shown(paths), "annotation")
     for (root, where), name in zip(parsed, relative_names(source.folder, paths), strict=True):
-        size = text_at(root, "size/width"), text_at(root, "size/height")
+        size = _texts_in(root, "size", "width", "height")
         drawings.add_image_of_file(name, text_at(root, "filename") or "", *size)
-        from_one.append(text_at(root, "source/database") == "roboflow.ai")
+        from_one.append(_texts_in(root, "source", "database") == ["roboflow.ai"])
         for count, item in enumerate(root.findall("object"), start=1):
             corners, polygon = _shape_of(item)
             label, difficult = text_at(item, "name"), text_at(item, "difficult")
@@ -47,13 +47,16 @@ def read(source: Source) -> Records:
     return records
 
 
+def _texts_in(parent: Element, tag: str, *fields: str) -> list[str | None]:
+    element = parent.find(tag)
+    return [None if element is None else text_at(element, field) for field in fields]
+
+
 def _shape_of(item: Element) -> tuple[list[Any], list[float] | None]:
     """A rotated box is roLabelImg's: a centre, a size and an angle in radians."""
     if item.find("robndbox") is None:
-        return [text_at(item, f"bndbox/{side}") for side in ("xmin", "ymin", "xmax", "ymax")], None
-    x, y, w, h, angle = (
-        number(text_at(item, f"robndbox/{n}")) for n in ("cx", "cy", "w", "h", "angle")
-    )
+        return _texts_in(item, "bndbox", "xmin", "ymin", "xmax", "ymax"), None
+    x, y, w, h, angle = map(number, _texts_in(item, "robndbox", "cx", "cy", "w", "h", "angle"))
     return outlined(
         turned([x - w / 2, y - h / 2, x + w / 2, y + h / 2], math.degrees(angle), [x, y])
     )

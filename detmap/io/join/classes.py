@@ -25,8 +25,13 @@ _STRAYS_LEFT_OUT = "left out {count} detection{s} of classes that the ground tru
 
 def find_classes(labels: list[Any], classes: Classes) -> list[int]:
     """For the ground truth's own labels: look them up as ids, and failing that as names."""
-    ids, names = Lookup.of_ids(classes.ids), by_name(classes)
-    return [names(label) if (place := ids(label)) == NOT_FOUND else place for label in labels]
+    places = Lookup.of_ids(classes.ids).each(labels)
+    if NOT_FOUND not in places:
+        return places
+    names = by_name(classes)
+    return [
+        names(x) if place == NOT_FOUND else place for x, place in zip(labels, places, strict=True)
+    ]
 
 
 class ClassJoin(NamedTuple):
@@ -146,9 +151,9 @@ def _numbers_settled(
     labels: Labels, meant: list[Any], classes: Classes, remarks: Remarks
 ) -> list[Any]:
     """Where classes are named by digits, the labels that are numbers are all ids or all names."""
-    numbers = [x for x in meant if not isinstance(x, Name) and isinstance(canonical(x), int)]
-    if not numbers or all(map(is_name, classes.names)):
+    if all(map(is_name, classes.names)):
         return meant
+    numbers = [x for x in meant if not isinstance(x, Name) and isinstance(canonical(x), int)]
     names = {x: Name(x if isinstance(x, str) else str(x)) for x in numbers}
     as_ids, as_names = (places_of(x, classes) for x in (numbers, list(names.values())))
     fit_ids, fit_names = (len(numbers) - places.count(NOT_FOUND) for places in (as_ids, as_names))

@@ -91,8 +91,10 @@ class ImageFinder:
 
     def by_names(self, keys: list[Any], names: list[Any]) -> Found:
         """File names outrank ids, since two files may number the same images differently."""
-        ids, known = self.by_id.each(keys), self.files.names
         places, moved = self.files.each(names)
+        if min(places, default=-1) >= 0 and any(d.get("file_name") for d in self.images.details):
+            return Found(places, "file name", _of_moves(moved))
+        ids, known = self.by_id.each(keys), self.files.names
         if min(places, default=0) < 0:
             former = FileNames([str(d.get("former_file_name", "")) for d in self.images.details])
             for at in (at for at, place in enumerate(places) if place < 0):

@@ -27,8 +27,10 @@ def by_name(classes: Classes) -> Lookup:
 
 def places_of(labels: list[Any], classes: Classes) -> list[int]:
     """A `Name` is only ever a name, and a number only an id. Other text is an id or else a name."""
-    ids, names = Lookup.of_ids(classes.ids), by_name(classes)
-    places = [NOT_FOUND if isinstance(label, Name) else ids(label) for label in labels]
+    places = Lookup.of_ids(classes.ids).each([None if type(x) is Name else x for x in labels])
+    if NOT_FOUND not in places:
+        return places
+    names = by_name(classes)
     return [
         names(label)
         if place == NOT_FOUND and (isinstance(label, Name) or is_name(label))

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from detmap.geometry.spec import spec_of
+from detmap.io.parsing.json_entries import Entries
 from detmap.io.parsing.json_pieces import Columns, Piece, Unrecognised, Workspace
 from detmap.io.parsing.json_rows import from_rows
 from detmap.io.records import Records, Role
@@ -121,7 +122,7 @@ class _Scanner:
             if name == "annotations":
                 at, sections[name] = self.record_list(at, depth=2), None
             else:
-                at, sections[name] = self.value(at)
+                at, sections[name] = self.value(at, lazily=name == "images")
             at = self.match(_GAP, at)[0]
             following = self.peek(at)
             if following == b"}" and "annotations" in sections:
@@ -129,7 +130,7 @@ class _Scanner:
             if following != b",":
                 raise Unrecognised
 
-    def value(self, at: int) -> tuple[int, Any]:
+    def value(self, at: int, *, lazily: bool) -> tuple[int, Any]:
         """Find where a section ends, and give it to the library to parse."""
         size = BLOCK_BYTES
         while True:
@@ -137,7 +138,8 @@ class _Scanner:
             length = self.read(at, text)
             end = kernels.end_of_value(text, MAX_NESTING - 1)
             if end != REFUSED and end < length:
-                return at + end, json.loads(str(text[:end].data, "utf-8"))
+                entries = Entries.scanned(text, end) if lazily else None
+                return at + end, entries or json.loads(str(text[:end].data, "utf-8"))
             if at + length == self.size or size >= MAX_VALUE_BYTES:
                 raise Unrecognised
             size *= 4
@@ -158,7 +160,7 @@ class _Scanner:
             lambda start: self.piece(start, start + BLOCK_BYTES, depth, opening=opening),
             range(at, self.size, BLOCK_BYTES),
             "reading",
-            ahead=min(2 * parallel.thread_count(), _MOST_BLOCKS_AHEAD),
+            ahead=min(parallel.thread_count() * 3 // 2, _MOST_BLOCKS_AHEAD),
         )
         with closing(guesses):
             for guess in guesses:

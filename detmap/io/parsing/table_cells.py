@@ -10,8 +10,10 @@ import numpy as np
 
 from detmap.errors import InputError, import_extra, show
 from detmap.io import values
+from detmap.io.parsing.arrow import as_mask, as_numpy, as_texts
 from detmap.io.records import Fault, Keys
 from detmap.io.spelling import canonical
+from detmap.support import parallel
 from detmap.support.dtypes import Array, Bools, Floats, Floats2D
 
 pa, pc = (import_extra(module, "tables") for module in ("pyarrow", "pyarrow.compute"))
@@ -40,12 +42,12 @@ def as_keys(table: Any, keys: list[int], source: str) -> tuple[Array, list[Keys]
     return np.flatnonzero(filled), found
 
 
+def each_column(work: Callable[[Any], Any], columns: list[Any]) -> list[Any]:
+    return list(parallel.stream(work, columns, "reading"))
+
+
 def is_text(column: Any) -> bool:
     return bool(pa.types.is_large_string(column.type))
-
-
-def as_mask(flags: Any) -> Bools:
-    return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False), bool)
 
 
 def tidy(column: Any, name: str, source: str) -> Any:
@@ -65,7 +67,7 @@ def is_missing(column: Any, *, blank_only: bool = False) -> Bools:
     missing = as_mask(column.is_null(nan_is_null=True))
     if is_text(column):
         missing = missing | as_mask(
-            pc.is_in(column, pa.array(_MISSING[: 1 if blank_only else None], column.type))
+            pc.is_in(column, as_texts(_MISSING[: 1 if blank_only else None]))
         )
     return missing
 
@@ -83,7 +85,7 @@ def keys_in(column: Any, name: str, faults: list[Fault], *, as_written: bool = F
     padded = as_written and any(isinstance(key, str) and key[:1] == "0" != key for key in written)
     ids = written if padded or str in set(map(type, numbers)) else numbers
     distinct = values.key_column(ids, name, [])
-    keys = Keys(distinct.codes[encoded.indices.to_numpy()], distinct.values)
+    keys = Keys(distinct.codes[as_numpy(encoded.indices, np.int32)], distinct.values)
     if None in keys.values:
         wrong = keys.codes == keys.values.index(None)
         values.note(faults, wrong, _shown(column, name), "Give a whole number or text")
@@ -93,9 +95,9 @@ def keys_in(column: Any, name: str, faults: list[Fault], *, as_written: bool = F
 def _cast(column: Any) -> Floats | None:
     """None if some text is no plain number."""
     try:
-        return np.asarray(
-            column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), np.float64
-        )
+        cast = column.cast(pa.float64(), safe=False)
+        numbers = as_numpy(cast, np.float64)
+        return np.where(as_mask(cast.is_null()), np.nan, numbers) if cast.null_count else numbers
     except pa.ArrowNotImplementedError:
         return np.full(len(column), np.nan)
     except pa.ArrowInvalid:
@@ -111,7 +113,9 @@ class Numbers:
 
     def __init__(self, columns: list[Any], faults: list[Fault]) -> None:
         self._columns, self._faults = [column for column in columns if is_text(column)], faults
-        self._plain = {id(column): _cast(column) for column in self._columns}
+        self._plain = dict(
+            zip(map(id, self._columns), each_column(_cast, self._columns), strict=True)
+        )
         self.doubts: list[tuple[int, str]] = []
 
     def _matching(self, pattern: str) -> list[Bools]:
@@ -160,7 +164,7 @@ class Numbers:
             return numbers
         encoded = column.dictionary_encode(null_encoding="encode")
         distinct = [values.number(text, flag=flag) for text in encoded.dictionary.to_pylist()]
-        return np.take(np.array(distinct, np.float64), np.asarray(encoded.indices))
+        return np.take(np.array(distinct, np.float64), as_numpy(encoded.indices, np.int32))
 
     def listed_boxes(self, column: Any) -> Floats2D:
         lists = column

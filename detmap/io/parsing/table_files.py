@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import re
+from collections import deque
 from collections.abc import Callable, Mapping
 from itertools import islice
 from pathlib import Path
@@ -11,6 +13,7 @@ from typing import Any
 
 from detmap.errors import InputError, import_extra, show
 from detmap.io.parsing.table_layout import header_likeness, layout_of
+from detmap.support.parallel import thread_count
 
 pa, arrow_csv = (import_extra(module, "tables") for module in ("pyarrow", "pyarrow.csv"))
 
@@ -81,19 +84,27 @@ def from_delimited(path: Path, source: str, *, boxes: bool = True) -> Opened:
             ragged.append(row)
             return "error" if row.text.strip(_SEPARATORS + '"\r') else "skip"
 
-        try:
-            table = arrow_csv.read_csv(
+        def read(*, threads: bool) -> Any:
+            return arrow_csv.read_csv(
                 path,
-                # Only a serial read knows the number of a row.
-                arrow_csv.ReadOptions(skip_rows=skipped, column_names=numbered, use_threads=False),
+                arrow_csv.ReadOptions(
+                    skip_rows=skipped, column_names=numbered, use_threads=threads
+                ),
                 arrow_csv.ParseOptions(
                     delimiter=separator,
                     newlines_in_values=True,
                     ignore_empty_lines=False,
-                    invalid_row_handler=on_ragged_row,
+                    invalid_row_handler=None if threads else on_ragged_row,
                 ),
-                arrow_csv.ConvertOptions(column_types=dict.fromkeys(numbered, pa.string())),
+                arrow_csv.ConvertOptions(column_types=dict.fromkeys(numbered, pa.large_string())),
             )
+
+        try:
+            try:
+                table = read(threads=thread_count() > 1)
+            except pa.ArrowInvalid:  # only a serial read knows the number of a row
+                ragged.clear()
+                table = read(threads=False)
         except pa.ArrowInvalid as error:
             if not ragged:
                 raise
@@ -121,8 +132,8 @@ def _find_header(path: Path, source: str, *, boxes: bool) -> tuple[int, str, lis
     """The header is the line, and the way to split it, that gives the most known names."""
     with open(path, encoding="utf-8-sig") as file:
         lines = list(islice(iter(lambda: file.readline(_LONGEST_HEADER), ""), _HEADER_SEARCH_LINES))
-        while file.read(1 << 20):  # Arrow cannot report a ragged row that is not UTF-8
-            pass
+    with open(path, "rb") as raw:  # Arrow cannot report a ragged row that is not UTF-8
+        deque(codecs.iterdecode(iter(lambda: raw.read(1 << 18), b""), "utf-8"), maxlen=0)
     splits = [
         (number, separator, next(csv.reader([line.rstrip("\n")], delimiter=separator), []))
         for number, line in enumerate(lines)

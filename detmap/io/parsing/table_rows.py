@@ -9,9 +9,10 @@ import numpy as np
 
 from detmap.errors import InputError, show, show_some
 from detmap.io import catalogs, values
+from detmap.io.parsing.arrow import as_arrow, as_mask, as_texts
 from detmap.io.parsing.table_cells import (
     Numbers,
-    as_mask,
+    each_column,
     is_missing,
     is_text,
     keys_in,
@@ -31,27 +32,34 @@ def as_records(
     header = table.column_names
     layout = layout_of(header, source)
     fields = layout.fields
-    used = {
-        at: tidy(table.column(at), header[at], source)
-        for at in {*fields.values(), *layout.box, *layout.groups}
-    }
+    places = sorted({*fields.values(), *layout.box, *layout.groups})
+    tidied = each_column(lambda at: tidy(table.column(at), header[at], source), places)
+    used = dict(zip(places, tidied, strict=True))
     image_at, label_at = (
         fields.get("image", fields.get("file_name", 0)),
         fields.get("label", fields.get("name")),
     )
 
     # A row with an image and nothing else stands for an image without boxes.
-    boxless = np.logical_and.reduce(
-        [is_missing(used[at]) for at in (*layout.box, label_at) if at is not None]
-    )
+    boxless = np.ones(table.num_rows, bool)
+    for at in *layout.box, label_at:
+        if at is not None and boxless.any():
+            boxless &= is_missing(used[at])
     filled = ~(boxless & is_missing(used[image_at])) if boxless.any() else ~boxless
     if is_text(first_side := used[layout.box[0]]):  # a header comes again where files were joined
-        filled &= ~as_mask(pc.equal(first_side, header[layout.box[0]].strip()))
+        filled &= ~as_mask(pc.equal(first_side, as_texts([header[layout.box[0]].strip()])[0]))
     if split and layout.split is not None:
         filled &= _in_split(keys_in(used[layout.split], "split", []), split, source)
     if not filled.all():
-        used, boxless = {at: column.filter(filled) for at, column in used.items()}, boxless[filled]
-    kept = {at: column.filter(~boxless) for at, column in used.items()} if boxless.any() else used
+        used, boxless = (
+            {at: column.filter(as_arrow(filled)) for at, column in used.items()},
+            boxless[filled],
+        )
+    kept = (
+        {at: column.filter(as_arrow(~boxless)) for at, column in used.items()}
+        if boxless.any()
+        else used
+    )
     rows = np.flatnonzero(filled)[~boxless]
 
     faults: list[Fault] = []
@@ -146,7 +154,7 @@ def _describe_truth(
     for field in fields.keys() & {"image_width", "image_height"}:
         for entry, side in zip(
             entries,
-            map(values.number, columns[fields[field]].take(firsts).to_pylist()),
+            map(values.number, columns[fields[field]].take(as_arrow(firsts)).to_pylist()),
             strict=True,
         ):
             entry.update({field.removeprefix("image_"): side} if side > 0 else {})
@@ -183,7 +191,7 @@ def _describe_detections(records: Records, columns: dict[int, Any], layout: Layo
         keys = records.file_name or records.image
         codes, firsts = np.unique(keys.codes, return_index=True)
         widths, heights = (
-            map(values.number, columns[fields[f]].take(firsts).to_pylist())
+            map(values.number, columns[fields[f]].take(as_arrow(firsts)).to_pylist())
             for f in ("image_width", "image_height")
         )
         sizes = zip(codes.tolist(), widths, heights, strict=True)

@@ -6,6 +6,7 @@ import codecs
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from detmap.io.sources import MAX_PARSED_BYTES, check_size, contents
 from detmap.io.spelling import canonical
 from detmap.kernels.decimals import PADDING, REFUSED
 from detmap.kernels.grouping import Texts
-from detmap.kernels.text_lines import RETURN, scan_lines
+from detmap.kernels.text_lines import scan_lines
 from detmap.support import parallel
 from detmap.support.dtypes import Array, Bools, Bytes, Floats, Floats2D, Indices, Ints
 
@@ -45,14 +46,16 @@ class Lines:
     def __len__(self) -> int:
         return len(self.count)
 
+    @cached_property
+    def _are_even(self) -> bool:
+        """Whether every line has the same count of numbers, and they lie end to end."""
+        each = len(self.numbers) // max(len(self), 1)
+        return bool((self.first == each * np.arange(len(self))).all())
+
     def columns(self, skip: int | Array, width: int) -> Floats2D:
         """`width` numbers per line, after `skip`. Of a line that is too short, nonsense."""
         each = len(self.numbers) // max(len(self), 1)
-        if (
-            np.ndim(skip) == 0
-            and skip + width <= each
-            and (self.first == each * np.arange(len(self))).all()
-        ):
+        if np.ndim(skip) == 0 and skip + width <= each and self._are_even:
             return self.numbers[: each * len(self)].reshape(-1, each)[:, skip : skip + width].copy()
         starts = np.maximum(self.first + skip, 0)
         return np.column_stack([self.numbers.take(starts + k, mode="clip") for k in range(width)])
@@ -99,22 +102,22 @@ def split_line(line: str) -> tuple[str, list[float], bool] | None:
 def read_lines(
     paths: Sequence[str], source: str, rewrite: Callable[[bytes], bytes] = bytes
 ) -> Lines:
-    data, ends = bytearray(), []
+    blocks, ends, size = [], [], 0
     for block in parallel.stream(contents, paths, "reading", ahead=1):
-        data += rewrite(block.removeprefix(codecs.BOM_UTF8))
-        data += b"\n"
-        check_size(source, len(data), MAX_PARSED_BYTES - 1)
-        ends.append(len(data))
-    size = len(data)
-    data += bytes(PADDING)
+        blocks.append(rewrite(block.removeprefix(codecs.BOM_UTF8)))
+        ends.append(size := size + len(blocks[-1]) + 1)
+        check_size(source, size, MAX_PARSED_BYTES - 1)
+    data = b"\n".join([*blocks, bytes(PADDING)])
+    del blocks
     text = np.frombuffer(data, np.uint8)
-    most = int(np.count_nonzero(text <= RETURN))  # no fewer than the lines
+    most = size // 2 + 1  # untouched pages cost nothing
     spans = np.empty(most, np.int64)
     count = np.empty(most, np.int32)
     numbers = np.empty(size // 2 + 1)
     found = scan_lines(text, size, spans, count, numbers)
     spans, count = spans[:found], count[:found]
-    file = np.searchsorted(ends, spans >> 32, side="right").astype(np.int32)
+    per_file = np.diff(np.searchsorted(spans, np.array(ends, np.int64) << 32), prepend=0)
+    file = np.arange(len(paths), dtype=np.int32).repeat(per_file)
     scanned = np.maximum(count, 0)
     first, used = np.cumsum(scanned, dtype=np.int64) - scanned, int(scanned.sum())
 

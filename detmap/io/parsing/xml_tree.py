@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from xml.etree.ElementTree import Element, ParseError
+from io import BytesIO
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 
 from defusedxml import DefusedXmlException, ElementTree
 
 from detmap.errors import InputError
-from detmap.io.sources import check_size
+from detmap.io.sources import contents
 from detmap.kernels.json_text import MAX_NESTING
 from detmap.support import parallel
 
 MAX_XML_BYTES = 1 << 30
+_BLOCK_BYTES = 1 << 16
+_EVENTS = "start", "end"
 
 
 def starts_with(head: str, tag: str) -> bool:
@@ -37,29 +40,44 @@ def roots(paths: Sequence[str], names: Sequence[str], tag: str) -> Iterator[tupl
 
 def parse(path: str, source: str) -> Element:
     """Parse with no entities. Tags lose their case and namespace."""
-    check_size(source, Path(path).stat().st_size, MAX_XML_BYTES)
+    data = contents(path, MAX_XML_BYTES, source)
+    # Only a DOCTYPE can declare entities, and the guarded parser is ten times slower. In UTF-16 it
+    # would not show.
+    guarded = b"<!DOCTYPE" in data or b"\0" in data
+    events = ElementTree.iterparse(BytesIO(data), _EVENTS) if guarded else _events_in(data)
     depth = 0
     try:
-        with open(path, "rb") as file:
-            for event, element in ElementTree.iterparse(file, ("start", "end")):
-                depth += 1 if event == "start" else -1
+        for event, element in events:
+            if event == "end":
+                depth -= 1
+            elif (depth := depth + 1) > MAX_NESTING:
+                break
+            elif not element.tag.islower() or "}" in element.tag:
                 element.tag = element.tag.rpartition("}")[2].lower()
-                if depth > MAX_NESTING:
-                    raise InputError(
-                        f"{source} nests more than {MAX_NESTING} deep, the limit.\nCheck the file."
-                    )
     except DefusedXmlException as error:
         raise InputError(
             f"{source} declares XML entities, which are not expanded.\nRemove its DOCTYPE."
         ) from error
     except (ParseError, LookupError, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
         raise InputError(
             f"{source} is not valid XML: {error}.\nCorrect it, or export it again."
         ) from error
+    if depth:
+        raise InputError(
+            f"{source} nests more than {MAX_NESTING} deep, the limit.\nCheck the file."
+        )
     root: Element = element
     return root
+
+
+def _events_in(data: bytes) -> Iterator[Any]:
+    """As `iterparse`, which costs more to set up than a small file does to parse."""
+    parser: Any = XMLPullParser(_EVENTS)
+    for at in range(0, len(data), _BLOCK_BYTES):
+        parser.feed(data[at : at + _BLOCK_BYTES])
+        yield from parser.read_events()
+    parser.close()
+    yield from parser.read_events()
 
 
 def text_at(element: Element, path: str) -> str | None:

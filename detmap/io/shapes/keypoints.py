@@ -65,10 +65,12 @@ def read(records: Records, outlines: Outlines, setting: Setting) -> Measured:
         points = points * np.column_stack([setting.scale, np.ones(len(points))])[:, None]
 
     stated_boxes = setting.stated_boxes(records)
-    boxes, boxless = stated_boxes.copy(), np.isnan(stated_boxes[:, 0])
+    boxless = np.isnan(stated_boxes[:, 0])
+    boxes = stated_boxes.copy() if boxless.any() else stated_boxes
     if records.role == "detection":
         spread = boxless | boxless[:1]  # the first result decides whether boxes count
-        boxes[spread] = around(points[spread, :, :2])
+        if spread.any():
+            boxes[spread] = around(points[spread, :, :2])
         area = stated_or(records, stated_boxes, boxes[:, 2] * boxes[:, 3])
         return Measured.of(Keypoints(boxes, area, points, sigmas), area)
 
@@ -79,7 +81,7 @@ def read(records: Records, outlines: Outlines, setting: Setting) -> Measured:
         lambda row: "bbox is missing, and OKS needs the object's size",
         "Give each object its bbox and area",
     )
-    boxes[boxless] = 0
+    boxes = np.nan_to_num(boxes)
     _warn_of_areas(records, area, labelled > 0)
     stated = records.numbers.get("num_keypoints", labelled)
     unlabelled = np.where(np.isnan(stated), labelled, stated) == 0

@@ -28,7 +28,12 @@ class Setting(NamedTuple):
     scale: Floats2D | None = None  # per record, its image's width and height, if it is in fractions
 
     def in_pixels(self, records: Records) -> Floats2D:
-        return records.boxes if self.scale is None else records.boxes * np.tile(self.scale, 2)
+        if self.scale is None:
+            return records.boxes
+        boxes = np.empty_like(records.boxes)
+        for side in range(4):  # NumPy is slow along rows this short
+            np.multiply(records.boxes[:, side], self.scale[:, side % 2], out=boxes[:, side])
+        return boxes
 
     def stated_boxes(self, records: Records) -> Floats2D:
         """As xywh in pixels, with NaN where a record has none."""

@@ -96,7 +96,7 @@ def read_yaml(source: Source) -> Records:
 
     lines = read_lines([labels[at] for at in labelled], source.name)
     records = yolo_lines.as_records(source, lines, _pose_in(settings, source.name))
-    root = os.path.commonpath(list(map(os.path.dirname, images)))
+    root = os.path.commonpath(list({path.rpartition(os.sep)[0] + os.sep for path in images}))
     entries, sizes = image_entries(relative_names(root, images)), image_files.sizes_of(images)
     records.images = [entry | size for entry, size in zip(entries, sizes, strict=True)]
     records.image = Keys(lines.file, [entries[at]["id"] for at in labelled])
