@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from io import BytesIO
-from typing import Any
+from typing import Any, Final
 from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 
 from defusedxml import DefusedXmlException, ElementTree
@@ -17,7 +17,7 @@ from detmap.support import parallel
 
 MAX_XML_BYTES = 1 << 30
 _BLOCK_BYTES = 1 << 16
-_EVENTS = "start", "end"
+_EVENTS: Final = "start", "end"
 
 
 def starts_with(head: str, tag: str) -> bool:
