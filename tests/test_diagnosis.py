@@ -154,6 +154,13 @@ def test_a_score_near_zero_comes_with_its_evidence(seed, warehouse):
     assert f" to {right:.5g} and y" in warning and "best IoU" in warning and "--" not in warning
 
 
+def test_real_output_gets_no_warning(shared):
+    coco, voc = shared / "data/coco100", shared / "data/voc07"
+    assert detmap.evaluate(coco / "gt.json", coco / "bbox.json").warnings == []
+    result = detmap.evaluate(voc / "gt.json.gz", voc / "yolov2.json.gz", protocol="voc07")
+    assert (result.warnings, round(result.metrics["AP"], 8)) == ([], 0.7213806)
+
+
 def test_a_score_in_the_wrong_place(warehouse, save):
     folder, options = Writer(*warehouse, save).dt_text_fractions()
     [warning] = quietly(

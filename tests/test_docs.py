@@ -59,3 +59,21 @@ def test_the_benchmark_runs_and_agrees_with_pycocotools(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("| tiny |") == 3 and (tmp_path / "speed.png").exists()
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_every_row_of_a_table_has_its_headers_columns(page):
+    for table in re.findall(r"(?m)(?:^\|.*\n)+", page.read_text()):
+        assert len({len(re.findall(r"(?<!\\)\|", row)) for row in table.splitlines()}) == 1, table
+
+
+def test_the_benchmarks_figures_are_in_the_docs():
+    for page, name in (
+        ("README.md", "peers"),
+        ("docs/speed.md", "peers"),
+        ("docs/speed.md", "itself"),
+    ):
+        _, figures, _ = (ROOT / page).read_text().split(f"<!-- {name} -->")
+        assert figures.count("\n|") > 5

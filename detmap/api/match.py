@@ -14,7 +14,6 @@ from detmap.io.load import join
 from detmap.io.options import InputOptions
 from detmap.io.records import Fault, Keys, Records, Role
 from detmap.matching.matcher import find_matches
-from detmap.matching.matches import flag
 from detmap.protocols import Protocol, get_protocol
 from detmap.support.checks import as_column, check_choice, finite_column
 from detmap.support.dtypes import Bools
@@ -79,8 +78,8 @@ def match(
     announce(loaded.remarks.warnings)
     matches = find_matches(loaded.truths, loaded.detections, rules)
     flags = np.empty((len(found), len(rules.iou_thresholds)), bool)
-    for threshold in range(flags.shape[1]):
-        flags[matches.record, threshold] = flag(matches.hits, matches.layout.bit(threshold))
+    words, bits = np.divmod(np.arange(flags.shape[1]), matches.layout.width)
+    flags[matches.record] = matches.hits.T[:, words] >> bits.astype(np.uint64) & np.uint64(1)
     return flags
 
 

@@ -12,6 +12,7 @@ from detmap.io.options import InputOptions
 from detmap.support.dtypes import Bools
 
 _OBJECTS_CHECKED = 200
+_PADDED_SHARE = 0.01  # public data sets, such as WIDER FACE, have a few empty boxes
 _PADDING = " Such rows seem to be padding, but are scored as written. Drop them before scoring."
 
 
@@ -38,6 +39,7 @@ def note_objects(truths: Truths, options: InputOptions, remarks: Remarks) -> Non
     if not note_padding(truths, truths.classes, remarks) and not truths.area.all():
         blank = ~truths.boxes.any(axis=1) | (truths.boxes == -1).all(axis=1)
         blank &= truths.unlabelled is None or ~truths.unlabelled
+        blank &= blank.mean() >= _PADDED_SHARE
         _note(truths, blank, "the box is all 0 or all -1 on {count} object{s}." + _PADDING, remarks)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -60,8 +60,10 @@ def renumbered(truths: Truths, images: Images, classes: Classes) -> Truths:
     return truths
 
 
-def _one_per_name(labels: Iterable[Id], records: Records) -> list[Id]:
+def _one_per_name(labels: Collection[Id], records: Records) -> list[Id]:
     """With no list of classes to say otherwise, two spellings of a name are one class."""
+    if str not in map(type, labels):
+        return list(labels)
     spellings: dict[Id, list[Id]] = {}
     for label in labels:
         spellings.setdefault(canonical(folded(label)), []).append(label)

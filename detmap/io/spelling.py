@@ -66,6 +66,8 @@ class Lookup:
         if None not in self._exact:
             with suppress(KeyError):
                 return list(map(self._exact.__getitem__, values))
+        if self._spellings == (canonical,) and set(map(type, [*values, *self._exact])) <= {int}:
+            return [self._exact.get(value, NOT_FOUND) for value in values]
         return list(map(self, values))
 
     def __call__(self, value: Any) -> int:

@@ -28,6 +28,9 @@ from detmap.support.atomic import write_bytes
 
 # The hash that guards .pyc files. Importing hashlib would cost 3 ms and 3 MB on every run.
 _DIGEST_BYTES = len(source_hash(b""))
+# An array's address follows its object header, by NumPy's ABI. `.ctypes.data` is ten times slower,
+# which a training loop would feel.
+_DATA_OFFSET, _word_at = object.__basicsize__, ctypes.c_size_t.from_address
 _SLOT_CODES = {"int64": "q", "float64": "d"}
 _fresh: dict[str, bytes] = {}  # compiled in this run, whether or not the cache took them
 
@@ -138,7 +141,7 @@ def _caller(function: Callable[..., Any], address: int) -> Callable[..., Any]:
             if not ndim:
                 slots.append(argument)
             elif argument.dtype == dtype and argument.ndim == ndim and argument.flags.c_contiguous:
-                slots += (argument.ctypes.data, *argument.shape)
+                slots += (_word_at(id(argument) + _DATA_OFFSET).value, *argument.shape)
             else:
                 raise TypeError(f"{function.__name__} takes a contiguous {ndim}-D {dtype} array")
         return entry(pack(*slots))

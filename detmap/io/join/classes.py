@@ -56,6 +56,8 @@ class ClassJoin(NamedTuple):
         meant = labels.meant(classes, class_map, named=named)
         if class_map is None and "absent" in (labels.are, truth.labels_are):
             meant, by = _as_one_class(labels, truths, options), "being the only class"
+        elif class_map is None and not named and set(map(type, [*meant, *classes.ids])) <= {int}:
+            by = "id"  # bare numbers on both sides leave nothing to doubt
         else:
             meant = (
                 _numbers_settled(labels, meant, classes, remarks) if class_map is None else meant
@@ -124,8 +126,12 @@ def extended(classes: Classes, labels: list[Any]) -> Classes:
 
 def _has_names(labels: Labels, truth: Header, classes: Classes) -> bool:
     """Names may be digits, as on house numbers. Then they differ from the ids, or are stated to be names."""
-    if any(map(is_name, classes.names)) or list(map(canonical, classes.names)) != list(
-        map(canonical, classes.ids)
+    is_spelled_id = classes.names == list(map(str, classes.ids)) and str not in map(
+        type, classes.ids
+    )
+    if not is_spelled_id and (
+        any(map(is_name, classes.names))
+        or list(map(canonical, classes.names)) != list(map(canonical, classes.ids))
     ):
         return True
     lists = (names.names for names in (labels.own, labels.supplied) if names)

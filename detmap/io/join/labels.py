@@ -28,7 +28,7 @@ def by_name(classes: Classes) -> Lookup:
 def places_of(labels: list[Any], classes: Classes) -> list[int]:
     """A `Name` is only ever a name, and a number only an id. Other text is an id or else a name."""
     places = Lookup.of_ids(classes.ids).each([None if type(x) is Name else x for x in labels])
-    if NOT_FOUND not in places:
+    if NOT_FOUND not in places or set(map(type, labels)) <= {int}:
         return places
     names = by_name(classes)
     return [
