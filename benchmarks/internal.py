@@ -22,8 +22,9 @@ command = partial(harness.timed, "-m", "detmap")
 def by_turns(title: str, jobs: dict[str, Callable[[], object]], rounds: int) -> str:
     """Ratios alone, since the seconds stand in the table of the peers."""
     seconds = defaultdict(list)
-    for _ in range(rounds + 1):
-        for name, job in jobs.items():
+    for turn in range(rounds + 1):
+        # A job's place in the round affects its time, so the order swings.
+        for name, job in [*jobs.items()][:: -1 if turn % 2 else 1]:
             started = time.perf_counter()
             job()
             seconds[name].append(time.perf_counter() - started)

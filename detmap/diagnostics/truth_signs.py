@@ -36,10 +36,10 @@ def note_objects(truths: Truths, options: InputOptions, remarks: Remarks) -> Non
             f"{{count}} object{{s}} with an area above {high:g} do not count under {{first}}."
         )
         _note(truths, truths.area > high, template + " Check the units.", remarks, protocol.name)
-    if not note_padding(truths, truths.classes, remarks) and not truths.area.all():
+    is_padded = note_padding(truths, truths.classes, remarks)
+    if not is_padded and np.count_nonzero(truths.area == 0) > _PADDED_SHARE * len(truths):
         blank = ~truths.boxes.any(axis=1) | (truths.boxes == -1).all(axis=1)
         blank &= truths.unlabelled is None or ~truths.unlabelled
-        blank &= blank.mean() >= _PADDED_SHARE
         _note(truths, blank, "the box is all 0 or all -1 on {count} object{s}." + _PADDING, remarks)
 
 

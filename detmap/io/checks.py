@@ -31,7 +31,7 @@ def check_boxes(records: Records, box_format: BoxFormat, options: InputOptions) 
         raise InputError(
             f"{records.source} has over {MAX_RECORDS:,} boxes, the limit.\nScore it in parts."
         )
-    if options.protocol._spec.fields:  # a shape needs no box
+    if options.protocol._spec.fields and np.isnan(boxes[:, 0]).any():  # a shape needs no box
         boxes = np.where(np.isnan(boxes[:, :1]), 0, boxes)
     corners = box_format == "xyxy"
     unsound = parallel.by_rows(

@@ -145,7 +145,9 @@ class Growing:
 
     def add(self, part: Outlines, parts_to_come: float) -> None:
         table = part.table.copy()
-        table[:, :HEIGHT] += np.where(part.kind == PACKED, *self.used)[:, None]
+        offsets = np.where(part.kind == PACKED, *self.used)
+        table[:, START] += offsets
+        table[:, END] += offsets
         self.tables.append(table)
         given: list[Array] = [part.text, part.numbers]
         for at, new in enumerate(given):
