@@ -10,7 +10,7 @@ from detmap.errors import DetmapWarning as DetmapWarning
 from detmap.errors import InputError as InputError
 from detmap.version import __version__ as __version__
 
-_MODULES = "curves", "plots", "compat", "dask", "torch"
+_MODULES = "curves", "plots", "compat", "dask", "torch", "ultralytics", "huggingface"
 _NAMES = {
     "analysis.difference": ("Difference", "diff"),
     "analysis.error_analysis": ("ErrorAnalysis", "find_errors"),
@@ -32,8 +32,10 @@ if TYPE_CHECKING:  # with no __getattr__ in sight, a misspelt name is a type err
     from detmap import compat as compat
     from detmap import curves as curves
     from detmap import dask as dask
+    from detmap import huggingface as huggingface
     from detmap import plots as plots
     from detmap import torch as torch
+    from detmap import ultralytics as ultralytics
     from detmap.analysis.difference import Difference as Difference
     from detmap.analysis.difference import diff as diff
     from detmap.analysis.error_analysis import ErrorAnalysis as ErrorAnalysis

@@ -23,6 +23,9 @@ IF_UNMATCHED, ALWAYS, PAST_LIMIT = 1, 2, 3
 ABSENT, PRESENT, PARTIAL = "neg_category_ids", "pos_category_ids", "not_exhaustive_category_ids"
 # An image's video or camera, and its id within that. And a mark on one that ultralytics leaves out.
 GROUP, FRAME, CORRUPT = "group", "id_in_group", "has_corrupt_labels"
+# On an image whose shapes were saved just as a framework matched them: that framework's protocol.
+MATCHED_BY = "matched_by"
+PHOTO_BOX = "photo_box"  # where the photo lies in such an image's frame, as xywh
 
 
 def in_id_order(ids: Iterable[Id]) -> list[Id]:
@@ -44,6 +47,11 @@ class Images:
     def keeping(self, wanted: Bools) -> Images:
         places = np.flatnonzero(wanted).tolist()
         return Images([self.ids[at] for at in places], [self.details[at] for at in places])
+
+    @property
+    def matched_by(self) -> str | None:
+        given = self.details[0].get(MATCHED_BY) if len(self) else None
+        return None if given is None else str(given)
 
     @property
     def file_names(self) -> list[str | None]:

@@ -10,11 +10,13 @@ import numpy as np
 
 from detmap.api.evaluator import Evaluator
 from detmap.data import Remarks
-from detmap.errors import InputError, announce, import_extra, show
+from detmap.errors import InputError, announce, import_extra
 from detmap.geometry.boxes import BoxFormat
+from detmap.protocols.standard import COCO
 from detmap.scoring import accumulate
 from detmap.scoring.summarize import summarise
 from detmap.streaming import state
+from detmap.streaming.batches import entries_of
 from detmap.streaming.stream import Stream
 from detmap.support.checks import as_array, check_choice, finite_column
 
@@ -26,6 +28,8 @@ else:
     Metric = import_extra("torchmetrics", "torch").Metric
 
 __all__ = ["MeanAveragePrecision", "gather"]
+
+_PROTOCOL = COCO.replace(negative_sizes="scored")
 
 
 def gather(evaluator: Evaluator, group: Any = None) -> Evaluator:
@@ -51,7 +55,7 @@ def gather(evaluator: Evaluator, group: Any = None) -> Evaluator:
     whole = copy.copy(evaluator)
     if distributed.is_available() and distributed.is_initialized():
         parts: list[Any] = [None] * distributed.get_world_size(group)
-        distributed.all_gather_object(parts, state.plain(evaluator._stream.fed()), group)
+        distributed.all_gather_object(parts, state.plain(evaluator._stream.contents()), group)
         whole.reset()
         for part in parts:
             whole._stream.absorb(*state.rebuilt(part))
@@ -59,15 +63,16 @@ def gather(evaluator: Evaluator, group: Any = None) -> Evaluator:
 
 
 class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
-    """Takes the arguments of torchmetrics' class and returns its keys, for boxes or masks.
+    """Takes the arguments of torchmetrics' class and returns its keys, for boxes, masks or both.
 
-    docs/training.md lists the differences.
+    docs/frameworks.md lists the differences.
     """
 
     is_differentiable = False
     higher_is_better = True
     full_state_update = False
     plot_lower_bound, plot_upper_bound = 0.0, 1.0
+    iou_thresholds: list[float] | None = None  # as they were given
 
     def __init__(
         self,
@@ -84,10 +89,8 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
     ) -> None:
         super().__init__(**kwargs)
         kinds = [iou_type] if isinstance(iou_type, str) else list(iou_type)
-        if kinds not in (["bbox"], ["segm"]):
-            raise InputError(
-                f"iou_type is {show(iou_type)}. Give 'bbox' or 'segm'; for both, make two metrics."
-            )
+        for kind in kinds or [""]:
+            check_choice(kind, ("bbox", "segm"), "iou_type")
         check_choice(average, ("macro", "micro"), "average")
         self.max_detection_thresholds = sorted(set(max_detection_thresholds or [1, 10, 100]))
         if len(self.max_detection_thresholds) != 3:
@@ -100,16 +103,20 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
         if not len(self._recalls) or self._recalls.min() < 0 or self._recalls.max() > 1:
             raise InputError("rec_thresholds must hold recalls from 0 to 1.")
         self.class_metrics, self.extended_summary = class_metrics, extended_summary
-        rules: dict[str, Any] = {
-            "box_format": box_format,
-            "geometry": kinds[0],
-            "iou": iou_thresholds,
-            "max_detections": self.max_detection_thresholds,
-        }
-        # The first gives the classes and their own figures; the last gives the summary.
+        if iou_thresholds is not None:
+            self.iou_thresholds = finite_column(iou_thresholds, "iou_thresholds").tolist()
+        # Of each kind's, the first gives the classes and their own figures, and the last the summary.
         self._evaluators = [
-            Evaluator(**rules),
-            *([Evaluator(class_agnostic=True, **rules)] if average == "micro" else []),
+            Evaluator(
+                _PROTOCOL,
+                box_format=box_format,
+                geometry=kind,
+                iou=self.iou_thresholds,
+                max_detections=self.max_detection_thresholds,
+                class_agnostic=agnostic,
+            )
+            for kind in dict.fromkeys(kinds)
+            for agnostic in ([False, True] if average == "micro" else [False])
         ]
         for evaluator in self._evaluators:  # this class has none of the options that advice names
             evaluator._stream = Stream(
@@ -130,6 +137,21 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
     def compute(self) -> dict[str, Any]:
         return self._figures(self._evaluators, synced=self.sync_on_compute, warn=True)
 
+    def plot(self, val: Any = None, ax: Any = None) -> Any:
+        """Draw one result of `compute`, or a list of them as steps. Returns the figure and axes."""
+        given = self.compute() if val is None else val
+
+        def summary(figures: dict[str, Any]) -> dict[str, Any]:
+            return {
+                k: v
+                for k, v in figures.items()
+                if v.ndim == 0 and k != "classes" and "per_class" not in k
+            }
+
+        return self._plot(
+            summary(given) if isinstance(given, dict) else list(map(summary, given)), ax
+        )
+
     def reset(self) -> None:
         super().reset()
         for evaluator in self._evaluators:
@@ -143,7 +165,23 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
     def _figures(
         self, evaluators: list[Evaluator], *, synced: bool, warn: bool = False
     ) -> dict[str, Any]:
-        streams = [(gather(e, self.process_group) if synced else e)._stream for e in evaluators]
+        by_kind: dict[str, list[Stream]] = {}
+        for evaluator in evaluators:
+            stream = (gather(evaluator, self.process_group) if synced else evaluator)._stream
+            by_kind.setdefault(stream.options.protocol.geometry, []).append(stream)
+        tensors: dict[str, Any] = {}
+        warnings: list[str] = []
+        for kind, streams in by_kind.items():
+            figures, classes = self._figures_of(streams, warnings if warn else None)
+            prefix = f"{kind}_" if len(by_kind) > 1 else ""
+            tensors |= {prefix + key: tensor for key, tensor in figures.items()}
+        tensors["classes"] = torch.tensor(classes, dtype=torch.int32)
+        announce(list(dict.fromkeys(warnings)))
+        return {key: tensor.to(self.device) for key, tensor in tensors.items()}
+
+    def _figures_of(
+        self, streams: list[Stream], warnings: list[str] | None
+    ) -> tuple[dict[str, Any], list[Any]]:
         wholes = [stream.whole() for stream in streams]
         matches = [whole.matches for whole in wholes]
         counted = [
@@ -156,8 +194,8 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
             *(f"mar_{n}" for n in (*limits, *sizes)),
         ]
         result = summarise(counted[-1], Remarks(), copy.copy(matches[-1]))
-        if warn:
-            announce(wholes[-1].remarks.warnings + streams[-1].sample.warnings(result))
+        if warnings is not None:
+            warnings += wholes[-1].remarks.warnings + streams[-1].sample.warnings(result)
         figures: dict[str, Any] = dict(zip(keys, result.stats, strict=True))
         whole, present = counted[0].by_area[0], counted[0].objects[0] > 0
         for key, values in (
@@ -168,25 +206,34 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
                 np.where(present, values.mean(axis=1), -1) if self.class_metrics else -1.0
             )
         tensors = {key: torch.tensor(value, dtype=torch.float32) for key, value in figures.items()}
-        tensors["classes"] = torch.tensor(matches[0].classes.ids, dtype=torch.int32)
         if self.extended_summary:
             arrays = (
                 *accumulate.coco_arrays(matches[-1], self._recalls),
                 accumulate.coco_scores(copy.copy(matches[-1]), self._recalls, limits),
             )
-            tensors |= {
-                key: torch.tensor(array)
-                for key, array in zip(("precision", "recall", "scores"), arrays, strict=True)
-            }
-        return {key: tensor.to(self.device) for key, tensor in tensors.items()}
+            rising = matches[-1].protocol.iou_thresholds
+            as_given = [rising.index(iou) for iou in self.iou_thresholds or rising]
+            for key, array in zip(("precision", "recall", "scores"), arrays, strict=True):
+                tensors[key] = torch.tensor(array[as_given])
+        return tensors, matches[0].classes.ids
 
 
 def _feed(evaluators: list[Evaluator], preds: Any, targets: Any) -> None:
-    def usable(target: Any) -> Any:
-        if not isinstance(target, dict) or target.get("area") is None:
-            return target
-        area = as_array(target["area"], "area")
-        return target | {"area": np.where(area > 0, area, np.nan)}  # torchmetrics' 0 is unknown
-
+    options = {e._stream.options.protocol.geometry: e._stream.options for e in evaluators}
+    preds, targets = entries_of(preds, targets, options.get("segm") or options["bbox"])
+    targets = [_with_area(target, by_mask=len(options) > 1) for target in targets]
     for evaluator in evaluators:
-        evaluator.update(preds, list(map(usable, targets)))
+        evaluator.update(preds, targets)
+
+
+def _with_area(target: Any, *, by_mask: bool) -> Any:
+    """To torchmetrics an area of 0 is unknown. With both kinds, it sizes boxes too by their masks."""
+    area: Any = np.nan
+    if by_mask and target.get("masks") is not None:
+        from detmap.io.shapes.masks import pixel_counts
+
+        area = pixel_counts(target["masks"])
+    if target.get("area") is not None:
+        stated = as_array(target["area"], "area")
+        area = np.where(stated > 0, stated, area)
+    return {**target, "area": area} if np.ndim(area) else target

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from detmap.analysis.error_tables import as_rows
-from detmap.analysis.outcomes import Outcomes
+from detmap.analysis.outcomes import per_image
+from detmap.api.inputs import BY_DEFAULT, Inputs
 from detmap.api.pipeline import Evaluation, pipeline
 from detmap.data import in_id_order
 from detmap.errors import InputError, show
@@ -18,7 +19,6 @@ from detmap.io.spelling import Lookup
 from detmap.matching.matches import Matches
 from detmap.protocols import Protocol
 from detmap.protocols.metrics import Metric
-from detmap.protocols.standard import choose_protocol
 from detmap.scoring.answer import Answer
 from detmap.scoring.measures import Scope, ap_scopes
 from detmap.scoring.rows import Bootstrap, Row
@@ -187,10 +187,27 @@ def paired(
     """Resample alike. A model may have brought images of its own, but only ones without objects."""
     every = [run.result._matches for run in runs]
     held = [{own.images.ids[at] for at in np.unique(own.object_image).tolist()} for own in every]
+    present = [
+        {own.classes.ids[at] for at in np.unique(own.object_label).tolist()} for own in every
+    ]
+    if odd := set.union(*present) - set.intersection(*present):
+        raise InputError(
+            f"class {show(in_id_order(odd)[0])} has objects for one model and not for another.\n"
+            "Score all models against one ground truth."
+        )
     if odd := set.union(*held) - set.intersection(*held):
         raise InputError(
             f"image {show(in_id_order(odd)[0])} is scored for one model and not for another.\n"
             "Leave out --only-detected-images, and choose the images with --image-ids."
+        )
+    counts = [
+        dict(zip(own.images.ids, np.bincount(own.object_image).tolist(), strict=False))
+        for own in every
+    ]
+    if odd := {key for key in held[0] for other in counts[1:] if other[key] != counts[0][key]}:
+        raise InputError(
+            f"image {show(in_id_order(odd)[0])} has other objects for one model than for another.\n"
+            "Score all models against one ground truth."
         )
     pool = in_id_order({image for own in every for image in own.images.ids})
     return [
@@ -230,15 +247,15 @@ def _classes(
 
 
 def _images(runs: Sequence[Evaluation], top: int) -> tuple[list[ImageChange], dict[str, int]]:
-    per_image = [Outcomes.of(run).per_image for run in runs]
+    tables = [per_image(run.cutoff) for run in runs]
     names = {
         k: n
-        for columns in per_image
+        for columns in tables
         for k, n in zip(columns["image_id"], columns["file_name"], strict=True)
     }
     a, b = (
         np.append(columns["errors"], 0)[Lookup(columns["image_id"].tolist()).each(list(names))]
-        for columns in per_image
+        for columns in tables
     )
     worst = np.argsort(a - b, kind="stable")[: min(top, (b > a).sum())]
     ids, files = (np.array(list(column), object)[worst] for column in (names, names.values()))
@@ -254,14 +271,14 @@ def _images(runs: Sequence[Evaluation], top: int) -> tuple[list[ImageChange], di
 def diff(
     gt: Any,
     a: Any,
-    b: Any,
+    b: Any = None,
     *,
     metric: str = "AP",
     bootstrap: int = 1000,
     seed: int = 0,
     confidence: Any = None,
     top: int = 10,
-    protocol: str | Protocol = "coco",
+    protocol: str | Protocol = BY_DEFAULT,
     geometry: str | None = None,
     sigmas: Sequence[float] | None = None,
     iou: float | Sequence[float] | None = None,
@@ -275,7 +292,8 @@ def diff(
     Parameters
     ----------
     gt, a, b
-        The ground truth and each model's detections, as for `evaluate`.
+        The ground truth and each model's detections, as for `evaluate`. Two evaluators or files
+        of saved matches need no ground truth: `diff(a, b)`.
     metric
         "AP", or any other of the result's APs.
     bootstrap, seed
@@ -287,6 +305,7 @@ def diff(
         How many of the images that got worse are listed.
     protocol
         The rules to score by: a name, such as "coco", "voc" or "ultralytics", or a `Protocol`.
+        By default they are COCO's, or an `Evaluator`'s own.
     geometry, sigmas
         "bbox", "segm", "keypoints" or "obb". Keypoints need a sigma each, unless they are
         COCO's 17.
@@ -312,9 +331,10 @@ def diff(
     """
     check_count(top, "top", least=1)
     draws = Draws(bootstrap, seed)
-    rules = choose_protocol(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
+    inputs = Inputs.of(gt, [a, b], 2)
+    rules = inputs.rules(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
     with pipeline(rules, threads, input_options, confidence) as steps:
-        runs = steps.evaluate_each(gt, a, b)
+        runs = steps.evaluate_each(inputs, flags_suffice=True)
         compared = _metric_named(metric, runs[0].result._matches)
         resampled = paired(
             runs, [{compared.name: ap_scopes(run.result._matches)[compared]} for run in runs], draws

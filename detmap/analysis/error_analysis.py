@@ -15,13 +15,13 @@ from detmap.analysis.confusion import Calibration, Confusion, calibration, confu
 from detmap.analysis.error_kinds import DUPLICATE, MEANINGS, ErrorCost, Kinds
 from detmap.analysis.error_tables import DetectionRow, ImageRow, as_rows
 from detmap.analysis.outcomes import Outcomes
+from detmap.api.inputs import BY_DEFAULT, Inputs
 from detmap.api.pipeline import Evaluation, pipeline
 from detmap.errors import InputError, counted, show
-from detmap.io.load import load
 from detmap.io.options import InputKeywords, Unpack
 from detmap.matching.matches import operating_threshold
 from detmap.protocols import Protocol
-from detmap.protocols.standard import choose_protocol, deviations
+from detmap.protocols.standard import deviations
 from detmap.scoring.accumulate import envelopes
 from detmap.scoring.answer import Answer
 from detmap.scoring.measures import Scope, mean_ap
@@ -242,12 +242,12 @@ def _of_limit(outcomes: Outcomes, kinds: Kinds) -> Iterator[str]:
 
 def find_errors(
     gt: Any,
-    dt: Any,
+    dt: Any = None,
     *,
     iou: float | None = None,
     confidence: Any = None,
     top: int = 10,
-    protocol: str | Protocol = "coco",
+    protocol: str | Protocol = BY_DEFAULT,
     geometry: str | None = None,
     sigmas: Sequence[float] | None = None,
     max_detections: int | Sequence[int] | None = None,
@@ -261,7 +261,7 @@ def find_errors(
     ----------
     gt, dt
         The ground truth and the detections. Each is a path, parsed JSON, a data frame or a dict
-        of columns.
+        of columns. An `Evaluator` that keeps its shapes stands for both.
     iou
         The overlap that makes a true positive: 0.5, or that of a saved `confidence`.
     confidence
@@ -271,6 +271,7 @@ def find_errors(
         The length of each list.
     protocol
         The rules to score by: a name, such as "coco", "voc" or "ultralytics", or a `Protocol`.
+        By default they are COCO's, or an `Evaluator`'s own.
     geometry, sigmas
         "bbox", "segm", "keypoints" or "obb". Keypoints need a sigma each, unless they are
         COCO's 17.
@@ -297,7 +298,8 @@ def find_errors(
     check_count(top, "top", least=1)
     if np.ndim(iou):  # type: ignore[arg-type]
         raise InputError(f"iou is {show(iou)}. Errors are found at one IoU.")
-    rules = choose_protocol(protocol, None, max_detections, class_agnostic, geometry, sigmas)
+    inputs = Inputs.of(gt, [dt], 1)
+    rules = inputs.rules(protocol, None, max_detections, class_agnostic, geometry, sigmas)
     with pipeline(rules, threads, input_options, confidence) as steps:
         saved = steps.confidence.iou if steps.confidence else None
         if None not in (iou, saved) and iou != saved:
@@ -306,5 +308,5 @@ def find_errors(
             )
         iou = next(choice for choice in (iou, saved, 0.5) if choice is not None)
         at_iou = rules.replace(iou_thresholds=iou, area_ranges=rules.area_ranges[:1])
-        run = steps.evaluate(load(gt, dt, steps.options), at_iou)
+        [run] = steps.evaluate_each(inputs, at_iou)
         return steps.deliver(ErrorAnalysis.of(run, top, rules))

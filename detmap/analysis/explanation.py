@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from detmap.api.inputs import Inputs
 from detmap.api.pipeline import pipeline
 from detmap.errors import InputError
-from detmap.io.load import load
 from detmap.io.options import InputKeywords, Unpack
 from detmap.matching.matcher import find_matches
 from detmap.matching.matches import Matches
@@ -32,12 +32,24 @@ _STEPS = {
     "areas": ["area_ranges"],
     "iou_arithmetic": ["iou_arithmetic"],
     "rotated_overlap": ["rotated_overlap"],
+    "mask_overlap": ["mask_overlap", "input_size"],
+    "oks_area": ["oks_area"],
+    "sigmas": ["sigmas"],
+    "without_keypoints": ["without_keypoints"],
     "matcher": ["matcher", "ties"],
     "iou_thresholds": ["iou_thresholds"],
     "interpolation": ["interpolation"],
     "classes_averaged": ["classes_averaged", "class_agnostic"],
 }
-_LISTED_IF_CHANGED = "bad_labels", "labels", "rotated_overlap"
+_LISTED_IF_CHANGED = (
+    "bad_labels",
+    "labels",
+    "rotated_overlap",
+    "mask_overlap",
+    "oks_area",
+    "sigmas",
+    "without_keypoints",
+)
 _CLASSES_SHOWN = 3
 NOTE = (
     "The steps add up to the whole difference, but how it splits among them depends on their "
@@ -105,7 +117,7 @@ class Explanation(Answer):
 
 def explain(
     gt: Any,
-    dt: Any,
+    dt: Any = None,
     *,
     from_protocol: str | Protocol = "coco",
     to_protocol: str | Protocol = "ultralytics",
@@ -120,7 +132,7 @@ def explain(
     ----------
     gt, dt
         The ground truth and the detections. Each is a path, parsed JSON, a data frame or a dict
-        of columns.
+        of columns. An `Evaluator` that keeps its shapes stands for both.
     from_protocol, to_protocol
         Each is a name or a `Protocol`.
     geometry, sigmas
@@ -144,8 +156,11 @@ def explain(
     >>> [step.rule for step in explain(gt, dt).steps if abs(step.delta) > 1e-9]
     ['interpolation']
     """
-    first = choose_protocol(from_protocol, geometry=geometry, sigmas=sigmas)
-    last = choose_protocol(to_protocol, geometry=first.geometry, sigmas=first.sigmas)
+    inputs = Inputs.of(gt, [dt], 1)
+    first = inputs.rules(from_protocol, geometry=geometry, sigmas=sigmas)
+    last = choose_protocol(to_protocol, geometry=first.geometry, sigmas=sigmas)
+    if last.default_sigmas == "coco":  # it has none of its own for another skeleton
+        last = last.replace(sigmas=last.sigmas or first.sigmas)
     # Read what either protocol needs.
     reading = first.replace(
         ignore_field=first.ignore_field or last.ignore_field,
@@ -154,8 +169,10 @@ def explain(
         bad_labels=first.bad_labels if first.bad_labels == last.bad_labels else "counted",
     )
     with pipeline(reading, threads, input_options) as stages:
-        loaded, result, _ = stages.evaluate(load(gt, dt, stages.options), first)
+        [run] = stages.evaluate_each(inputs, first)
+        loaded, result = run.loaded, run.result
         truths, detections, matches = loaded.truths, loaded.detections, result._matches
+        last = last._spec.settled(last, loaded.written.truth)
         start, by_class = _ap(matches)
         ap, steps = start, []
         for rule, fields in _STEPS.items():

@@ -14,6 +14,7 @@ from detmap.geometry.boxes import as_xywh
 from detmap.io.image_sizes import NOMINAL_SIDE
 from detmap.matching.matcher import find_matches
 from detmap.matching.matches import Matches, flag, operating_threshold
+from detmap.scoring.accumulate import Cutoff
 from detmap.scoring.rows import Counts
 from detmap.support.dtypes import Array, Bools, Indices, Ints
 
@@ -65,13 +66,7 @@ class Outcomes:
 
     @cached_property
     def per_image(self) -> dict[str, Any]:
-        def count(image: Indices) -> Ints:
-            return np.bincount(image, minlength=len(self.matches.images))
-
-        objects, fp = count(self.objects.image), count(self.found.image[self.false])
-        fn = count(self.objects.image[self.missed])
-        counts = {"objects": objects, "tp": objects - fn, "fp": fp, "fn": fn, "errors": fp + fn}
-        return self.image_columns(np.arange(len(objects))) | counts
+        return _counted(self.matches, self.kept, self.hit)
 
     def class_counts(self) -> list[Counts]:
         labels = (
@@ -96,6 +91,31 @@ class Outcomes:
             1 if self.objects.sized else NOMINAL_SIDE
         )
         return dict(zip("xywh", boxes.T, strict=True))
+
+
+def per_image(cutoff: Cutoff) -> dict[str, Any]:
+    """Each image's counts. They need no shapes."""
+    matches = cutoff.matches
+    return _counted(
+        matches, cutoff.kept(), flag(matches.hits, matches.layout.bit(cutoff.threshold))
+    )
+
+
+def _counted(matches: Matches, kept: Bools, hit: Bools) -> dict[str, Any]:
+    def count(image: Indices) -> Ints:
+        return np.bincount(image, minlength=len(matches.images))
+
+    objects = count(matches.object_image[matches.counted()])
+    tp, fp = count(matches.image[kept & hit]), count(matches.image[kept & ~hit])
+    ids, names = (np.array(column, object) for column in (matches.images.ids, matches.images.names))
+    counts = {
+        "objects": objects,
+        "tp": tp,
+        "fp": fp,
+        "fn": objects - tp,
+        "errors": fp + objects - tp,
+    }
+    return {"image_id": ids, "file_name": names} | counts
 
 
 def _rows(records: Indices, wanted: Indices) -> Indices:

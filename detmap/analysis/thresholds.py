@@ -14,14 +14,14 @@ from detmap import curves
 from detmap.analysis.bounds import Rates, Sample
 from detmap.analysis.threshold_choice import ClassMean, ClassPoint, Point, ThresholdChoice
 from detmap.ap.per_class import best_f1_point
+from detmap.api.inputs import BY_DEFAULT, Inputs
 from detmap.api.pipeline import pipeline
 from detmap.errors import InputError, show
-from detmap.io.load import load
 from detmap.io.options import InputKeywords, Unpack
 from detmap.kernels import grouping
 from detmap.matching.matches import Matches, flag
 from detmap.protocols import Protocol
-from detmap.protocols.standard import choose_protocol, deviations
+from detmap.protocols.standard import deviations
 from detmap.scoring import accumulate, summarize
 from detmap.scoring.result import Result
 from detmap.scoring.rows import Counts, OperatingPoint
@@ -138,7 +138,7 @@ def _figures(confidence: float | None, counts: Counts, images: int) -> Point:
 
 def threshold(
     gt: Any,
-    dt: Any,
+    dt: Any = None,
     *,
     min_precision: float | None = None,
     min_recall: float | None = None,
@@ -147,7 +147,7 @@ def threshold(
     assurance: float | None = None,
     per_class: bool = False,
     iou: float = 0.5,
-    protocol: str | Protocol = "coco",
+    protocol: str | Protocol = BY_DEFAULT,
     geometry: str | None = None,
     sigmas: Any = None,
     max_detections: Any = None,
@@ -163,7 +163,7 @@ def threshold(
     ----------
     gt, dt
         The ground truth and the detections. Each is a path, parsed JSON, a data frame or a dict
-        of columns.
+        of columns. An `Evaluator` or a file of saved matches stands for both.
     min_precision, min_recall, max_fp_per_image
         Targets, for the counts pooled over all classes.
     beta
@@ -176,6 +176,7 @@ def threshold(
         The overlap that makes a true positive.
     protocol
         The rules to score by: a name, such as "coco", "voc" or "ultralytics", or a `Protocol`.
+        By default they are COCO's, or an `Evaluator`'s own.
     geometry, sigmas
         "bbox", "segm", "keypoints" or "obb". Keypoints need a sigma each, unless they are
         COCO's 17.
@@ -201,13 +202,14 @@ def threshold(
     (0.05, True)
     """
     goal = _Goal(Targets(min_precision, min_recall, max_fp_per_image), beta, assurance)
-    rules = choose_protocol(protocol, None, max_detections, class_agnostic, geometry, sigmas)
+    inputs = Inputs.of(gt, [dt], 1)
+    rules = inputs.rules(protocol, None, max_detections, class_agnostic, geometry, sigmas)
     if np.ndim(iou):
         raise InputError(f"iou is {show(iou)}. A threshold is chosen at one IoU.")
     with pipeline(rules, threads, input_options) as steps:
         at_iou = rules.replace(iou_thresholds=iou, area_ranges=rules.area_ranges[:1])
-        loaded, result, _ = steps.evaluate(load(gt, dt, steps.options), at_iou)
-        _warn_of_high_cut(loaded.detections.score, result.warnings)
+        [(_, result, _, remarks)] = steps.evaluate_each(inputs, at_iou, flags_suffice=True)
+        _warn_of_high_cut(result._matches.score, result.warnings)
         choice = ThresholdChoice(
             protocol=rules.name,
             iou=at_iou.iou_thresholds[0],
@@ -215,7 +217,7 @@ def threshold(
             targets=goal.targets.given(),
             assurance=None if assurance is None else float(assurance),
             **_choose(result, goal, per_class),
-            deviations=deviations(rules) + loaded.remarks.deviations,
+            deviations=deviations(rules) + remarks.deviations,
             warnings=result.warnings,
         )
         return steps.deliver(choice)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +17,7 @@ from detmap.io.options import InputKeywords, Unpack
 from detmap.protocols import get_protocol
 from detmap.support.atomic import replacing
 from detmap.support.dtypes import Array
-
-_ROWS_AT_ONCE = 50_000
+from detmap.support.export import json_rows, write_data_set
 
 
 def convert(
@@ -111,26 +108,15 @@ def convert(
     }
     if truths.difficult.any():
         objects["difficult"] = truths.difficult * 1
-    with replacing(paths[0]) as file:
-        opening = json.dumps(
-            {"info": {}, "licenses": [], "images": images, "categories": categories}
-        )
-        file.writelines([opening[:-1].encode(), b', "annotations": ', *_as_list(objects), b"}\n"])
+    write_data_set(
+        paths[0], {"info": {}, "licenses": [], "images": images, "categories": categories}, objects
+    )
     if dt is not None:
         with replacing(paths[1]) as file:
-            file.writelines(_as_list(columns(detections) | {"score": detections.score}))
+            file.writelines(json_rows(columns(detections) | {"score": detections.score}))
     announce(loaded.remarks.warnings)
     return paths
 
 
 def _numbered(ids: list[Id]) -> list[Id]:
     return ids if all(isinstance(key, int) for key in ids) else list(range(1, len(ids) + 1))
-
-
-def _as_list(columns: dict[str, Array]) -> Iterator[bytes]:
-    yield b"["
-    for first in range(0, len(columns["bbox"]), _ROWS_AT_ONCE):
-        lists = [column[first : first + _ROWS_AT_ONCE].tolist() for column in columns.values()]
-        rows = [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
-        yield ((", " if first else "") + json.dumps(rows)[1:-1]).encode()
-    yield b"]"

@@ -6,19 +6,19 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from detmap.api.inputs import BY_DEFAULT, Inputs
 from detmap.api.pipeline import pipeline
 from detmap.io.options import InputKeywords, Unpack
 from detmap.protocols import Protocol
-from detmap.protocols.standard import choose_protocol
 from detmap.scoring.result import Result
 from detmap.uncertainty.extras import Extras
 
 
 def evaluate(
     gt: Any,
-    dt: Any,
+    dt: Any = None,
     *,
-    protocol: str | Protocol = "coco",
+    protocol: str | Protocol = BY_DEFAULT,
     geometry: str | None = None,
     sigmas: Sequence[float] | None = None,
     iou: float | Sequence[float] | None = None,
@@ -39,9 +39,10 @@ def evaluate(
     ----------
     gt, dt
         The ground truth and the detections. Each is a path, parsed JSON, a data frame or a dict
-        of columns.
+        of columns. An `Evaluator` that keeps its shapes stands for both.
     protocol
         The rules to score by: a name, such as "coco", "voc" or "ultralytics", or a `Protocol`.
+        By default they are COCO's, or an `Evaluator`'s own.
     geometry, sigmas
         "bbox", "segm", "keypoints" or "obb". Keypoints need a sigma each, unless they are
         COCO's 17.
@@ -74,10 +75,12 @@ def evaluate(
     >>> round(evaluate(gt, dt).metrics["AP"], 6)
     1.0
     """
-    rules = choose_protocol(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
+    inputs = Inputs.of(gt, [dt], 1)
+    rules = inputs.rules(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
     extras = Extras.of(bootstrap, seed, slice_by, attributes)
     with pipeline(rules, threads, input_options, confidence) as steps:
-        [(loaded, result, cutoff)] = steps.evaluate_each(gt, dt)
+        [run] = steps.evaluate_each(inputs)
+        loaded, result = run.loaded, run.result
         if save_matches is not None:
             from detmap.streaming import shard_file, shards
 
@@ -85,4 +88,4 @@ def evaluate(
                 loaded.truths, loaded.detections, result._matches, loaded.remarks
             )
             shard_file.save(shard, save_matches)
-        return steps.deliver(extras.added_to(result, cutoff))
+        return steps.deliver(extras.added_to(result, run.cutoff))

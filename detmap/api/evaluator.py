@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
-from detmap.api.pipeline import pipeline, truth_reading
+from detmap.api.pipeline import pipeline
 from detmap.errors import InputError, show
 from detmap.geometry.boxes import BOX_FORMATS, BoxFormat
 from detmap.io.join import class_maps
 from detmap.io.options import EvaluatorKeywords, InputOptions, Names, Unpack, check_keywords
 from detmap.protocols import Protocol
 from detmap.protocols.standard import choose_protocol
-from detmap.scoring.reading import Method, SideReading
 from detmap.scoring.result import Result
 from detmap.streaming import state
-from detmap.streaming.batches import as_entries
+from detmap.streaming.batches import entries_of
 from detmap.streaming.known_truth import KnownTruth
 from detmap.streaming.stream import Stream
 from detmap.support.checks import check_choice
@@ -33,7 +31,7 @@ class Evaluator:
     protocol
         The rules to score by: a name, such as "coco", "voc" or "ultralytics", or a `Protocol`.
     box_format
-        "xyxy", "xywh" or "cxcywh", for predictions and targets.
+        "xyxy", "xywh" or "cxcywh", for predictions, and for targets unless `gt_box_format` is given.
     geometry, sigmas
         "bbox", "segm", "keypoints" or "obb". Keypoints need a sigma each, unless they are
         COCO's 17.
@@ -43,10 +41,13 @@ class Evaluator:
         The names of numbered classes: a list from 0, a dict by number, or a file.
     iou, max_detections, class_agnostic
         Each replaces the protocol's own rule.
+    keep_shapes
+        Keep every box or mask, so that the evaluator can be given to any analysis.
     threads
         By default, every core that the process may use. Results do not depend on it.
     **gt_options
-        `class_map` and `skip_invalid`; with `gt`, also the options that describe its files.
+        `gt_box_format`, `gt_normalized`, `class_map` and `skip_invalid`. With `gt`, also the other
+        options that describe its files.
 
     Examples
     --------
@@ -69,12 +70,14 @@ class Evaluator:
         iou: float | Sequence[float] | None = None,
         max_detections: int | Sequence[int] | None = None,
         class_agnostic: bool | None = None,
+        keep_shapes: bool = False,
         threads: int | None = None,
         **gt_options: Unpack[EvaluatorKeywords],
     ) -> None:
         check_choice(box_format, BOX_FORMATS, "box_format")
         without_gt = "class_map", "skip_invalid"
-        check_keywords(gt_options, without_gt if gt is None else EvaluatorKeywords.__annotations__)
+        of_targets = "gt_box_format", "gt_normalized", *without_gt
+        check_keywords(gt_options, of_targets if gt is None else EvaluatorKeywords.__annotations__)
         rules = choose_protocol(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
         keywords = {**gt_options, "names": names, "box_format": box_format}
         keywords["class_map"] = class_maps.resolved(gt_options.get("class_map"))
@@ -83,11 +86,12 @@ class Evaluator:
         options = InputOptions.of(rules, keywords, frozenset({*offered, "names", "protocol"}))
         with using_threads(threads):
             known, options = (None, options) if gt is None else KnownTruth.read(gt, options)
-        self._threads, self._stream = threads, Stream(options, known)
+        self._threads, self._stream = threads, Stream(options, known, keep=keep_shapes)
 
     def reset(self) -> None:
         """Forget every batch."""
-        self._stream = Stream(self._stream.options, self._stream.known)
+        old = self._stream
+        self._stream = Stream(old.options, old.known, keep=old.kept is not None)
 
     def update(self, preds: Any, targets: Any = None) -> None:
         """Add a batch. One that is refused changes nothing.
@@ -99,14 +103,13 @@ class Evaluator:
             `keypoints` or rotated `boxes`. With `gt`, each needs its `image_id`.
         targets
             Per image, the true `boxes` and `labels`, and any of `image_id`, `iscrowd`, `area` and
-            `difficult`. Not needed with `gt`.
+            `difficult`. Hugging Face's targets are taken as they are. Not needed with `gt`.
         """
         if targets is None and self._stream.known is None:
             raise InputError(
                 "update() got no targets.\nPass them, or give the Evaluator a ground-truth file as gt."
             )
-        found = as_entries(preds, "preds", self._stream.options)
-        truth = found if targets is None else as_entries(targets, "targets", self._stream.options)
+        found, truth = entries_of(preds, targets, self._stream.options)
         if found or truth:
             with using_threads(self._threads):
                 self._stream.update(found, truth)
@@ -122,7 +125,7 @@ class Evaluator:
                 "Give both the same gt, or neither."
             )
         with using_threads(self._threads):
-            self._stream.absorb(*other._stream.fed())
+            self._stream.absorb(*other._stream.contents())
             self._stream.sample.absorb(other._stream.sample)
 
     def compute(
@@ -140,25 +143,8 @@ class Evaluator:
         """
         extras = Extras.of(bootstrap, seed, slice_by, attributes)
         with pipeline(self._stream.options.protocol, self._threads, {}, confidence) as steps:
-            whole = self._stream.whole()
-            if unfed := int((~whole.fed).sum()):
-                whole.remarks.warnings.append(
-                    f"{unfed:,} of the ground truth's {len(whole.fed):,} images were never fed, so "
-                    "their objects count as missed. Feed every image, also those with no "
-                    "detections, and merge every process."
-                )
-            matches = replace(whole.matches)  # the copy takes the caches
-            result, cutoff = steps.score(
-                matches, whole.remarks, self._method(identified=whole.identified)
-            )
-            result.warnings.extend(self._stream.sample.warnings(result))
-            return steps.deliver(extras.added_to(result, cutoff))
-
-    def _method(self, *, identified: bool) -> Method:
-        stream = self._stream
-        fed = SideReading.of("batches", stream.options.box_format)
-        gt = truth_reading(stream.known.header) if stream.known else fed
-        return Method(gt, fed, "id" if identified else "place", stream.classes_by)
+            run = steps.score_stream(self._stream)
+            return steps.deliver(extras.added_to(run.result, run.cutoff))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the matches to `path`, for `detmap merge`."""

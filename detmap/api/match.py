@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from detmap.errors import announce
 from detmap.geometry.boxes import BOX_FORMATS, BoxFormat
 from detmap.io.formats.columns import as_boxes, keys_of
@@ -76,11 +74,7 @@ def match(
     found.numbers["score"] = finite_column(dt_scores, "dt_scores", len(found))
     loaded = join(truth, found, InputOptions(protocol=rules, offered=frozenset()))
     announce(loaded.remarks.warnings)
-    matches = find_matches(loaded.truths, loaded.detections, rules)
-    flags = np.empty((len(found), len(rules.iou_thresholds)), bool)
-    words, bits = np.divmod(np.arange(flags.shape[1]), matches.layout.width)
-    flags[matches.record] = matches.hits.T[:, words] >> bits.astype(np.uint64) & np.uint64(1)
-    return flags
+    return find_matches(loaded.truths, loaded.detections, rules).hits_by_record()
 
 
 def _records(boxes: Any, classes: Any, side: str, role: Role, box_format: BoxFormat) -> Records:

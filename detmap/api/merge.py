@@ -7,9 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from detmap.api.pipeline import pipeline
-from detmap.diagnostics.signs import detected_part, without_boxes
 from detmap.errors import InputError
-from detmap.scoring.reading import Method, SideReading
 from detmap.scoring.result import Result
 from detmap.streaming import shard_file, shards
 from detmap.support.parallel import using_threads
@@ -71,16 +69,9 @@ def merge(
         for path, part in parts.items():
             part.remarks.deviations[:] = [f"{path}: {note}" for note in part.remarks.deviations]
         whole = shards.merged(list(parts.values()))
-    side = SideReading.of("matches", None)
-    method = Method(side, side, "id" if whole.identified else "place", "id")
     with pipeline(whole.matches.protocol, threads, {}, confidence) as steps:
-        result = extras.added_to(*steps.score(whole.matches, whole.remarks, method))
-        result.warnings.extend(without_boxes(result))
+        run = steps.score_shard(whole)
+        result = extras.added_to(run.result, run.cutoff)
         if save_matches is not None:
             shard_file.save(whole, save_matches)
-        if not whole.fed.all() and (detected := detected_part(whole.matches)) is not None:
-            result.warnings.append(
-                f"only {detected.sum():,} of {len(detected):,} images have detections, and the "
-                "objects in the rest count as missed. Check that no shard is missing."
-            )
         return steps.deliver(result)

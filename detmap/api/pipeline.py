@@ -7,15 +7,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from detmap.api.inputs import Inputs, Matched
 from detmap.data import Remarks
-from detmap.diagnostics import truth_signs
-from detmap.diagnostics.signs import suspicions
-from detmap.errors import announce
+from detmap.diagnostics import protocol_signs, truth_signs
+from detmap.diagnostics.signs import detected_part, suspicions, without_boxes
+from detmap.errors import InputError, announce
 from detmap.io.load import Loaded, load_each
 from detmap.io.options import InputOptions
-from detmap.io.records import Header
 from detmap.matching import ignore_rules
 from detmap.matching.matcher import find_matches
 from detmap.matching.matches import Matches, operating_threshold
@@ -28,30 +29,118 @@ from detmap.scoring.result import Result
 from detmap.scoring.summarize import summarise
 from detmap.support.parallel import using_threads
 
+if TYPE_CHECKING:
+    from detmap.streaming.shards import Shard
+    from detmap.streaming.stream import Stream
+
+_NARROWING = "classes", "image_ids", "only_detected_images", "images"
 Delivered = TypeVar("Delivered", bound=Answer)
 
 
 class Evaluation(NamedTuple):
     """One model's result, with the input behind it."""
 
-    loaded: Loaded
+    shapes: Loaded | None  # None if only its matches were given
     result: Result
     cutoff: Cutoff  # the operating point
+    remarks: Remarks
+
+    @property
+    def loaded(self) -> Loaded:
+        assert self.shapes is not None
+        return self.shapes
 
 
 class Pipeline(NamedTuple):
     options: InputOptions
     confidence: Confidence | None
 
-    def evaluate_each(self, gt: Any, *models: Any) -> list[Evaluation]:
-        return list(map(self.evaluate, load_each(gt, models, self.options)))
+    def load_each(self, inputs: Inputs) -> Iterator[Loaded]:
+        """The ground truth is read once, and only if a model needs it."""
+        files = [model for model in inputs.models if not isinstance(model, Matched)]
+        from_files = load_each(inputs.gt, files, self.options)
+        for model in inputs.models:
+            loaded = self._kept_by(model) if isinstance(model, Matched) else next(from_files)
+            loaded.remarks.warnings += inputs.warnings
+            yield loaded
+
+    def evaluate_each(
+        self, inputs: Inputs, protocol: Protocol | None = None, *, flags_suffice: bool = False
+    ) -> list[Evaluation]:
+        bare = [
+            flags_suffice and isinstance(m, Matched) and not m.has_shapes for m in inputs.models
+        ]
+        whole = [model for model, is_bare in zip(inputs.models, bare, strict=True) if not is_bare]
+        loads = iter(list(self.load_each(inputs._replace(models=whole))))
+        return [
+            self._score_matched(model, protocol or self.options.protocol, inputs.warnings)
+            if is_bare
+            else self.evaluate(next(loads), protocol)
+            for model, is_bare in zip(inputs.models, bare, strict=True)
+        ]
+
+    def _kept_by(self, model: Matched) -> Loaded:
+        stream, protocol = model.stream, self.options.protocol
+        if not (stream and stream.kept):
+            raise model.refusal("it can be given only to threshold and diff")
+        if protocol.geometry != model.protocol.geometry:
+            raise InputError(
+                f"the Evaluator holds shapes for {model.protocol.geometry}.\nLeave out geometry."
+            )
+        if others := set(self.options.given()) - set(_NARROWING):
+            raise InputError(f"the Evaluator has read its input already.\nLeave out {min(others)}.")
+        narrowing = {name: getattr(self.options, name) for name in _NARROWING}
+        return stream.kept.loaded(
+            replace(stream.options, protocol=protocol, **narrowing), stream.known
+        )
+
+    def _score_matched(self, model: Matched, protocol: Protocol, warnings: list[str]) -> Evaluation:
+        own, asked = model.protocol._settings(), protocol._settings()
+        if all(model.protocol._position(iou) is not None for iou in protocol.iou_thresholds):
+            asked["iou_thresholds"] = own["iou_thresholds"]
+        own["area_ranges"] = own["area_ranges"][: len(asked["area_ranges"])]
+        if differing := [*self.options.given(), *(r for r in own if own[r] != asked[r])]:
+            raise model.refusal(f"its {differing[0]} cannot be changed")
+        if model.stream:
+            run = self.score_stream(model.stream, protocol)
+        else:
+            assert model.shard is not None
+            run = self.score_shard(model.shard, protocol)
+        run.result.warnings.extend(warnings)
+        return run
+
+    def score_stream(self, stream: Stream, protocol: Protocol | None = None) -> Evaluation:
+        from detmap.streaming.known_truth import never_fed
+
+        whole = stream.whole()
+        whole.remarks.warnings += never_fed(int((~whole.fed).sum()), len(whole.fed))
+        run = self._score_flags(whole, stream.method(identified=whole.identified), protocol)
+        run.result.warnings.extend(stream.sample.warnings(run.result))
+        return run
+
+    def score_shard(self, shard: Shard, protocol: Protocol | None = None) -> Evaluation:
+        side = SideReading.of("matches", None)
+        method = Method(side, side, "id" if shard.identified else "place", "id")
+        run = self._score_flags(shard, method, protocol)
+        run.result.warnings.extend(without_boxes(run.result))
+        if not shard.fed.all() and (detected := detected_part(run.result._matches)) is not None:
+            run.result.warnings.append(
+                f"only {detected.sum():,} of {len(detected):,} images have detections, and the "
+                "objects in the rest count as missed. Check that no shard is missing."
+            )
+        return run
+
+    def _score_flags(self, shard: Shard, method: Method, protocol: Protocol | None) -> Evaluation:
+        matches = replace(shard.matches)  # the copy takes the caches
+        if protocol and protocol != matches.protocol:
+            matches = matches.narrowed(protocol)
+        return Evaluation(None, *self.score(matches, shard.remarks, method), shard.remarks)
 
     def evaluate(self, loaded: Loaded, protocol: Protocol | None = None) -> Evaluation:
         """Match and score, and warn of whatever makes the input look like a mistake."""
         written, sides = loaded.written, (loaded.truths, loaded.detections)
         protocol = protocol or written.options.protocol
-        if protocol.sigmas != written.options.protocol.sigmas:  # the ground truth stated them
-            protocol = protocol.replace(sigmas=written.options.protocol.sigmas)
+        protocol = protocol._spec.settled(protocol, written.truth)
         matches = at_iou = find_matches(*sides, protocol)
         iou = self.confidence.iou if self.confidence else None
         if iou is not None and protocol._position(iou) is None:
@@ -61,13 +150,16 @@ class Pipeline(NamedTuple):
         loaded.remarks.warnings += ignore_rules.warnings_on_lists(matches.images, protocol)
         truth_signs.note_all(loaded.truths, written.options, loaded.remarks)
         truth_signs.note_padding(loaded.detections, loaded.truths.classes, loaded.remarks)
+        loaded.remarks.warnings += protocol_signs.warnings(*sides, protocol)
         dt = SideReading.of(
             written.labels.format, written.box_format, normalized=written.normalized
         )
-        method = Method(truth_reading(written.truth), dt, written.images_by, written.classes.by)
+        method = Method(
+            SideReading.of_truth(written.truth), dt, written.images_by, written.classes.by
+        )
         result, cutoff = self.score(matches, loaded.remarks, method, at_iou)
         result.warnings.extend(suspicions(loaded, result))
-        return Evaluation(loaded, result, cutoff)
+        return Evaluation(loaded, result, cutoff, loaded.remarks)
 
     def score(
         self, matches: Matches, remarks: Remarks, method: Method, at_iou: Matches | None = None
@@ -85,10 +177,6 @@ class Pipeline(NamedTuple):
     def deliver(answer: Delivered) -> Delivered:
         announce(answer.warnings, stacklevel=3)
         return answer
-
-
-def truth_reading(truth: Header) -> SideReading:
-    return SideReading.of(truth.format, truth.box_format, normalized=truth.normalized)
 
 
 @contextmanager

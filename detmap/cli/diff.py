@@ -13,7 +13,7 @@ from detmap.cli.base import CHECK_FAILED, Command, emit, say
 @click.command("diff", cls=Command)
 @click.argument("gt")
 @click.argument("a")
-@click.argument("b")
+@click.argument("b", required=False)
 @click.option("--metric", default="AP", metavar="NAME", help="AP (default), AP50, APs and so on.")
 @click.option(
     "--fail-on-regression",
@@ -34,13 +34,16 @@ from detmap.cli.base import CHECK_FAILED, Command, emit, say
 def command(
     gt: str,
     a: str,
-    b: str,
+    b: str | None,
     as_json: bool,
     fail_on_regression: bool,
     tolerance: float | None,
     **settings: Any,
 ) -> None:
-    """Tell whether the detections B are really better than A."""
+    """Tell whether the detections B are really better than A.
+
+    Two files of saved matches need no GT.
+    """
     from detmap.analysis.difference import diff
     from detmap.support.checks import check_share
 

@@ -38,6 +38,7 @@ def command(gt: str, dt: str, on_dask: bool, scheduler: str | None, **settings: 
             )
         from detmap import dask
 
+        settings["protocol"] = settings["protocol"] or "coco"
         output.deliver(dask.evaluate(gt, dt, scheduler=scheduler, **settings))
     else:
         from detmap.api.evaluate import evaluate

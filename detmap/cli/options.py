@@ -96,7 +96,6 @@ geometry = together(
 protocol = together(
     click.option(
         "--protocol",
-        default="coco",
         metavar="NAME",
         help="coco (default), ultralytics, ultralytics@VERSION, voc, voc07, lvis or openimages.",
     ),
@@ -162,5 +161,9 @@ def with_rules(settings: dict[str, Any]) -> dict[str, Any]:
             rules[rule.replace("-", "_")] = json.loads(value)
         except (ValueError, RecursionError):
             rules[rule.replace("-", "_")] = value
-    chosen = for_geometry(get_protocol(settings["protocol"]), settings.get("geometry") or "bbox")
+    if not rules and settings["protocol"] is None:  # saved matches bring their own
+        return settings
+    chosen = for_geometry(
+        get_protocol(settings["protocol"] or "coco"), settings.get("geometry") or "bbox"
+    )
     return settings | {"protocol": chosen.replace(**rules)}

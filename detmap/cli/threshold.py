@@ -11,7 +11,8 @@ from detmap.cli.base import CHECK_FAILED, Command, emit, say
 
 
 @click.command("threshold", cls=Command)
-@options.files
+@click.argument("gt")
+@click.argument("dt", required=False)
 @click.option("--min-precision", type=float, metavar="P", help="A target, from 0 to 1.")
 @click.option("--min-recall", type=float, metavar="R", help="A target, from 0 to 1.")
 @click.option("--max-fp-per-image", type=float, metavar="N", help="A target for false positives.")
@@ -30,8 +31,11 @@ from detmap.cli.base import CHECK_FAILED, Command, emit, say
 @options.as_json
 @options.inputs
 @options.threads
-def command(gt: str, dt: str, as_json: bool, save: str | None, **settings: Any) -> None:
-    """Choose the confidence to deploy at: by F1, or by targets."""
+def command(gt: str, dt: str | None, as_json: bool, save: str | None, **settings: Any) -> None:
+    """Choose the confidence to deploy at: by F1, or by targets.
+
+    A file of saved matches stands for both GT and DT.
+    """
     from detmap.analysis.thresholds import threshold
 
     choice = threshold(gt, dt, **options.with_rules(settings))

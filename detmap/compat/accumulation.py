@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
-from functools import cache
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -88,10 +87,36 @@ class Accumulation:
         return np.moveaxis(chosen, 0, -1)
 
 
-def summary(table: Table, params: Any) -> Iterator[tuple[str, float]]:
-    """Each line that pycocotools prints, with its figure."""
-    limits, thresholds, table = listed(params.maxDets), listed(params.iouThrs), cache(table)
-    keypoints = params.iouType == "keypoints"
+class Figure(NamedTuple):
+    """One line of a summary."""
+
+    name: str  # "precision" or "recall"
+    iou: float | None
+    area: str
+    limit: int
+
+    def value(self, table: Table, params: Any, classes: Any = slice(None)) -> float:
+        if self.area not in params.areaRngLbl:
+            return -1.0
+        thresholds = enumerate(listed(params.iouThrs))
+        rows = [at for at, own in thresholds if self.iou is None or abs(own - self.iou) < 1e-9]
+        places = list(params.areaRngLbl).index(self.area), listed(params.maxDets).index(self.limit)
+        values = table(self.name, *places)[rows][..., classes]
+        return float(values.mean()) if len(values := values[values > -1]) else -1.0
+
+    def line(self, params: Any, value: float, suffix: str = "") -> str:
+        thresholds = listed(params.iouThrs)
+        span = (
+            f"{thresholds[0]:.2f}:{thresholds[-1]:.2f}" if self.iou is None else f"{self.iou:.2f}"
+        )
+        title = f"Average {self.name.title():<10} (A{self.name[0].upper()})"
+        scope = f"IoU={span:<9} | area={self.area:>6} | maxDets={self.limit:>3} {suffix}"
+        return f" {title} @[ {scope}] = {value:.3f}"
+
+
+def summary(params: Any) -> list[Figure]:
+    """The lines that pycocotools prints."""
+    limits, keypoints = listed(params.maxDets), params.iouType == "keypoints"
     headline = usual if (usual := 20 if keypoints else 100) in limits else max(limits)
     first, second, third = (limits[min(place, len(limits) - 1)] for place in range(3))
     sizes = ["medium", "large"] if keypoints else ["small", "medium", "large"]
@@ -100,19 +125,5 @@ def summary(table: Table, params: Any) -> Iterator[tuple[str, float]]:
     by_iou, by_size = [(iou, "all", limit) for iou in ious], [(None, size, limit) for size in sizes]
     precisions = [(None, "all", headline), *by_iou, *by_size]
     by_limit = [(None, "all", each) for each in (first, second, third)]
-    for name, scopes in (
-        ("precision", precisions),
-        ("recall", precisions if keypoints else by_limit + by_size),
-    ):
-        for iou, area, limit in scopes:
-            rows = [at for at, own in enumerate(thresholds) if iou is None or abs(own - iou) < 1e-9]
-            values = np.empty(0)
-            if area in params.areaRngLbl:
-                values = table(name, list(params.areaRngLbl).index(area), limits.index(limit))[rows]
-            figure = float(values.mean()) if len(values := values[values > -1]) else -1.0
-            span = f"{thresholds[0]:.2f}:{thresholds[-1]:.2f}" if iou is None else f"{iou:.2f}"
-            title = f"Average {name.title():<10} (A{name[0].upper()})"
-            yield (
-                f" {title} @[ IoU={span:<9} | area={area:>6} | maxDets={limit:>3} ] = {figure:.3f}",
-                figure,
-            )
+    recalls = precisions if keypoints else by_limit + by_size
+    return [Figure("precision", *s) for s in precisions] + [Figure("recall", *s) for s in recalls]

@@ -16,6 +16,7 @@ from detmap.compat.sources import Source, as_results, fields_of, results_in
 from detmap.errors import InputError, show, show_some
 from detmap.geometry.boxes import around, outlines
 from detmap.io.parsing.json_entries import Entries
+from detmap.io.records import Records, Role
 from detmap.io.spelling import NOT_FOUND, Lookup
 from detmap.io.values import plain
 from detmap.support.dtypes import Array
@@ -99,7 +100,7 @@ class COCO:
             ann["id"]
             for ann in anns
             if (not labels or ann["category_id"] in labels)
-            and (not len(areaRng) or areaRng[0] < ann["area"] < areaRng[1])
+            and (not listed(areaRng) or areaRng[0] < ann["area"] < areaRng[1])
             and (iscrowd is None or ann.get("iscrowd", 0) == iscrowd)
         ]
 
@@ -151,7 +152,7 @@ class COCO:
         if "caption" in source.first_fields:
             captioned = set(used)
             images = [image for image in images if image["id"] in captioned]
-        results = COCO.__new__(COCO)
+        results = self._blank()
         results._source = source
         results._sections = {"images": list(images), "categories": list(map(copy.copy, categories))}
         results._sections["info"] = copy.deepcopy(self._section("info") or {})
@@ -176,8 +177,16 @@ class COCO:
         for place, ann in enumerate(anns):
             show_annotation(self, ann, f"C{place % 10}", draw_bbox)
 
+    def _blank(self) -> COCO:
+        return COCO.__new__(COCO)
+
     def _unparsed(self) -> Source | None:
         return None if "dataset" in vars(self) or "imgToAnns" in vars(self) else self._source
+
+    def _scanned(self, role: Role, geometry: str) -> Records | None:
+        """For detmap's own functions, unless the dicts have been built and may have changed."""
+        source = self._unparsed()
+        return source.records(geometry) if source and source.role == role else None
 
     def _section(self, name: str, geometry: str = "bbox") -> Any:
         """The images or categories. Scanning for them also reads what `geometry` will need."""
@@ -205,7 +214,9 @@ def _completed(results: list[Any]) -> list[dict[str, Any]]:
     if "caption" in fields:
         return anns
     if "bbox" in fields:
-        boxes = np.array([plain(ann["bbox"]) for ann in anns], np.float64)
+        boxes = np.array(
+            [plain(ann["bbox"])[:4] for ann in anns], np.float64
+        )  # a fifth is an angle
         for ann, outline, (_, _, width, height) in zip(
             anns, outlines(boxes).tolist(), boxes.tolist(), strict=True
         ):

@@ -1,22 +1,26 @@
-"""pycocotools' `COCOeval`. Its big tables are built when first read, and from then on they count."""
+"""pycocotools' `COCOeval`. Its big tables are built when first read, and changes to them are used.
+
+All images are matched at once, unless a subclass replaces one of the steps. Then each is called.
+"""
 
 from __future__ import annotations
 
 import copy
 from collections import defaultdict
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
-from detmap.compat import mask
-from detmap.compat.accumulation import Accumulation, summary
+from detmap.compat import mask, stepwise
+from detmap.compat.accumulation import Accumulation, Table, summary
 from detmap.compat.coco import COCO
 from detmap.compat.loading import Inputs, annotations_of, inputs_of
 from detmap.compat.params import Params, listed
 from detmap.compat.per_image import PerImage, matches_of
 from detmap.data import in_id_order
-from detmap.errors import DetmapError
+from detmap.errors import DetmapError, announce
+from detmap.io.checks import NEGATIVE_SIZE
 from detmap.matching.matcher import find_matches
 from detmap.matching.matches import Matches
 
@@ -30,6 +34,8 @@ _BUILT_WHEN_READ = "_inputs", "_matches", "_per_image", "evalImgs", "ious", "eva
 class COCOeval:
     _accumulation: Accumulation | None = None
     _prepared: Any = None  # the params of the last evaluation
+    _is_whole = False  # whether that read all images at once
+    _has_warned_of_size = False
 
     def __init__(self, cocoGt: Any = None, cocoDt: Any = None, iouType: str = "segm") -> None:
         self.cocoGt, self.cocoDt, self.params = cocoGt, cocoDt, Params(iouType)
@@ -42,15 +48,6 @@ class COCOeval:
             self.params.catIds = in_id_order(listed(cocoGt.getCatIds()))
 
     def evaluate(self) -> None:
-        own = vars(COCOeval)
-        if changed := [
-            s for s in _STEPS if getattr(getattr(self, s), "__func__", None) is not own[s]
-        ]:
-            raise DetmapError(
-                f"{type(self).__name__} replaces {changed[0]}, but detmap matches all images at "
-                "once and would not call it.\n"
-                "Use pycocotools for this class, or change params."
-            )
         params = self.params
         if params.useSegm is not None:
             params.iouType = "segm" if params.useSegm == 1 else "bbox"
@@ -58,15 +55,20 @@ class COCOeval:
         params.maxDets = sorted(params.maxDets)
         if params.useCats:
             params.catIds = in_id_order({*listed(params.catIds)})
+        self._forget()
         self._prepare()
+        if not self._is_whole:
+            self._call_each_step()
         self._paramsEval = _copied(params)
 
     def accumulate(self, p: Any = None) -> None:
         params = self.params if p is None else p
         if "evalImgs" in vars(self) and len(self.evalImgs):
             matches = matches_of(self.evalImgs, self._paramsEval or params)
-        elif self._prepared:
+        elif self._is_whole:
             matches = self._matches
+        elif self._prepared and not (len(params.imgIds) and len(params.catIds)):
+            matches = matches_of([], params)
         else:
             raise DetmapError("there is nothing to accumulate. Call evaluate() first.")
         params.catIds = params.catIds if params.useCats else [-1]
@@ -74,30 +76,28 @@ class COCOeval:
         vars(self).pop("eval", None)
 
     def summarize(self) -> None:
-        if vars(self).get("eval"):
-            lines = summary(lambda name, *at: self.eval[name][(..., *at)], self.params)
-        elif self._accumulation:
-            lines = summary(self._accumulation.table, self.params)
-        else:
-            raise DetmapError("there is nothing to summarize. Please run accumulate() first.")
-        texts, figures = zip(*lines, strict=True)
-        print(*texts, sep="\n")
-        self.stats = np.array(figures)
+        table, figures = self._table(), summary(self.params)
+        self.stats = np.array([figure.value(table, self.params) for figure in figures])
+        for figure, value in zip(figures, self.stats, strict=True):
+            print(figure.line(self.params, value))
 
     def computeIoU(self, imgId: Any, catId: Any) -> Any:
-        return self._per_image.ious(imgId, catId)
+        if self._is_whole:
+            return self._per_image.ious(imgId, catId)
+        return stepwise.ious(self, imgId, catId)
 
     def computeOks(self, imgId: Any, catId: Any) -> Any:
-        return self._per_image.ious(imgId, catId)
+        if self._is_whole:
+            return self._per_image.ious(imgId, catId)
+        return stepwise.similarities(self, imgId, catId)
 
     def evaluateImg(self, imgId: Any, catId: Any, aRng: Any, maxDet: int) -> dict[str, Any] | None:
         given = vars(self).get("ious", {}).get((imgId, catId), ())
-        if len(given) and not np.array_equal(given, self._per_image.ious(imgId, catId)):
-            raise DetmapError(
-                "ious was changed, but detmap matches by its own overlaps.\n"
-                "Use pycocotools for this."
-            )
-        return self._per_image.entry(imgId, catId, aRng, maxDet)
+        if self._is_whole and (
+            not len(given) or np.array_equal(given, self._per_image.ious(imgId, catId))
+        ):
+            return self._per_image.entry(imgId, catId, aRng, maxDet)
+        return stepwise.entry(self, imgId, catId, aRng, maxDet)
 
     @cached_property
     def eval(self) -> dict[str, Any]:
@@ -105,7 +105,7 @@ class COCOeval:
 
     @cached_property
     def evalImgs(self) -> Any:
-        if not (params := self._prepared):
+        if not (params := self._prepared) or not self._is_whole:
             return []
         images, limit, entry = listed(params.imgIds), max(params.maxDets), self._per_image.entry
         return [
@@ -117,7 +117,7 @@ class COCOeval:
 
     @cached_property
     def ious(self) -> dict[tuple[Any, Any], Any]:
-        if not self._prepared:
+        if not self._is_whole:
             return {}
         tables = self._per_image
         images, labels = tables.matches.images.ids, tables.matches.classes.ids
@@ -135,7 +135,7 @@ class COCOeval:
     def _inputs(self) -> Inputs:
         if not self._prepared:
             raise DetmapError("nothing has been evaluated. Call evaluate() first.")
-        return inputs_of(self.cocoGt, self.cocoDt, self._prepared)
+        return inputs_of(self.cocoGt, self.cocoDt, self._prepared, self._warn)
 
     @cached_property
     def _matches(self) -> Matches:
@@ -149,11 +149,55 @@ class COCOeval:
         """Read and check both sides. DETR's copy of `evaluate` calls this itself."""
         if self.cocoGt is None or self.cocoDt is None:
             raise DetmapError("COCOeval needs cocoGt and cocoDt. Set both before evaluate().")
+        self._forget()
+        if not self._replaced_steps():
+            self._inputs = inputs_of(self.cocoGt, self.cocoDt, self.params, self._warn)
+            self._is_whole = True
+        self._prepared = _copied(self.params)
+        if not self._is_whole:
+            self._gts, self._dts = map(self._by_image_and_class, (self.cocoGt, self.cocoDt))
+
+    def _table(self) -> Table:
+        if vars(self).get("eval"):
+            return lambda name, *at: self.eval[name][(..., *at)]
+        if not self._accumulation:
+            raise DetmapError("there is nothing to summarize. Please run accumulate() first.")
+        return cache(self._accumulation.table)
+
+    def _forget(self) -> None:
         for name in _BUILT_WHEN_READ:
             vars(self).pop(name, None)
         self._accumulation = self._prepared = None
-        self._inputs = inputs_of(self.cocoGt, self.cocoDt, self.params)
-        self._prepared = _copied(self.params)
+        self._is_whole = False
+
+    def _replaced_steps(self) -> list[str]:
+        steps = _OWN_STEPS.items()
+        return [
+            name for name, own in steps if getattr(getattr(self, name), "__func__", None) is not own
+        ]
+
+    def _call_each_step(self) -> None:
+        params = self.params
+        images, labels = params.imgIds, params.catIds if params.useCats else [-1]
+        overlaps = self.computeOks if params.iouType == "keypoints" else self.computeIoU
+        self.ious = {(image, label): overlaps(image, label) for image in images for label in labels}
+        self.evalImgs = [
+            self.evaluateImg(image, label, bounds, params.maxDets[-1])
+            for label in labels
+            for bounds in params.areaRng
+            for image in images
+        ]
+        self._prepared = _copied(params)
+
+    def _warn(self, warnings: list[str]) -> None:
+        """A loop may evaluate batch by batch, and one word on negative sizes is enough."""
+        of_size = [text for text in warnings if NEGATIVE_SIZE in text]
+        repeated = of_size if self._has_warned_of_size else of_size[1:]
+        self._has_warned_of_size |= bool(of_size)
+        announce([text for text in warnings if text not in repeated])
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"_is_whole": bool(state.get("_prepared"))} | state)
 
     def _by_image_and_class(self, coco: Any) -> dict[tuple[Any, Any], list[Any]]:
         """Copies as pycocotools prepares them. detectron2's own evaluator reads these."""
@@ -175,6 +219,9 @@ class COCOeval:
     def __str__(self) -> str:
         self.summarize()
         return ""
+
+
+_OWN_STEPS = {name: vars(COCOeval)[name] for name in _STEPS}
 
 
 def _copied(params: Any) -> Any:

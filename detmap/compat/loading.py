@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ import numpy as np
 from detmap.compat.coco import COCO, _likely_geometry
 from detmap.compat.params import listed, protocol_of
 from detmap.data import Classes, Columns, Detections, Images, Truths
-from detmap.errors import announce, show, show_some
+from detmap.errors import show, show_some
 from detmap.io import values
 from detmap.io.formats import coco
 from detmap.io.load import join
@@ -33,7 +34,7 @@ class Inputs(NamedTuple):
     detection_ids: Array
 
 
-def inputs_of(gt: Any, dt: Any, params: Any) -> Inputs:
+def inputs_of(gt: Any, dt: Any, params: Any, announce: Callable[[list[str]], None]) -> Inputs:
     protocol, images, classes = protocol_of(params), listed(params.imgIds), listed(params.catIds)
     options, warnings = InputOptions(protocol=protocol, offered=frozenset()), []
     truth, object_ids = _records(gt, "annotation", protocol, images)
@@ -62,7 +63,7 @@ def inputs_of(gt: Any, dt: Any, params: Any) -> Inputs:
     places = _places(truths.images.ids, images), _places(truths.classes.ids, classes)
     truths = replace(
         _chosen(loaded.truths, *places),
-        images=Images(images, [{}] * len(images)),
+        images=Images(images, [known.get(key, {}) for key in images]),
         classes=Classes(classes, list(map(str, classes))),
     )
     return Inputs(truths, _chosen(loaded.detections, *places), protocol, object_ids, detection_ids)

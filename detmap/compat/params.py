@@ -40,7 +40,7 @@ class Params:
 
 
 def listed(values: Any) -> list[Any]:
-    values = plain(values)
+    values = () if values is None else plain(values)
     if isinstance(values, str | bytes) or not hasattr(values, "__iter__"):
         return [values]
     return list(values) if set(map(type, values)) <= {int, str} else list(map(plain, values))
@@ -56,4 +56,6 @@ def protocol_of(params: Any) -> Protocol:
         max_detections=listed(params.maxDets),
         area_ranges=[(str(at), *listed(bounds)) for at, bounds in enumerate(params.areaRng)],
         class_agnostic=not params.useCats,
+        negative_sizes="scored",
+        **getattr(params, "_rules", {}),
     )

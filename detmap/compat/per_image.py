@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -50,8 +51,8 @@ class PerImage:
         self.object_ids = [object_ids[record] for record in self.records[1].tolist()]
 
         # Per area range and threshold, the id of each detection's object, and the other way round.
-        by_record = np.append(_as_numbers(object_ids), 0.0)
-        self.row_ids = _as_numbers(self.detection_ids)
+        by_record = np.append(as_numbers(object_ids), 0.0)
+        self.row_ids = as_numbers(self.detection_ids)
         self.place = np.zeros(len(object_ids), np.intp)
         self.place[self.records[1]] = np.arange(len(self.members))
         self.detection_matches = [by_record[partner] for partner in self.partners]
@@ -138,7 +139,7 @@ def _grouped(
     return order, dict(zip(zip(images, labels, strict=True), spans, strict=True))
 
 
-def _as_numbers(ids: list[Any]) -> Array:
+def as_numbers(ids: list[Any]) -> Array:
     """0 means no match, so id 0 becomes -0.0: equal to it, but told apart by its sign."""
     try:
         numbers = np.array(ids, np.float64)
@@ -187,7 +188,7 @@ def matches_of(entries: Sequence[Any], params: Any) -> Matches:
         _set(uncounted, layout.bit(0, area), spared != 0)
     image, label = np.array(owners, np.int32).reshape(-1, 2).T
     rows = np.arange(found.sum(), dtype=np.int32)
-    return Matches(
+    matches = Matches(
         protocol,
         Images(images, [{}] * len(images)),
         Classes(classes, list(map(str, classes))),
@@ -204,6 +205,11 @@ def matches_of(entries: Sequence[Any], params: Any) -> Matches:
         object_label=label.repeat(objects),
         object_uncounted=uncounted[0],
     )
+    for area, threshold in product(range(layout.areas), thresholds):
+        hit = flag(hits, layout.bit(threshold, area))
+        if (np.bincount(matches.label[hit], minlength=len(classes)) > matches.objects[area]).any():
+            raise InputError("evalImgs has more hits than objects.\nLet each object match once.")
+    return matches
 
 
 def _set(words: Array, at: Bits, where: Array) -> None:

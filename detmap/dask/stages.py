@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from detmap.api.pipeline import truth_reading
 from detmap.data import Boxes, Detections, Images, Remarks, Truths
 from detmap.errors import InputError
 from detmap.geometry.boxes import BoxFormat
@@ -130,7 +129,7 @@ def settle_whole(
     classes = np.concatenate([places, join.places])
     read_as = readings.pop()
     dt = SideReading.of(labels.format, read_as.written_as, normalized=read_as.normalized)
-    method = Method(truth_reading(known.header), dt, read_as.images_by, join.by)
+    method = Method(SideReading.of_truth(known.header), dt, read_as.images_by, join.by)
     return Whole(
         blank, grown, truths, read_as.box_format, method, classes, starts, grid, remarks.summed()
     )

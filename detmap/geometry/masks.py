@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,10 +19,13 @@ _MASKS_PER_TASK = 1 << 12
 
 @dataclass(eq=False, repr=False)
 class Masks(Shapes):
-    SHARED = ("text",)
+    SHARED = ("text", "vertices")
 
     text: Bytes
     places: Ints2D  # where each starts and ends in `text`, then its height and width
+    # Objects keep the polygons that they were drawn from, for a rule that draws them another way.
+    vertices: Floats | None = None
+    polygons: Ints2D | None = None  # where each one's start and end in `vertices`
 
     @classmethod
     def of(cls, text: Bytes, places: Ints2D) -> Masks:
@@ -41,9 +45,16 @@ class Masks(Shapes):
 
     def followed_by(self, others: Sequence[Masks]) -> Masks:
         parts, whole = [self, *others], super().followed_by(others)
-        offsets = np.cumsum([0, *(len(part.text) for part in parts[:-1])])
-        whole.places[:, :HEIGHT] += offsets.repeat([len(part.area) for part in parts])[:, None]
-        return replace(whole, text=np.concatenate([part.text for part in parts]))
+        counts = [len(part.area) for part in parts]
+
+        def pooled(pools: list[Any], spans: Ints2D) -> Array:
+            spans += np.cumsum([0, *map(len, pools[:-1])]).repeat(counts)[:, None]
+            return np.concatenate(pools)
+
+        whole.text = pooled([part.text for part in parts], whole.places[:, :HEIGHT])
+        if whole.polygons is not None:
+            whole.vertices = pooled([part.vertices for part in parts], whole.polygons)
+        return whole
 
     def packed(self, row: int) -> bytes:
         return self.text[self.places[row, START] : self.places[row, END]].tobytes()

@@ -17,7 +17,7 @@ from detmap.support.dtypes import Array, Bytes, Floats, Ints, Ints2D
 
 MAX_COORDINATE = 1e7  # well within what pycocotools' 32-bit fine grid can hold
 MAX_CROSSINGS = 1 << 27
-_BATCH = 128  # masks; their crossings stay in a core's cache
+BATCH = 128  # masks; their crossings stay in a core's cache
 
 
 class Packed(NamedTuple):
@@ -51,13 +51,11 @@ def from_polygons(numbers: Floats, places: Ints2D) -> Packed:
     """Each mask is the union of its polygons, whose numbers are within MAX_COORDINATE."""
 
     def pack(first: int) -> Packed:
-        batch = places[first : first + _BATCH]
-        keys = _listed(partial(raster.polygon_crossings, numbers, batch))
-        return _from_crossings(keys, batch[:, HEIGHT] * batch[:, WIDTH])
+        batch = places[first : first + BATCH]
+        keys = listed_crossings(partial(raster.polygon_crossings, numbers, batch))
+        return from_crossings(keys, batch[:, HEIGHT] * batch[:, WIDTH])
 
-    return Packed.joined(
-        list(parallel.stream(pack, range(0, len(places), _BATCH), "drawing masks"))
-    )
+    return Packed.joined(list(parallel.stream(pack, range(0, len(places), BATCH), "drawing masks")))
 
 
 def from_dense(masks: Array) -> Packed:
@@ -73,10 +71,10 @@ def from_dense(masks: Array) -> Packed:
 
     def pack(batch: Array) -> Packed:
         pixels = np.ascontiguousarray(batch).view(np.uint8).reshape(-1)
-        keys = _listed(partial(raster.dense_crossings, pixels, len(batch), height, width))
-        return _from_crossings(keys, np.full(len(batch), height * width, np.int64))
+        keys = listed_crossings(partial(raster.dense_crossings, pixels, len(batch), height, width))
+        return from_crossings(keys, np.full(len(batch), height * width, np.int64))
 
-    return Packed.joined([pack(masks[at : at + _BATCH]) for at in range(0, len(masks), _BATCH)])
+    return Packed.joined([pack(masks[at : at + BATCH]) for at in range(0, len(masks), BATCH)])
 
 
 def merged(masks: Masks, *, intersect: bool) -> Packed:
@@ -86,10 +84,10 @@ def merged(masks: Masks, *, intersect: bool) -> Packed:
         raise InputError(f"over {raster.MAX_PARTS:,} masks, the limit, cannot be merged at once.")
     keys = [np.cumsum(masks.lengths(part)) << raster.PART_BITS | part for part in range(count)]
     pixels = masks.sizes[:1].prod(axis=1)
-    return _from_crossings(np.concatenate(keys), pixels, count if intersect else 1)
+    return from_crossings(np.concatenate(keys), pixels, count if intersect else 1)
 
 
-def _listed(list_crossings: Callable[[Ints], int]) -> Ints:
+def listed_crossings(list_crossings: Callable[[Ints], int]) -> Ints:
     keys = np.empty(1 << 17, np.int64)
     if (count := list_crossings(keys)) > MAX_CROSSINGS:
         raise InputError(
@@ -101,7 +99,7 @@ def _listed(list_crossings: Callable[[Ints], int]) -> Ints:
     return keys[:count]
 
 
-def _from_crossings(keys: Ints, pixels: Ints, parts_needed: int = 1) -> Packed:
+def from_crossings(keys: Ints, pixels: Ints, parts_needed: int = 1) -> Packed:
     keys.sort()
     inside = np.zeros(int((keys & (raster.MAX_PARTS - 1)).max(initial=0)) + 1, bool)
     write = partial(raster.pack_crossings, keys, pixels, parts_needed, inside)

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from detmap.geometry import boxes
+from detmap.geometry.boxes import Arithmetic
 from detmap.geometry.pairs import Pairs
 from detmap.support.dtypes import Array, Bools, Floats, Floats2D, Indices, Ints
 
@@ -45,7 +46,8 @@ class Shapes(ABC):
         return replace(self, **columns)
 
     def _columns(self) -> list[str]:
-        return [column.name for column in fields(self) if column.name not in self.SHARED]
+        names = (column.name for column in fields(self))
+        return [n for n in names if n not in self.SHARED and getattr(self, n) is not None]
 
     def overlapping_pairs(
         self: Kind,
@@ -56,8 +58,11 @@ class Shapes(ABC):
         regions: Bools,
         starts: Ints,
         lowest: float,
+        arithmetic: Arithmetic = "float64",
     ) -> Iterator[Pairs]:
         """As for boxes, but the lists may also hold pairs that fall short of `lowest`."""
+        is_single = arithmetic == "float32"
+        lowest *= 1 - 1e-6 * is_single  # what falls just short may round up to it
         for pairs in boxes.overlapping_pairs(
             boxes.measure(self.boxes, rows, "xywh", "float64"),
             groups,
@@ -71,4 +76,6 @@ class Shapes(ABC):
             overlaps[:] = self.overlaps(
                 rows[found], objects, members[targets], regions[targets], lowest
             )
+            if is_single:
+                overlaps[:] = overlaps.astype(np.float32)
             yield pairs

@@ -33,7 +33,10 @@ class GeometrySpec(NamedTuple):
     defaults: Callable[[Any], dict[str, Any]] = lambda _: {}  # the rules that go with it
     deviations: Callable[[Any], list[str]] = lambda _: []
     needs_pixels: Callable[[Any], bool] = lambda _: False  # fractions would change the overlap
-    compared_as: Callable[[Any, Any], Any] = lambda _, shapes: shapes
+    compared_as: Callable[[Any, Any, Any], Any] = lambda _, *sides: sides  # Truths and Detections
+    settled: Callable[[Any, Any], Any] = lambda protocol, _: (
+        protocol
+    )  # by the ground truth's Header
 
 
 @cache

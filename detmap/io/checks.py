@@ -18,6 +18,7 @@ from detmap.support.dtypes import Array, Bools, Floats2D
 
 MAX_COORDINATE = 1e15  # past this, whole pixels are lost and float32 areas near overflow
 MAX_RECORDS = 2**31 - 2
+NEGATIVE_SIZE = "Such a box is scored as written, so it matches nothing"
 _SKIPPED = "left out {count} invalid ROLE{s}, as asked. The first is {first}."
 
 
@@ -49,14 +50,21 @@ def check_boxes(records: Records, box_format: BoxFormat, options: InputOptions) 
         width, height = sizes(boxes, box_format)
     flag = records.flag("box-format") if options.offered is None else "the box format"
     remedy = f"Check the order of its edges and {flag}"
-    if not count_unsound(boxes, not corners, MAX_COORDINATE):
+    if options.protocol.negative_sizes == "refused" and not count_unsound(
+        boxes, not corners, MAX_COORDINATE
+    ):
         remedy += f" (as {'xywh' if box_format == 'xyxy' else 'xyxy'}, no size is negative)"
 
     def problem(row: int) -> str:
         side = "width" if width[row] < 0 else "height"
         return f"bbox {shown_box(boxes, row)}, read as {box_format}, has a negative {side}"
 
-    records.refuse(finite & ((width < 0) | (height < 0)), problem, remedy)
+    negative = finite & ((width < 0) | (height < 0))
+    if options.protocol.negative_sizes == "refused":
+        records.refuse(negative, problem, remedy)
+    else:
+        template = f"{{first}}. {NEGATIVE_SIZE} ({{count}} {records.role}{{s}} in all). {remedy}."
+        records.warn(np.flatnonzero(negative), template, lambda row: f": {problem(row)}")
 
 
 def check_scores(records: Records) -> None:
@@ -70,13 +78,14 @@ def check_scores(records: Records) -> None:
     records.refuse(~np.isfinite(scores), problem, "Give each detection a finite score")
 
 
-def check_annotations(records: Records) -> None:
+def check_annotations(records: Records, options: InputOptions) -> None:
     def check(name: str, wrong: Bools, remedy: str) -> None:
         records.refuse(wrong, lambda row: f"{name} is {records.numbers[name][row]:g}", remedy)
 
     for name, column in records.numbers.items():
         if name == "area":
-            check(name, (column < 0) | (column == np.inf), "Give an area from 0 up, or none")
+            negative = (column < 0) & (options.protocol.negative_sizes == "refused")
+            check(name, negative | (column == np.inf), "Give an area from 0 up, or none")
         elif name in FLAGS:
             check(name, (column != 0) & (column != 1) & ~np.isnan(column), "Write 0 or 1")
 

@@ -77,17 +77,17 @@ def _joined_to(truth: Records, dt: Any, options: InputOptions) -> Loaded:
 
 
 def read_truth(gt: Any, options: InputOptions) -> tuple[Records, InputOptions]:
-    """Also give the options, with any sigmas that the ground truth states."""
+    """Also give the options, with the rules that depend on the ground truth settled."""
     names, truth, protocol = options.categories, read(gt, options), options.protocol
     if names and truth.categories is None and not any(map(is_name, truth.label.values)):
         listed = {canonical(entry["name"]) for entry in names}
         if truth.labels_are != "names" or listed.isdisjoint(map(canonical, truth.label.values)):
             truth.categories = names
-    if truth.sigmas and protocol._spec.overlap == "OKS":
-        used = "replaced by those given" if protocol.sigmas else "used"
-        truth.deviations.append(f"the kpt_oks_sigmas of {truth.source} are {used}")
-        protocol = protocol.replace(sigmas=protocol.sigmas or truth.sigmas)
-        options = replace(options, protocol=protocol)
+    if protocol._spec.overlap == "OKS":
+        from detmap.io.shapes.keypoints import describe_skeleton
+
+        describe_skeleton(truth, protocol)
+    options = replace(options, protocol=protocol._spec.settled(protocol, truth.header))
     if options.images is not None:
         from detmap.io.image_files import complete
 

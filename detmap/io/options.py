@@ -85,6 +85,11 @@ class InputOptions:
         }
         return cls(protocol=protocol, offered=offered, **given)
 
+    def given(self) -> list[str]:
+        """The keywords that do not have their defaults."""
+        settings = ((name, getattr(self, name)) for name in InputKeywords.__annotations__)
+        return [name for name, value in settings if value is not None and value is not False]
+
     def advice(self, flags: str, otherwise: str = "") -> str:
         """Some flags as the caller would write them, or `otherwise` if it has no such option."""
         if self.offered is None:

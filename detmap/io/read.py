@@ -18,7 +18,7 @@ from detmap.io.formats import FORMATS, Format, columns
 from detmap.io.formats.source import Source
 from detmap.io.options import InputOptions
 from detmap.io.records import Records, Role
-from detmap.io.sources import plain_file, reading
+from detmap.io.sources import is_saved_matches, plain_file, reading
 
 _HEAD_BYTES = 1 << 14
 _YAML_KEY = re.compile(r"^(names|nc|train|val|test|path)\s*:", re.MULTILINE)
@@ -41,6 +41,10 @@ def read(
 
     role: Role = "annotation" if truth is None else "detection"
     name = name or ("the ground truth" if truth is None else "the detections")
+    if hasattr(given, "getAnnIds"):  # a COCO object, ours or another library's
+        scan = getattr(given, "_scanned", lambda *_: None)
+        scanned: Records | None = scan(role, options.protocol.geometry)
+        return read(given.dataset, options, truth, name=name) if scanned is None else scanned
     if isinstance(given, np.ndarray):
         return columns.from_array(given, name, role)
     if hasattr(given, "__arrow_c_stream__") or hasattr(given, "__dataframe__"):
@@ -106,6 +110,11 @@ def _syntax_of(path: Path) -> tuple[str, str]:
     """A file's syntax, and how its text starts."""
     with open(path, "rb") as file:
         head = file.read(_HEAD_BYTES)
+    if is_saved_matches(path):
+        raise InputError(
+            f"{path.name} holds saved matches, which have no shapes.\n"
+            "Give it to merge, threshold or diff."
+        )
     if head.startswith((b"\x80", b"PK\x03\x04", b"\x93NUMPY", b"\xd0\xcf")):
         raise InputError(
             f"{path.name} is a pickle, an archive or a workbook, which detmap does not open.\n"

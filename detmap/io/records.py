@@ -80,6 +80,8 @@ class Header(NamedTuple):
     labels_are: LabelKind = "either"
     box_format: str | None = None  # as it was read
     normalized: bool = False
+    sigmas: tuple[float, ...] | None = None
+    skeleton: tuple[int, ...] = ()  # how many keypoints an object has, and the numbers to each
 
 
 @dataclass(eq=False, repr=False)
@@ -102,6 +104,7 @@ class Records:
 
     complete: bool = True  # False if `images` lacks those without boxes
     pose: tuple[int, ...] = ()  # of YOLO lines with keypoints: how many, and the numbers to each
+    skeleton: tuple[int, ...] = ()  # the same, for any other source
     sigmas: tuple[float, ...] | None = None
     repeated: Bools | None = None  # of YOLO labels: the rows that repeat an earlier one
     labels_are: LabelKind = "either"
@@ -134,6 +137,8 @@ class Records:
             self.labels_are,
             self.box_format,
             self.normalized,
+            self.sigmas,
+            self.pose or self.skeleton,
         )
 
     def copy(self) -> Records:

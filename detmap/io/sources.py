@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from detmap.errors import InputError
@@ -70,6 +70,14 @@ def start_of(path: str | Path, size: int, *, all_of_it: bool = False) -> bytes:
         return data
     finally:
         os.close(file)
+
+
+def is_saved_matches(path: str | os.PathLike[str]) -> bool:
+    """Whether it is an .npz that starts with a header. A pipe is left unread."""
+    with suppress(OSError):
+        head = start_of(os.fspath(path), 64) if os.path.isfile(path) else b""
+        return head.startswith(b"PK\x03\x04") and b"header.npy" in head
+    return False
 
 
 def contents(path: str | Path, limit: int = MAX_PARSED_BYTES, source: str = "") -> bytes:

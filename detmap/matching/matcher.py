@@ -75,8 +75,7 @@ def _prepared(
         truths = truths.take(~ignore_rules.is_empty(truths))
     detections = replace(detections, ignore_rule=ignore_rules.applied(truths, detections, protocol))
     if truths.shapes and detections.shapes:
-        truths = replace(truths, shapes=spec.compared_as(protocol, truths.shapes))
-        detections = replace(detections, shapes=spec.compared_as(protocol, detections.shapes))
+        truths, detections = spec.compared_as(protocol, truths, detections)
     if protocol.class_agnostic:
         classes = len(truths.classes)
         truths = replace(_as_one_class(truths, classes), classes=ANY_CLASS)
@@ -121,7 +120,8 @@ class _Job:
         uncounted = self._out_of_range(truths.area)
         uncounted[self.absorbs] = _EVERY_BIT
         # Unlike a crowd, each of these can be matched only once.
-        for spared in truths.unlabelled, truths.marked if protocol.ignore_field else None:
+        unlabelled = None if protocol.without_keypoints == "counted" else truths.unlabelled
+        for spared in unlabelled, truths.marked if protocol.ignore_field else None:
             if spared is not None:
                 uncounted[spared] = _EVERY_BIT
 
@@ -237,7 +237,7 @@ class _Job:
         regions, lowest = self.regions[members], self.min_overlaps[0, 0]
         if shapes and truths.shapes:
             return shapes.overlapping_pairs(
-                rows, groups, truths.shapes, members, regions, starts, lowest
+                rows, groups, truths.shapes, members, regions, starts, lowest, arithmetic
             )
         objects = boxes.measure(truths.boxes, members, truths.box_format, arithmetic)
         return boxes.overlapping_pairs(

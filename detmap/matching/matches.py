@@ -13,7 +13,7 @@ from detmap.data import Classes, Images
 from detmap.kernels import grouping
 from detmap.kernels.curves import count_objects
 from detmap.protocols import Protocol
-from detmap.support.dtypes import Bools, Floats, Indices, Ints2D, Words, Words2D
+from detmap.support.dtypes import Array, Bools, Floats, Indices, Ints2D, Words, Words2D
 
 _SIDES: tuple[Literal["left", "right"], ...] = "left", "right"
 
@@ -108,6 +108,31 @@ class Matches:
         }
         columns |= {name: places[columns[name]] for name in ("image", "object_image")}
         return replace(self, images=self.images.keeping(wanted), **columns)
+
+    def hits_by_record(self) -> Array:
+        """True-positive flags by threshold, for a source whose records were all matched."""
+        words, bits = np.divmod(np.arange(self.layout.thresholds), self.layout.width)
+        masks = np.uint64(1) << bits.astype(np.uint64)
+        in_order = np.empty_like(self.hits.T)
+        in_order[self.record] = self.hits.T
+        return np.asarray((in_order if self.layout.words == 1 else in_order[:, words]) & masks != 0)
+
+    def narrowed(self, protocol: Protocol) -> Matches:
+        """Only the flags of a protocol that has some of the thresholds and the first area ranges."""
+        old, new = self.layout, FlagLayout.of(protocol)
+        hits, ignored = np.zeros((2, new.words, len(self.score)), np.uint64)
+        uncounted = np.zeros_like(self.object_uncounted)
+        for area in range(new.areas):
+            uncounted |= ~self.counted(area) * np.uint64(1 << new.bit(0, area).first_bit)
+            for place, iou in enumerate(protocol.iou_thresholds):
+                source, target = (
+                    old.bit(self.protocol._position(iou) or 0, area),
+                    new.bit(place, area),
+                )
+                for words, given in (hits, self.hits), (ignored, self.ignored):
+                    words[target.word] |= flag(given, source) * np.uint64(1 << target.first_bit)
+        flags: dict[str, Any] = {"hits": hits, "ignored": ignored, "object_uncounted": uncounted}
+        return replace(self, protocol=protocol, **flags)
 
     @cached_property
     def ranking(self) -> Ranking:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from numbers import Real
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 
@@ -22,6 +22,11 @@ Labels = Literal["complete", "federated"]
 Empty = Literal["counted", "dropped", "detections-dropped"]
 BadLabels = Literal["counted", "dropped"]
 RotatedOverlap = Literal["polygon", "probiou"]
+MaskOverlap = Literal["full", "reduced", "reduced-labels"]
+OksArea = Literal["stated", "box"]
+DefaultSigmas = Literal["coco", "ultralytics"]
+Unlabelled = Literal["ignored", "counted"]
+NegativeSizes = Literal["refused", "scored"]
 Matcher = Literal["greedy", "best-first"]
 Ties = Literal["later", "earlier"]
 Averaged = Literal["with-objects", "all"]
@@ -30,6 +35,7 @@ Summary = Literal["coco", "ultralytics", "voc", "lvis"]
 MAX_THRESHOLDS = 1000
 MAX_AREA_RANGES = 64  # each needs a bit of one flag word
 NO_LIMIT = 2**31 - 1
+MAX_INPUT_SIZE = 8192
 
 _CHOICES: dict[str, Any] = {
     "crowds": Crowds,
@@ -43,6 +49,20 @@ _CHOICES: dict[str, Any] = {
     "labels": Labels,
     "empty_shapes": Empty,
     "bad_labels": BadLabels,
+    "negative_sizes": NegativeSizes,
+}
+# These are None until a geometry that needs them fills them in.
+_GEOMETRY_CHOICES: dict[str, Any] = {
+    "rotated_overlap": RotatedOverlap,
+    "mask_overlap": MaskOverlap,
+    "oks_area": OksArea,
+    "default_sigmas": DefaultSigmas,
+    "without_keypoints": Unlabelled,
+}
+# What a release with none of these rules did, which is COCO's way.
+GEOMETRY_RULES: dict[str, dict[str, Any]] = {
+    "segm": {"mask_overlap": "full"},
+    "keypoints": {"oks_area": "stated", "default_sigmas": "coco", "without_keypoints": "ignored"},
 }
 
 
@@ -73,9 +93,15 @@ class Protocol:
     ignore_field: bool = False
     empty_shapes: Empty = "counted"
     bad_labels: BadLabels = "counted"
+    negative_sizes: NegativeSizes = "refused"
     geometry: str = "bbox"
     sigmas: tuple[float, ...] | None = None
-    rotated_overlap: RotatedOverlap | None = None  # filled in for the geometry obb
+    rotated_overlap: RotatedOverlap | None = None
+    mask_overlap: MaskOverlap | None = None
+    input_size: int = 640  # the model's, to which masks are scaled before they are reduced
+    oks_area: OksArea | None = None
+    default_sigmas: DefaultSigmas | None = None
+    without_keypoints: Unlabelled | None = None
 
     # Checked by hand: importing pydantic would slow every run.
     def __post_init__(self) -> None:
@@ -87,8 +113,14 @@ class Protocol:
         for rule in "class_agnostic", "ignore_field":
             if not isinstance(getattr(self, rule), bool):
                 raise InputError(f"{rule} is {show(getattr(self, rule))}. Give True or False.")
-        if self.rotated_overlap is not None:
-            check_choice(self.rotated_overlap, get_args(RotatedOverlap), "rotated_overlap")
+        for rule, choices in _GEOMETRY_CHOICES.items():
+            if getattr(self, rule) is not None:
+                check_choice(getattr(self, rule), choices.__args__, rule)
+        if type(self.input_size) is not int or not 32 <= self.input_size <= MAX_INPUT_SIZE:
+            raise InputError(
+                f"input_size is {show(self.input_size)}. Give the model's imgsz, from 32 to "
+                f"{MAX_INPUT_SIZE}."
+            )
         if self.max_per_image is not None:
             object.__setattr__(self, "max_per_image", *_limits([self.max_per_image]))
         if self.sigmas is not None:
@@ -145,10 +177,10 @@ class Protocol:
 
 
 def with_later_rules(stored: dict[str, Any]) -> dict[str, Any]:
-    """Fill in the rules that an earlier release did not store, as the same protocol has them now."""
-    return {
-        "bad_labels": "dropped" if stored.get("summary") == "ultralytics" else "counted"
-    } | stored
+    """Fill in the rules that an earlier release did not store, as that release worked."""
+    bad_labels = "dropped" if stored.get("summary") == "ultralytics" else "counted"
+    of_geometry = GEOMETRY_RULES.get(str(stored.get("geometry")), {})
+    return {"bad_labels": bad_labels} | of_geometry | stored
 
 
 def _listed(values: Any) -> list[Any]:

@@ -92,9 +92,8 @@ def get_protocol(name: str | Protocol) -> Protocol:
     spelled = str(name).strip().lower()
     if spelled in _BY_NAME:
         return _BY_NAME[spelled]
-    if release := re.fullmatch(r"ultralytics@v?(\d{1,6})\.(\d{1,6})(?:\.(\d{1,6}))?", spelled):
-        version = tuple(int(part or 0) for part in release.groups())
-        if release[3] is None and version[:2] == (8, 4):
+    if version := ultralytics_version(spelled):
+        if version[:2] == (8, 4) and spelled.count(".") == 1:
             raise InputError("ultralytics changed its mAP twice within 8.4. Give the full version.")
         for first, rules in _ULTRALYTICS_ERAS:
             if version >= first:
@@ -104,6 +103,12 @@ def get_protocol(name: str | Protocol) -> Protocol:
         f"there is no protocol {show(name)}. Choose from {', '.join(_BY_NAME)} and "
         "ultralytics@VERSION, such as ultralytics@8.3.100."
     )
+
+
+def ultralytics_version(name: str) -> tuple[int, ...] | None:
+    """The version in a protocol's name, such as ultralytics@8.3.100."""
+    release = re.fullmatch(r"ultralytics@v?(\d{1,6})\.(\d{1,6})(?:\.(\d{1,6}))?", name)
+    return tuple(int(part or 0) for part in release.groups()) if release else None
 
 
 def for_geometry(protocol: Protocol, geometry: str) -> Protocol:

@@ -61,6 +61,21 @@ _MEANINGS: dict[str, dict[object, str]] = {
         "polygon": "rotated boxes overlap by the exact IoU of their polygons",
         "probiou": "rotated boxes overlap by ProbIoU",
     },
+    "mask_overlap": {
+        "full": "masks overlap at the image's own size",
+        "reduced": "masks overlap at a quarter of the model's input size, small objects on top",
+        "reduced-labels": "objects' masks are reduced to a quarter of the model's input size, "
+        "small ones on top, and enlarged again",
+    },
+    "oks_area": {
+        "stated": "OKS measures distances by the object's area",
+        "box": "OKS measures distances by 0.53 of the object's box",
+    },
+    "without_keypoints": {
+        "ignored": "an object with no labelled keypoint need not be found",
+        "counted": "an object with no labelled keypoint is always missed",
+    },
+    "negative_sizes": {"refused": "", "scored": "a box of negative size is scored as written"},
     "class_agnostic": {True: "all classes are scored as one", False: ""},
 }
 
@@ -77,6 +92,12 @@ def _meaning(protocol: Protocol, rule: str) -> str:
         if not protocol.max_detections:
             return "" if protocol.max_per_image else "every detection is scored"
         return f"only the best {protocol._limit} detections per image and class are scored"
+    if rule == "input_size":
+        is_used = str(protocol.mask_overlap).startswith("reduced")
+        return f"that input size is {protocol.input_size}" if is_used else ""
+    if rule == "sigmas":
+        listed = " ".join(f"{sigma:.3g}" for sigma in protocol.sigmas or ())
+        return f"the sigmas are {listed or 'those of the 17 points of a COCO person'}"
     if rule == "area_ranges":
         _, low, high = protocol.area_ranges[0]
         if (low, high) == (0, float("inf")):

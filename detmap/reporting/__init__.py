@@ -9,12 +9,12 @@ from typing import Any
 
 from detmap.analysis.difference import Difference, attributed, paired
 from detmap.analysis.error_analysis import ErrorAnalysis
+from detmap.api.inputs import BY_DEFAULT, Inputs
 from detmap.api.pipeline import Evaluation, pipeline
 from detmap.errors import InputError, announce, import_extra
 from detmap.io.options import InputKeywords, Unpack
 from detmap.protocols import Protocol
 from detmap.protocols.metrics import Metric
-from detmap.protocols.standard import choose_protocol
 from detmap.reporting import charts, pictures
 from detmap.reporting.findings import findings
 from detmap.reporting.model import Model
@@ -38,7 +38,7 @@ def report(
     attributes: Any = None,
     confidence: Any = None,
     top: int = 10,
-    protocol: str | Protocol = "coco",
+    protocol: str | Protocol = BY_DEFAULT,
     geometry: str | None = None,
     sigmas: Sequence[float] | None = None,
     iou: float | Sequence[float] | None = None,
@@ -54,7 +54,7 @@ def report(
     ----------
     gt, *models
         The ground truth and each model's detections, as for `evaluate`. Later models are
-        compared with the first.
+        compared with the first. An `Evaluator` that keeps its shapes needs no ground truth.
     out
         The file to write.
     bootstrap, seed
@@ -68,6 +68,7 @@ def report(
         The length of each list.
     protocol
         The rules to score by: a name, such as "coco", "voc" or "ultralytics", or a `Protocol`.
+        By default they are COCO's, or an `Evaluator`'s own.
     geometry, sigmas
         "bbox", "segm", "keypoints" or "obb". Keypoints need a sigma each, unless they are
         COCO's 17.
@@ -98,6 +99,8 @@ def report(
     """
     jinja, plotly = (import_extra(name, "report") for name in ("jinja2", "plotly.offline"))
     check_count(top, "top", least=1)
+    inputs = Inputs.of(gt, models)
+    models = tuple(inputs.models)
     names = _names(models) if labels is None else list(map(str, labels))
     if not models or len(set(names)) != len(models) or len(names) != len(models):
         raise InputError(
@@ -108,10 +111,10 @@ def report(
         for source in (gt, *models)
     ):
         raise InputError(f"{os.fspath(out)} is one of the inputs. Write the report elsewhere.")
-    rules = choose_protocol(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
+    rules = inputs.rules(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
     extras = Extras.of(bootstrap, seed, slice_by, attributes)
     with pipeline(rules, threads, input_options, confidence) as steps:
-        runs = steps.evaluate_each(gt, *models)
+        runs = steps.evaluate_each(inputs)
         shown = _models(names, runs, extras, top)
     warnings = attributed({model.name: model.warnings for model in shown})
     photos = [pictures.worst(model.errors, steps.options.images, warnings) for model in shown]

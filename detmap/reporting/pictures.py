@@ -12,9 +12,10 @@ from PIL import Image, ImageOps
 
 from detmap.analysis.error_analysis import ErrorAnalysis
 from detmap.analysis.outcomes import Outcomes
-from detmap.data import Boxes, Images
+from detmap.data import PHOTO_BOX, Boxes, Images
 from detmap.errors import show
 from detmap.geometry.boxes import as_xywh, outlines
+from detmap.io import values
 from detmap.io.file_names import FileNames
 from detmap.io.folders import relative_names
 from detmap.io.image_files import images_under
@@ -63,7 +64,10 @@ def worst(
             )
             continue
         small.save(packed := io.BytesIO(), "JPEG", quality=75)
-        drawn = _outlines(outcomes, image, np.tile(small.size / frame, 4))
+        photo = values.box_column([images.details[image].get(PHOTO_BOX, [0, 0, *frame])], [])[0]
+        drawn = _outlines(
+            outcomes, image, np.tile(photo[:2], 4), np.tile(small.size / photo[2:], 4)
+        )
         pictures.append(
             Picture(row, small.size, base64.b64encode(packed.getvalue()).decode(), drawn)
         )
@@ -87,7 +91,7 @@ def _shrunk(path: str, frame: Any) -> Image.Image:
     return image
 
 
-def _outlines(outcomes: Outcomes, image: int, scale: Any) -> list[Outline]:
+def _outlines(outcomes: Outcomes, image: int, origin: Any, scale: Any) -> list[Outline]:
     drawn = []
     kinds: list[tuple[str, Boxes, Bools]] = [
         ("hit", outcomes.found, outcomes.kept & outcomes.hit),
@@ -102,6 +106,6 @@ def _outlines(outcomes: Outcomes, image: int, scale: Any) -> list[Outline]:
             texts = [
                 f"{name} {score:.2f}" for name, score in zip(texts, vars(own)["score"], strict=True)
             ]
-        points = (corners.reshape(-1, 8) * scale).round(1).tolist()
+        points = ((corners.reshape(-1, 8) - origin) * scale).round(1).tolist()
         drawn += [Outline(kind, *pair) for pair in zip(points, texts, strict=True)]
     return drawn

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from detmap.io.records import Header
 from detmap.matching.matches import Matches
 from detmap.scoring.rows import Row
 from detmap.support.dtypes import Bools, Ints
@@ -20,6 +21,10 @@ class SideReading(Row):
     def of(cls, format: str, box_format: str | None, *, normalized: bool = False) -> SideReading:
         units = box_format and ("fractions" if normalized else "pixels")
         return cls(format=format, box_format=box_format, units=units)
+
+    @classmethod
+    def of_truth(cls, truth: Header) -> SideReading:
+        return cls.of(truth.format, truth.box_format, normalized=truth.normalized)
 
 
 class JoinReading(Row):

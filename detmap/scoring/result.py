@@ -58,8 +58,13 @@ class Result(Answer):
             )
         return self._flags
 
-    def to_flat_dict(self, prefix: str = "", *, per_class: bool = False) -> dict[str, float]:
-        """Plain numbers by name, for a logger. Whatever is undefined is left out."""
+    def to_flat_dict(
+        self, prefix: str = "", *, per_class: bool = False, safe_keys: bool = False
+    ) -> dict[str, float]:
+        """Plain numbers by name, for a logger. Whatever is undefined is left out.
+
+        With `safe_keys`, which MLflow needs, every key can be the path of a file of its own.
+        """
         point = self.operating_point
         flat = self.metrics | {
             name: point[name] for name in ("confidence", "precision", "recall", "f1")
@@ -67,12 +72,20 @@ class Result(Answer):
         flat |= {f"pooled_{name}": value for name, value in point.pooled.items()}
         for name, interval in (self.intervals or {}).items():
             flat |= dict(zip([f"{name}_low", f"{name}_high"], interval or [], strict=False))
+        paths: dict[tuple[str, ...], float | None] = {
+            (name,): value for name, value in flat.items()
+        }
         for row in self.slices or []:
-            flat[f"AP/{row['attribute']}/{row['value'] or _NO_VALUE}"] = row["AP"]
+            paths["AP_by_slice" if safe_keys else "AP", row.attribute, row.value or _NO_VALUE] = (
+                row.AP
+            )
         names = Counter(row.name for row in self.per_class)
         for own in self.per_class if per_class else []:
-            flat[f"AP/{own.name}" + (f" {own.id}" if names[own.name] > 1 else "")] = own.AP
-        return {prefix + name: value for name, value in flat.items() if value is not None}
+            name = own.name + (f" {own.id}" if names[own.name] > 1 else "")
+            paths["AP_by_class" if safe_keys else "AP", name] = own.AP
+        keys = export.safe_paths(list(paths)) if safe_keys else map("/".join, paths)
+        pairs = zip(keys, paths.values(), strict=True)
+        return {prefix + key: value for key, value in pairs if value is not None}
 
     def to_frame(self, table: str = "classes") -> Any:
         """A pandas frame with a row for each of the `classes`, or of the `slices`."""

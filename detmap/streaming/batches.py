@@ -16,6 +16,8 @@ from detmap.io.options import InputOptions
 from detmap.io.records import Keys, Records, Role
 from detmap.io.shapes.measure import Measured, Setting, measure
 from detmap.streaming.running import RunningRemarks
+from detmap.streaming.targets import box_format_of
+from detmap.streaming.tensors import on_host
 from detmap.support.checks import as_array, as_column, as_floats
 from detmap.support.dtypes import Array, Bools, Floats, Floats2D, Indices
 
@@ -26,6 +28,10 @@ _NUMBERS = {
     "detection": {"scores": "score"},
     "annotation": {name: name for name in ("area", "iscrowd", "difficult")},
 }
+_KEYS = (
+    *("boxes", "labels", "scores", "area", "iscrowd", "difficult"),
+    *("image_id", "height", "width", "class_labels", "orig_size", "size"),
+)
 
 
 class Side(NamedTuple):
@@ -57,7 +63,15 @@ class Side(NamedTuple):
         )
 
 
-def as_entries(given: Any, name: str, options: InputOptions) -> list[Mapping[str, Any]]:
+def entries_of(preds: Any, targets: Any, options: InputOptions) -> tuple[list[Any], list[Any]]:
+    """Both sides as a dict per image, on the host. With no targets, the predictions give the ids."""
+    found = _as_entries(preds, "preds", options.box_format)
+    truth = [] if targets is None else _as_entries(targets, "targets", box_format_of(options))
+    both = on_host([*found, *truth], (*_KEYS, *options.protocol._spec.batch_keys))
+    return both[: len(found)], both[: len(found)] if targets is None else both[len(found) :]
+
+
+def _as_entries(given: Any, name: str, box_format: str | None) -> list[Mapping[str, Any]]:
     entries = list(given) if isinstance(given, list | tuple) else [given]
     for place, entry in enumerate(entries):
         if type(entry) is dict or isinstance(entry, Mapping):
@@ -66,7 +80,7 @@ def as_entries(given: Any, name: str, options: InputOptions) -> list[Mapping[str
             raise InputError(
                 f"{name}[{place}] is {show(entry)}.\nGive a dict of boxes and labels per image."
             )
-        if options.box_format != "xyxy":
+        if box_format != "xyxy":
             raise InputError(
                 f"{name}[{place}] is supervision's, so its boxes are xyxy.\nSet box_format to that."
             )
@@ -116,7 +130,8 @@ def read_side(
     records.locator = lambda row: f"{name}[{image[row]}], row {row - sum(counts[: image[row]])}"
     if unknown:
         records.refuse(np.isin(image, list(unknown)), lambda row: unknown[image[row]], "")
-    setting = Setting(options, options.box_format or "xyxy", image, frames)
+    box_format = box_format_of(options) if role == "annotation" else options.box_format or "xyxy"
+    setting = Setting(options, box_format, image, frames)
     side = Side(np.array(counts), labels, numbers, measure(records, setting))
     if role == "annotation":
         numbers.pop("area", None)

@@ -29,6 +29,7 @@ from detmap.streaming.batches import Side, image_id, read_side
 from detmap.streaming.known_truth import KnownTruth
 from detmap.streaming.running import RunningRemarks
 from detmap.streaming.shards import Shard
+from detmap.streaming.targets import in_pixels, written_as
 from detmap.support.dtypes import Array, Bools, Words
 
 # Any class may turn up in a later batch, so the list stays open.
@@ -56,9 +57,17 @@ class Batch(NamedTuple):
 
 
 def read_batch(
-    preds: list[Any], targets: list[Any], options: InputOptions, known: KnownTruth | None
+    preds: list[Any],
+    targets: list[Any],
+    options: InputOptions,
+    known: KnownTruth | None,
+    *,
+    described: bool = False,
 ) -> tuple[Batch, RunningRemarks]:
-    """With `known` ground truth, `targets` gives only the images' ids."""
+    """With `known` ground truth, `targets` gives only the images' ids.
+
+    `described` keeps the images' file names and sizes.
+    """
     ids, spec, frames = _ids_of(preds, targets), options.protocol._spec, np.empty((0, 2))
     details: list[dict[str, Any]] = [{}] * len(preds)
     if known:
@@ -76,10 +85,12 @@ def read_batch(
 
     shards.check_all_or_no_ids({key is not None for key in ids})
     remarks = RunningRemarks(ids=(ids := [key for key in ids if key is not None]))
+    remarks.targets_are = written_as(targets[0], options)
+    targets = [in_pixels(each, f"targets[{at}]", options) for at, each in enumerate(targets)]
     if spec.needs_image_sizes:
         frames = frames_of(Images([], list(map(dict, targets))))
-    if options.protocol.labels == "federated" or ABSENT in targets[0]:
-        fields = ABSENT, PRESENT, PARTIAL
+    if described or options.protocol.labels == "federated" or ABSENT in targets[0]:
+        fields = ABSENT, PRESENT, PARTIAL, *(("file_name", "width", "height") if described else ())
         details = [{f: copy(plain(target[f])) for f in fields if f in target} for target in targets]
     truth = read_side(targets, "annotation", options, frames, remarks, {})
     found = read_side(preds, "detection", options, frames, remarks, {})

@@ -21,6 +21,14 @@ from detmap.streaming.shards import truth_fingerprints
 from detmap.support.dtypes import Floats2D, Indices, Ints, Words
 
 
+def never_fed(count: int, images: int) -> list[str]:
+    warning = (
+        f"{count:,} of the ground truth's {images:,} images were never fed, so their objects count "
+        "as missed. Feed every image, also those with no detections, and merge every process."
+    )
+    return [warning] if count else []
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class KnownTruth:
     header: Header

@@ -18,6 +18,7 @@ class RunningRemarks(Remarks):
     counts: dict[str, dict[Id | None, int]] = field(default_factory=dict)  # by template, or by role
     ids: list[Id] | None = None  # of the images that new notices refer to
     classes_by: str = "id"
+    targets_are: tuple[str, bool] | None = None  # their box format, and whether they are fractions
 
     def note(self, notice: Notice, total: int) -> None:
         self._keep(notice._replace(image=None))
@@ -34,6 +35,7 @@ class RunningRemarks(Remarks):
     def add(self, other: RunningRemarks) -> None:
         self.warnings = list(dict.fromkeys(self.warnings + other.warnings))
         self.classes_by = max(self.classes_by, other.classes_by)  # a name, if any batch had one
+        self.targets_are = self.targets_are or other.targets_are
         for notice in other.notices.values():
             self._keep(notice)
         for topic, theirs in other.counts.items():

@@ -14,8 +14,12 @@ from detmap.errors import InputError
 from detmap.geometry.shapes import Shapes
 from detmap.io.options import InputOptions
 from detmap.io.records import Header
+from detmap.io.shapes.measure import Measured
 from detmap.matching.matches import Matches
-from detmap.protocols import Protocol
+from detmap.protocols.rules import Protocol, with_later_rules
+from detmap.streaming.batches import Side
+from detmap.streaming.chunks import Batch
+from detmap.streaming.kept import Kept
 from detmap.streaming.known_truth import KnownTruth
 from detmap.streaming.running import RunningRemarks
 from detmap.streaming.sample import Doubts
@@ -24,6 +28,10 @@ from detmap.streaming.stream import Stream
 
 FORMAT_VERSION = 1
 _KINDS = (
+    Batch,
+    Kept,
+    Measured,
+    Side,
     Classes,
     Doubts,
     Header,
@@ -36,13 +44,14 @@ _KINDS = (
     Shard,
     Truths,
 )
-_OPTIONS = "box_format", "class_map", "skip_invalid"  # those that outlast reading the ground truth
+# Those that outlast reading the ground truth.
+_OPTIONS = "box_format", "gt_box_format", "gt_normalized", "class_map", "skip_invalid"
 
 
 def stored(stream: Stream) -> dict[str, Any]:
     options = {name: getattr(stream.options, name) for name in _OPTIONS}
     options["names"] = {entry["id"]: entry["name"] for entry in stream.options.categories or []}
-    parts = {"protocol": stream.options.protocol, "gt": stream.known, "fed": stream.fed()}
+    parts = {"protocol": stream.options.protocol, "gt": stream.known, "fed": stream.contents()}
     parts = plain(parts | {"doubts": stream.sample.doubts()})
     parts["offered"] = sorted(stream.options.offered or ())
     return {"format_version": FORMAT_VERSION, "options": options, **parts}
@@ -56,9 +65,10 @@ def restored(state: dict[str, Any]) -> Stream:
     options = InputOptions.of(
         protocol, options | {"names": options["names"] or None}, frozenset(state["offered"])
     )
-    stream = Stream(options, rebuilt(state["gt"]))
+    shard, remarks, *kept = rebuilt(state["fed"])
+    stream = Stream(options, rebuilt(state["gt"]), keep=any(kept))
     stream.sample.inherit(rebuilt(state["doubts"]))
-    stream.absorb(*rebuilt(state["fed"]))
+    stream.absorb(shard, remarks, *kept)
     return stream
 
 
@@ -92,4 +102,6 @@ def rebuilt(value: Any) -> Any:
         return tuple(map(rebuilt, value)) if type(value) is tuple else value
     parts = {key: rebuilt(inner) for key, inner in value.items()}
     kinds = {kind.__name__: kind for kind in (*_KINDS, RunningRemarks, *Shapes.__subclasses__())}
-    return kinds[parts.pop("__kind__")](**parts) if "__kind__" in parts else parts
+    if (kind := parts.pop("__kind__", None)) is None:
+        return parts
+    return kinds[kind](**(with_later_rules(parts) if kind == "Protocol" else parts))

@@ -1,11 +1,14 @@
-"""Columns of figures, as CSV or as a data frame."""
+"""Columns, as CSV, as JSON or as a data frame."""
 
 from __future__ import annotations
 
 import csv
 import io
+import json
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -34,6 +37,40 @@ def write_csv(columns: Columns, path: str | os.PathLike[str]) -> None:
             parts = (_cells(column[first : first + _ROWS_AT_ONCE]) for column in columns.values())
             writer.writerows(zip(*parts, strict=True))
         text.detach()
+
+
+def json_rows(columns: Columns) -> Iterator[bytes]:
+    """Columns of arrays, as a list with an object per row."""
+    yield b"["
+    for first in range(0, len(next(iter(columns.values()))), _ROWS_AT_ONCE):
+        lists = [column[first : first + _ROWS_AT_ONCE].tolist() for column in columns.values()]
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
+        yield ((", " if first else "") + json.dumps(rows)[1:-1]).encode()
+    yield b"]"
+
+
+def write_data_set(
+    path: str | os.PathLike[str], sections: Mapping[str, Any], annotations: Columns
+) -> None:
+    with replacing(path) as file:
+        file.write(json.dumps(sections)[:-1].encode() + b', "annotations": ')
+        file.writelines(json_rows(annotations))
+        file.write(b"}\n")
+
+
+def safe_paths(paths: Sequence[Sequence[str]]) -> list[str]:
+    """Join each one's parts with slashes, in characters that any file system takes, and no two alike."""
+    taken: dict[str, str] = {}
+    for parts in paths:
+        plain = path = "/".join(
+            re.sub(r"[^\w-]+", "_", part).strip("_")[:100] or "_" for part in parts
+        )
+        for number in count(2):
+            if path.lower() not in taken:
+                break
+            path = f"{plain}_{number}"
+        taken[path.lower()] = path
+    return list(taken.values())
 
 
 def _cells(column: Any) -> list[Any]:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from detmap.errors import InputError, show
@@ -21,6 +24,7 @@ from detmap.kernels.json_shapes import END, HEIGHT, KIND, LENGTHS, LIST, PACKED,
 from detmap.kernels.raster import MAX_PARTS
 from detmap.kernels.rle import MAX_PIXELS
 from detmap.protocols import Protocol
+from detmap.protocols.rules import GEOMETRY_RULES
 from detmap.support.dtypes import Array, Bools, Floats2D
 
 
@@ -32,6 +36,9 @@ def read(records: Records, outlines: Outlines, setting: Setting) -> Measured:
     if setting.scale is not None:
         outlines = _scaled(outlines, setting.scale)
     masks = packed(records, outlines, sizes, setting.options)
+    if records.role == "annotation":
+        masks.vertices = outlines.numbers
+        masks.polygons = outlines.table[:, :HEIGHT] * outlines.listed[:, None]
     return Measured.of(masks, stated_or(records, boxes, masks.area))
 
 
@@ -178,6 +185,26 @@ def _scaled(outlines: Outlines, scale: Floats2D) -> Outlines:
     return Outlines(outlines.table, outlines.text, numbers)
 
 
+def pixel_counts(given: Any) -> Array:
+    """Of dense masks or RLEs. NaN for any other."""
+    outlines = Outlines.parsed(given, "segm")
+    text, places = outlines.text, outlines.table[:, :KIND] * outlines.is_rle[:, None]
+    if (listed := outlines.kind == LENGTHS).any():
+        new = rasters.from_lengths(outlines.numbers, places[listed])
+        places[listed, :HEIGHT], text = new.spans + len(text), np.concatenate([text, new.text])
+    area = Masks.of(text, places).area
+    return np.where(outlines.is_rle & (area >= 0), area, np.nan)
+
+
+def check_probabilities(masks: Array) -> None:
+    if masks.size and not (masks.min() >= 0 and masks.max() <= 1):
+        raise InputError(
+            f"a mask holds values from {masks.min():g} to {masks.max():g}, so they are not "
+            "probabilities.\n"
+            "Threshold the masks first, as in logits > 0."
+        )
+
+
 def _of_dense(masks: Array) -> Outlines | Array:
     if masks.shape[-1] == 2 and masks.dtype != bool:  # points, since no mask is two pixels wide
         return masks
@@ -185,22 +212,30 @@ def _of_dense(masks: Array) -> Outlines | Array:
     if masks.ndim != 3:
         raise InputError(f"the masks have shape {masks.shape}.\nGive (n, height, width).")
     if masks.dtype.kind == "f":
-        if masks.size and not (masks.min() >= 0 and masks.max() <= 1):
-            raise InputError(
-                f"a mask holds values from {masks.min():g} to {masks.max():g}, so they are not "
-                "probabilities.\n"
-                "Threshold the masks first, as in logits > 0."
-            )
+        check_probabilities(masks)
         masks = masks > 0.5
     packed = rasters.from_dense(masks)
     rest = np.broadcast_to([*masks.shape[1:], PACKED], (len(masks), 3))
     return Outlines(np.hstack([packed.spans, rest]), packed.text, np.empty(0))
 
 
-def _deviations(protocol: Protocol) -> list[str]:
-    if protocol.summary != "ultralytics":
-        return []
-    return ["overlaps are COCO's; ultralytics shrinks masks"]
+def _defaults(protocol: Protocol) -> dict[str, Any]:
+    is_reduced = protocol.summary == "ultralytics"
+    return {"mask_overlap": "reduced-labels"} if is_reduced else GEOMETRY_RULES["segm"]
+
+
+def _compared_as(protocol: Protocol, truths: Any, detections: Any) -> tuple[Any, Any]:
+    if protocol.mask_overlap in (None, "full") or truths.images.matched_by:
+        return truths, detections
+    from detmap.geometry import reduced_masks
+
+    size, labels_only = protocol.input_size, protocol.mask_overlap == "reduced-labels"
+    layers = np.where(
+        truths.crowd, -1 - np.arange(len(truths)), truths.image
+    )  # crowds hide nothing
+    objects = reduced_masks.of_objects(truths.shapes, layers, size, enlarged=labels_only)
+    found = reduced_masks.on_grid(detections.shapes, size, reduced=not labels_only)
+    return replace(truths, shapes=objects), replace(detections, shapes=found)
 
 
 SPEC = GeometrySpec(
@@ -211,5 +246,6 @@ SPEC = GeometrySpec(
     boxes_stand_in=True,  # as in pycocotools
     needs_image_sizes=True,
     from_array=_of_dense,
-    deviations=_deviations,
+    defaults=_defaults,
+    compared_as=_compared_as,
 )

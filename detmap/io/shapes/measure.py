@@ -102,7 +102,10 @@ def measure(records: Records, setting: Setting) -> Measured:
     """Rows that cannot be scored are noted in `records`, for `checks.settle`."""
     spec, is_detection = setting.options.protocol._spec, records.role == "detection"
     checks.check_boxes(records, setting.box_format, setting.options)
-    (checks.check_scores if is_detection else checks.check_annotations)(records)
+    if is_detection:
+        checks.check_scores(records)
+    else:
+        checks.check_annotations(records, setting.options)
     if spec.fields:
         from detmap.io.shapes.outlines import Outlines
 

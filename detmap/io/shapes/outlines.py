@@ -76,6 +76,13 @@ class Outlines:
         return cls(table, np.empty(0, np.uint8), numbers)
 
     @classmethod
+    def of_lengths(cls, lengths: Floats, ends: Ints, height: int, width: int) -> Outlines:
+        """Uncompressed RLEs of one size, end to end."""
+        rest = np.broadcast_to([height, width, LENGTHS], (len(ends), 3))
+        table = np.column_stack([np.append(0, ends)[:-1], ends, rest])
+        return cls(table, np.empty(0, np.uint8), lengths)
+
+    @classmethod
     def scanned(cls, text: Bytes, places: Ints, packed: Bytes, numbers: Floats) -> Outlines | None:
         """Read JSON values into the buffers given. None if any is for the library reader."""
         table, used = np.zeros((len(places), COLUMNS), np.int64), np.zeros(2, np.int64)
@@ -86,6 +93,8 @@ class Outlines:
     @classmethod
     def parsed(cls, given: Any, geometry: str) -> Outlines:
         """From a value per record, or from one array. A mask may be dense."""
+        if isinstance(given, Outlines):
+            return given
         if (
             isinstance(given, str | Mapping)
             or not isinstance(given, Sized)

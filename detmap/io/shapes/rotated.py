@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -69,8 +70,10 @@ def _defaults(protocol: Protocol) -> dict[str, Any]:
     return {"rotated_overlap": "probiou" if protocol.summary == "ultralytics" else "polygon"}
 
 
-def _compared_as(protocol: Protocol, quads: Quads) -> Quads | Gaussians:
-    return Gaussians.of(quads) if protocol.rotated_overlap == "probiou" else quads
+def _compared_as(protocol: Protocol, *sides: Any) -> tuple[Any, ...]:
+    if protocol.rotated_overlap != "probiou":
+        return sides
+    return tuple(replace(side, shapes=Gaussians.of(side.shapes)) for side in sides)
 
 
 SPEC = GeometrySpec(

@@ -22,9 +22,15 @@ def as_records(source: Source, lines: Lines, pose: tuple[int, ...]) -> Records:
         source.role == "detection",
         "keypoints" in spec_of(source.geometry).fields,
     )
+    protocol, insisted = source.options.protocol, source.options.dt_format == "yolo"
+    if (
+        wants_keypoints
+        and not (pose or protocol.sigmas)
+        and protocol.default_sigmas == "ultralytics"
+    ):
+        pose = layout_of(lines, (), scored=scored, insisted=insisted).pose  # it has sigmas for any
     if wants_keypoints and not pose:
-        pose = (len(source.options.protocol.sigmas or COCO_SIGMAS),)
-    insisted = source.options.dt_format == "yolo"
+        pose = (len(protocol.sigmas or COCO_SIGMAS),)
     sides, pose, doubt = layout_of(lines, pose, scored=scored, insisted=insisted)
     boxes = lines.columns(0, 4)
     polygon = (sides >= 6) & (sides % 2 == 0) & (not pose)
