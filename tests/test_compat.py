@@ -219,12 +219,8 @@ def test_deliberate_differences(warehouse, save):
         gt.loadRes([results[0] | {"image_id": 10**9}])
     with pytest.warns(detmap.DetmapWarning, match="category 99"):
         compat.COCOeval(gt, gt.loadRes([results[0] | {"category_id": 99}]), "bbox").evaluate()
-    with pytest.raises(detmap.InputError, match="negative width"):
-        five_lines(gt, gt.loadRes([results[0] | {"bbox": [1, 1, -1, 1]}]))
     with pytest.raises(FileNotFoundError):
         compat.COCO("no such file.json")
-    with pytest.raises(detmap.DetmapError, match="replaces computeIoU"):
-        type("Own", (compat.COCOeval,), {"computeIoU": lambda *_: []})(gt, gt, "bbox").evaluate()
     captions = {
         "images": [{"id": 1}, {"id": 2}],
         "annotations": [{"id": 1, "image_id": 1, "caption": "a"}],
@@ -305,14 +301,15 @@ def test_the_steps_that_detectron2_calls_itself(kind):
         results = str(SHAPES / ("masks.json" if kind == "segm" else "keypoints.json"))
         pair.append(cocoeval(gt, gt.loadRes(results), kind))
         pair[-1]._prepare()
-    ours, theirs = pair
+    theirs = pair[1]
     np.testing.assert_equal(*(dict(e._gts) for e in pair))
     theirs.evaluate()
     for image in theirs.params.imgIds:
         np.testing.assert_equal(*(e.evaluateImg(image, 1, [0, 1e10], 1) for e in pair))
-    ours.ious = {key: np.multiply(overlaps, 0.5) for key, overlaps in ours.ious.items()}
-    with pytest.raises(detmap.DetmapError, match="ious was changed"):
-        [ours.evaluateImg(image, 1, [0, 1e10], 20) for image in ours.params.imgIds]
+    for evaluation in pair:
+        evaluation.ious = {key: np.multiply(own, 0.8) for key, own in evaluation.ious.items()}
+    for image in theirs.params.imgIds:
+        np.testing.assert_equal(*(e.evaluateImg(image, 1, [0, 1e10], 20) for e in pair))
 
 
 def test_reading_the_dicts_does_not_change_the_score(warehouse):

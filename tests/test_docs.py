@@ -1,10 +1,12 @@
 """The commands and examples in the README and the docs run, in the order they stand."""
 
+import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 from conftest import ROOT, run
@@ -21,8 +23,13 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     text = page.read_text(encoding="utf-8")
     for language, code in re.findall(r"^```(sh|python)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
-        if "install()" in code:  # in this process it would replace the reference
-            subprocess.run([sys.executable, "-c", code], check=True)
+        if not all(
+            map(find_spec, re.findall(r"^(?:from|import) (torch\w*|ultralytics)", code, re.M))
+        ):
+            continue
+        if "install(" in code:  # in this process it would replace the reference
+            offline = {"YOLO_OFFLINE": "true", "YOLO_CONFIG_DIR": str(tmp_path)}
+            subprocess.run([sys.executable, "-c", code], env=os.environ | offline, check=True)
         elif language == "python":
             exec(code, {})
         for folder in re.findall(r"\Acd (.*)", code):

@@ -61,6 +61,7 @@ def test_the_eras_of_ultralytics(version, matcher, interpolation):
         ("8.4.190", [0.69504608, 0.50121570]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*seem to be clipped")
 def test_ultralytics_on_coco100(version, aps, shared):
     files = shared / "data/coco100/gt.json", shared / "data/coco100/bbox.json"
     result = detmap.evaluate(*files, protocol=f"ultralytics@{version}")

@@ -231,6 +231,7 @@ def test_kernels_in_the_checking_modes(mode):
             "text_scan",
             "coco_parity",
             "masks",
+            "reduced_masks",
             "geometries",
             "federated",
             "ap",

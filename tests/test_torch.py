@@ -72,6 +72,108 @@ def test_torchmetrics_keys_hold_pycocotools_numbers(average, warehouse):
     assert metric.compute()["map"] == first["map"]
 
 
+def with_masks(count, seed):
+    random, (rows, columns) = np.random.default_rng(seed), np.ogrid[:90, :120]
+    boxes = random.uniform([20, 20, 10, 10], [100, 70, 70, 70], (count, 4))
+    found = np.abs(boxes.repeat(2, 0) + random.normal(0, 3, (2 * count, 4)))
+
+    def entry(boxes, **more):
+        masks = [((columns - x) / w) ** 2 + ((rows - y) / h) ** 2 < 0.25 for x, y, w, h in boxes]
+        arrays = {"boxes": boxes, "masks": np.reshape(masks, (-1, 90, 120)) > 0} | more
+        return {key: torch.tensor(array) for key, array in arrays.items()}
+
+    labels = random.integers(3, size=count)
+    return entry(found, labels=labels.repeat(2), scores=random.random(2 * count)), entry(
+        boxes, labels=labels
+    )
+
+
+def test_both_kinds_at_once_and_thresholds_as_given_equal_torchmetrics():
+    pytest.importorskip("torchvision")
+    from torchmetrics.detection import MeanAveragePrecision
+
+    preds, targets = map(
+        list, zip(*(with_masks(1 + seed % 4, seed) for seed in range(12)), strict=True)
+    )
+    options = (
+        "cxcywh",
+        ("bbox", "segm"),
+        [0.75, 0.5, 0.625],
+        [0.0, 0.25, 0.5, 1.0],
+        None,
+        True,
+        True,
+    )
+    ours, theirs = (
+        kind(*options) for kind in (detmap.torch.MeanAveragePrecision, MeanAveragePrecision)
+    )
+    for metric in ours, theirs:
+        metric.update(preds, targets)
+    figures, expected = (
+        ours.compute(),
+        {k: v for k, v in theirs.compute().items() if "ious" not in k},
+    )
+    assert figures.keys() == expected.keys()
+    for key, value in expected.items():
+        np.testing.assert_allclose(figures[key], value, atol=1e-6, err_msg=key)
+
+
+def test_plot(monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    metric = detmap.torch.MeanAveragePrecision("cxcywh", class_metrics=True, extended_summary=True)
+    steps = [metric(*([side] for side in with_masks(3, seed))) for seed in range(3)]
+    for given, points in (None, 1), (steps, 3):
+        _, axes = metric.plot(given)
+        lines = {line.get_label(): line.get_ydata() for line in axes.lines}
+        assert len(lines["map_50"]) == points and "classes" not in lines
+
+
+def test_a_negative_width_is_scored_as_in_pycocotools_with_one_warning(warehouse):
+    for row in warehouse[1][::9]:
+        row["bbox"][2] = -0.01
+    metric = detmap.torch.MeanAveragePrecision("xywh")
+    for pair in per_image(*warehouse):
+        metric.update(*as_tensors([pair]))
+    with pytest.warns(detmap.DetmapWarning, match="negative width") as caught:
+        assert metric.compute()["map"] == np.float32(pycocotools(*warehouse).stats[0])
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize("geometry", ["bbox", "segm"])
+@pytest.mark.parametrize("soft", [False, True])
+def test_a_batch_leaves_its_device_in_one_small_copy(geometry, soft):
+    copies = []
+
+    class Remote(torch.Tensor):
+        """Claims to be on a GPU, and notes what is copied from there."""
+
+        device = torch.device("cuda")
+
+        def cpu(self):
+            copies.append(self.numel() * self.element_size())
+            return self.as_subclass(torch.Tensor)
+
+        def numpy(self):
+            raise TypeError("can't convert cuda:0 device type tensor to numpy")
+
+    preds, targets = map(list, zip(*(with_masks(seed % 4, seed) for seed in range(8)), strict=True))
+    targets[1]["masks"][0] = True
+    for pred in preds if soft else []:
+        pred.update(masks=pred["masks"][:, None] * 0.75, scores=pred["scores"].bfloat16())
+    plain, remote = (detmap.Evaluator(box_format="cxcywh", geometry=geometry) for _ in range(2))
+    plain.update(preds, targets)
+    moved = [
+        [{k: t.as_subclass(Remote) for k, t in own.items()} for own in side]
+        for side in (preds, targets)
+    ]
+    remote.update(*moved)
+    assert remote.compute() == plain.compute()
+    assert len(copies) == 1 and copies[0] < sum(pred["masks"].numel() for pred in preds) / 5
+    if soft and geometry == "segm":
+        with pytest.raises(detmap.InputError, match="not probabilities"):
+            remote.update([moved[0][1] | {"masks": moved[0][1]["masks"] - 1}], moved[1][1:2])
+
+
 def test_two_gloo_processes_with_an_odd_number_of_images(warehouse, save, tmp_path):
     truth, results = warehouse
     truth["images"] = truth["images"][:39]
@@ -113,7 +215,9 @@ def test_the_example_loop_runs():
 
 
 def one_rank(rank, data):
-    torch.distributed.init_process_group("gloo", f"file://{data}.store", rank=rank, world_size=2)
+    torch.distributed.init_process_group(
+        init_method=f"file://{data}.store", rank=rank, world_size=2
+    )
     pairs = per_image(*json.loads(Path(data).read_text()))
     evaluator, metric = (
         detmap.Evaluator(box_format="xywh"),

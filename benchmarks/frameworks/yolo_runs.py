@@ -187,6 +187,9 @@ def metrics_step() -> dict[str, Any]:
 
     load, size = WORKLOADS["coco"], 32
     truth, found = simulate(load)
+    truth["bbox"] = truth["bbox"] + np.random.default_rng(0).random(
+        truth["bbox"].shape
+    )  # no IoUs tie
     found["score"] = (found["score"].argsort(kind="stable").argsort() + 1) / (
         len(found["score"]) + 1
     )
