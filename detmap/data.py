@@ -23,6 +23,7 @@ IF_UNMATCHED, ALWAYS, PAST_LIMIT = 1, 2, 3
 ABSENT, PRESENT, PARTIAL = "neg_category_ids", "pos_category_ids", "not_exhaustive_category_ids"
 # An image's video or camera, and its id within that. And a mark on one that ultralytics leaves out.
 GROUP, FRAME, CORRUPT = "group", "id_in_group", "has_corrupt_labels"
+POSITION = "position"  # of an image among those of the ground truth, from 1, if a rule asks for it
 # On an image whose shapes were saved just as a framework matched them: that framework's protocol.
 MATCHED_BY = "matched_by"
 PHOTO_BOX = "photo_box"  # where the photo lies in such an image's frame, as xywh
@@ -32,6 +33,16 @@ def in_id_order(ids: Iterable[Id]) -> list[Id]:
     """Numbers by value; as soon as one id is text, all as text, as pycocotools has it."""
     ids = list(ids)
     return sorted(ids, key=str) if not set(map(type, ids)) <= {int} else sorted(ids)
+
+
+def beyond_limit(group: Indices, groups: int, score: Floats, limit: int) -> Bools:
+    """Which rows are not among their group's best `limit`. Ties keep their order."""
+    _, starts = grouping.group(group, groups)
+    beyond, counts = np.zeros(len(group), bool), np.diff(starts)
+    if counts.max(initial=0) > limit:
+        ranked, *_ = grouping.rank(group, groups, score)
+        beyond[ranked] = np.arange(len(group)) - starts[:-1].repeat(counts) >= limit
+    return beyond
 
 
 @dataclass(eq=False, repr=False)
@@ -55,7 +66,7 @@ class Images:
 
     @property
     def file_names(self) -> list[str | None]:
-        names = (image.get("file_name") for image in self.details)
+        names = (image.get("file_name", image.get("im_name")) for image in self.details)
         return [None if name is None else str(name) for name in names]
 
     @property
@@ -123,6 +134,9 @@ class Truths(Boxes):
     marked: Bools | None = None  # by an `ignore` field
     unlabelled: Bools | None = None  # objects with no keypoints to find
     repeated: Bools | None = None  # only for YOLO labels: the rows that repeat an earlier one
+    fields: dict[str, Array] | None = None  # the source's own, by record, if a rule asks for them
+    spared: Bools | None = None  # by the protocol's conditions
+    outside: Bools | None = None  # in an image that a subset leaves out
 
 
 @dataclass(eq=False, repr=False)
@@ -132,15 +146,11 @@ class Detections(Boxes):
     score: Floats
     area: Floats | None = None  # for the area ranges, where that is not the box's
     ignore_rule: Bytes | None = None  # 0, or one of the ignore rules above
+    skipped: Bools | None = None  # by the protocol's conditions
 
     def beyond(self, limit: int, images: int) -> Bools:
         """Which are not among their image's best `limit`."""
-        _, starts = grouping.group(self.image, images)
-        beyond, counts = np.zeros(len(self), bool), np.diff(starts)
-        if counts.max(initial=0) > limit:
-            ranked, *_ = grouping.rank(self.image, images, self.score)
-            beyond[ranked] = np.arange(len(self)) - starts[:-1].repeat(counts) >= limit
-        return beyond
+        return beyond_limit(self.image, images, self.score, limit)
 
     def with_limit_noted(self, limit: int | None, images: int) -> Detections:
         """Call this before leaving classes out, since they still take their places in the limit."""

@@ -14,6 +14,7 @@ import numpy as np
 
 from detmap import curves
 from detmap.errors import import_extra
+from detmap.scoring import pooled
 from detmap.scoring.result import Result
 from detmap.scoring.sweep import threshold_position
 from detmap.support.atomic import replacing
@@ -31,6 +32,7 @@ __all__ = [
     "confusion",
     "error_costs",
     "froc",
+    "miss_rate",
     "precision_recall",
     "reliability",
     "roc",
@@ -39,6 +41,7 @@ __all__ = [
 
 Model = TypeVar("Model")
 _MOST_CLASSES_NAMED = 8
+_MISS_RATES = 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.8, 1
 _UNIT = (-0.01, 1.01)
 
 
@@ -182,6 +185,51 @@ def froc(
     plot.ax.tick_params(axis="x", which="minor", labelbottom=False)
     plot.target((None, max_fp_per_image), (min_recall, None))
     return plot.finish("lower right")
+
+
+def miss_rate(models: Result | Mapping[str, Result], ax: Axes | None = None) -> Axes:
+    """Draw the miss rate against false positives per image, both on logarithmic axes.
+
+    Parameters
+    ----------
+    models
+        A `Result`, or several as a dict by name.
+    ax
+        The matplotlib Axes to draw on. By default a new one.
+
+    Returns
+    -------
+    Axes
+        The one drawn on. Its legend has each model's log-average miss rate.
+
+    Examples
+    --------
+    >>> import detmap
+    >>> gt = [{"image_id": 1, "category_id": 1, "bbox": [10, 10, 50, 50]}]
+    >>> miss_rate(detmap.evaluate(gt, [gt[0] | {"score": 0.05}])).get_yscale()
+    'log'
+    """
+    plot, rates, lowest = _Plot(ax, "Miss rate", "False positives per image", "Miss rate"), [], 0.1
+    for name, result in _named(models).items():
+        curves.froc(result)  # refuses ground truth with no objects
+        ranked = pooled.ranked_for("MR", result._matches, 0)
+        rate, recall = (np.append(0, along) for along in ranked.curve())
+        label = _label(name, f"MR {pooled.miss_rate(ranked):.2%}")
+        plot.line(rate, 1 - recall, label, drawstyle="steps-post")
+        rates += [own for own in ranked.protocol.fp_rates if own] or [1.0]
+        lowest = min(lowest, (1 - recall)[recall < 1].min())
+    plot.ax.axvspan(min(rates), max(rates), color="#7f8c9a", alpha=0.1, linewidth=0)
+    plot.ax.set(
+        xlim=(min(rates) / 10, max(rates) * 10),
+        ylim=(lowest * 0.8, 1.05),
+        xscale="log",
+        yscale="log",
+    )
+    plot.ax.xaxis.set_major_formatter("{x:g}")
+    plot.ax.set_yticks([tick for tick in _MISS_RATES if tick >= lowest * 0.8])
+    plot.ax.yaxis.set_major_formatter("{x:g}")
+    plot.ax.tick_params(which="minor", labelbottom=False, labelleft=False)
+    return plot.finish("lower left")
 
 
 def by_confidence(models: Result | Mapping[str, Result], ax: Axes | None = None) -> Axes:
@@ -405,6 +453,8 @@ def save_all(
     drawings: list[Callable[..., Axes]] = [precision_recall, by_confidence, froc, ap_by_iou]
     if not isinstance(models, Result | Mapping):
         drawings = [error_costs, reliability, confusion]
+    elif any("MR" in result.metrics for result in _named(models).values()):
+        drawings.append(miss_rate)
     paths = [Path(folder, f"{draw.__name__}.png") for draw in drawings]
     for draw, path in zip(drawings, paths, strict=True):
         figure = import_extra("matplotlib.figure", "plot").Figure(

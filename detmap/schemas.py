@@ -16,6 +16,7 @@ from detmap.analysis.explanation import Explanation
 from detmap.analysis.reference import Comparison
 from detmap.analysis.threshold_choice import ThresholdChoice
 from detmap.protocols import Protocol
+from detmap.protocols.conditions import Subset
 from detmap.scoring.result import Result
 from detmap.scoring.rows import OnRequest, Row
 
@@ -31,7 +32,7 @@ def _model(name: str, hints: dict[str, Any]) -> type[BaseModel]:
 
 
 def _hints(kind: type) -> dict[str, Any]:
-    hints = get_type_hints(kind, include_extras=True)
+    hints = get_type_hints(kind, localns={"Subset": Subset}, include_extras=True)
     return {key: hint for key, hint in hints.items() if not key.startswith("_")}
 
 
@@ -56,7 +57,11 @@ def _document(kind: type, /, **more: Any) -> type[BaseModel]:
     return _model(kind.__name__, versions | _hints(kind) | more)
 
 
-_RULES = _hints(Protocol) | {"area_ranges": list[tuple[str, float, float | None]]}
+_SUBSET: Any = _model("Subset", _hints(Subset))
+_RULES = _hints(Protocol) | {
+    "area_ranges": list[tuple[str, float, float | None]],
+    "subsets": list[_SUBSET],
+}
 _SETTINGS = _model("Settings", {rule: hint for rule, hint in _RULES.items() if rule != "name"})
 _MATRIX = {"labels": list[str], "matrix": list[list[int]] | None, "cells": list[list[int]]}
 _RESULT = _document(Result, settings=_SETTINGS)

@@ -29,7 +29,7 @@ else:
 
 __all__ = ["MeanAveragePrecision", "gather"]
 
-_PROTOCOL = COCO.replace(negative_sizes="scored")
+_PROTOCOL = COCO.replace(malformed_shapes="scored")
 
 
 def gather(evaluator: Evaluator, group: Any = None) -> Evaluator:

@@ -14,7 +14,7 @@ def test_json_holds_the_documented_fields(warehouse):
     assert (outcome.exit_code, outcome.stderr) == (0, "")
     assert " ".join(document) == (
         "format_version protocol metrics stats per_class operating_point "
-        "settings deviations reading detmap_version warnings"
+        "settings deviations reading headline detmap_version warnings"
     )
     reference = pycocotools(*warehouse)
     assert document["stats"] == list(document["metrics"].values()) == reference.stats.tolist()

@@ -89,7 +89,7 @@ def test_more_hits_than_objects_are_refused():
 
 
 @given(scenes(), st.data())
-def test_negative_sizes_score_as_in_pycocotools_with_one_warning(scene, data):
+def test_malformed_shapes_score_as_in_pycocotools_with_one_warning(scene, data):
     truth, results = copy.deepcopy(scene)
     spoilt = [results[0], *data.draw(st.lists(st.sampled_from(results + truth["annotations"])))]
     for row in spoilt:

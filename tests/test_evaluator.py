@@ -205,7 +205,7 @@ def test_a_version_1_file_still_opens_and_merges_with_a_new_one(warehouse, tmp_p
         ("score", lambda column: column.astype(object), "score holds object"),
         (
             "header",
-            lambda column: np.frombuffer(b'{"kind": "matches", "format_version": 3}', np.uint8),
+            lambda column: np.frombuffer(b'{"kind": "matches", "format_version": 99}', np.uint8),
             "later detmap",
         ),
     ],

@@ -10,7 +10,7 @@ import numpy as np
 
 from detmap.analysis.error_tables import as_rows
 from detmap.analysis.outcomes import per_image
-from detmap.api.inputs import BY_DEFAULT, Inputs
+from detmap.api.inputs import BY_DEFAULT, Inputs, Unchosen
 from detmap.api.pipeline import Evaluation, pipeline
 from detmap.data import in_id_order
 from detmap.errors import InputError, show
@@ -19,8 +19,9 @@ from detmap.io.spelling import Lookup
 from detmap.matching.matches import Matches
 from detmap.protocols import Protocol
 from detmap.protocols.metrics import Metric
+from detmap.protocols.values import EXTRA_METRICS
 from detmap.scoring.answer import Answer
-from detmap.scoring.measures import Scope, ap_scopes
+from detmap.scoring.measures import Scope, resampled_scopes
 from detmap.scoring.rows import Bootstrap, Row
 from detmap.support import display
 from detmap.support.checks import check_choice, check_count
@@ -28,6 +29,7 @@ from detmap.uncertainty.bootstrap import Draws, Replicates, replicate
 from detmap.uncertainty.intervals import LEVEL, Estimate, Support, step_warnings
 
 _ROUNDING = 1e-12
+_HEADLINE = Unchosen("AP")
 
 
 class ClassChange(Row):
@@ -106,7 +108,7 @@ class Difference(Answer):
             b - a,
             interval,
             verdict,
-            _classes(runs, resampled, metric, support),
+            _classes(runs, resampled, metric, support) if metric.kind == "AP" else [],
             *_images(runs, top),
             Bootstrap(replicates=int(draws.replicates), seed=int(draws.seed), level=LEVEL),
             notes[0],
@@ -115,7 +117,7 @@ class Difference(Answer):
 
     def is_regression(self, tolerance: float = 0.0) -> bool:
         """Whether B is worse beyond chance, and by more than `tolerance`."""
-        return self.verdict == "worse" and -self.delta > tolerance
+        return self.verdict == "worse" and abs(self.delta) > tolerance
 
     def _sentence(self, a: str = "A", b: str = "B") -> str:
         if self.verdict == "no difference":
@@ -153,9 +155,12 @@ class Difference(Answer):
             [row["file_name"], f"{row['a']:,}", f"{row['b']:,}", f"{row['delta']:+,}"]
             for row in self.worse_images
         ]
-        return [
+        of_classes = (
             f"Classes that moved by more than chance, allowing for their number: {len(moved):,} of "
-            f"{len(judged):,}." + (f" Too thin to judge: {thin:,} more." if thin else ""),
+            f"{len(judged):,}." + (f" Too thin to judge: {thin:,} more." if thin else "")
+        )
+        return [
+            *([of_classes] if self.per_class else []),
             display.Table(["Class", "Objects", "A", "B", "Change", "95% interval"], moved),
             "Images with more errors under B, each model at its operating point: "
             f"{self.images['worse']:,} of {sum(self.images.values()):,}. With fewer: "
@@ -175,7 +180,7 @@ def attributed(notes: Mapping[str, Sequence[str]]) -> list[str]:
 
 
 def _metric_named(name: str, matches: Matches) -> Metric:
-    metrics = {metric.name: metric for metric in ap_scopes(matches)}
+    metrics = {metric.name: metric for metric in resampled_scopes(matches)}
     name = {known.lower(): known for known in metrics}.get(str(name).lower(), name)
     check_choice(name, metrics, "metric")
     return metrics[name]
@@ -220,7 +225,7 @@ def _classes(
     runs: Sequence[Evaluation], resampled: Sequence[Replicates], metric: Metric, support: Support
 ) -> list[ClassChange]:
     classes = [run.result._matches.classes for run in runs]
-    scope = ap_scopes(runs[0].result._matches)[metric]
+    scope = resampled_scopes(runs[0].result._matches)[metric]
     a, b = (
         run.result._accumulated.by_area[scope.area].ap[:, scope.thresholds].mean(axis=1)
         for run in runs
@@ -273,7 +278,7 @@ def diff(
     a: Any,
     b: Any = None,
     *,
-    metric: str = "AP",
+    metric: str = _HEADLINE,
     bootstrap: int = 1000,
     seed: int = 0,
     confidence: Any = None,
@@ -295,7 +300,7 @@ def diff(
         The ground truth and each model's detections, as for `evaluate`. Two evaluators or files
         of saved matches need no ground truth: `diff(a, b)`.
     metric
-        "AP", or any other of the result's APs.
+        Any of the result's APs, "MR", "FROC" or "oLRP". By default it is the protocol's headline.
     bootstrap, seed
         How often the images are resampled, and the seed for that.
     confidence
@@ -333,10 +338,17 @@ def diff(
     draws = Draws(bootstrap, seed)
     inputs = Inputs.of(gt, [a, b], 2)
     rules = inputs.rules(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
+    metric = rules.headline if metric is None or metric is _HEADLINE else metric
+    kinds = [
+        kind for kind in EXTRA_METRICS if kind.lower() == str(metric).lower().partition("_")[0]
+    ]
+    rules = rules.replace(metrics=[*rules.metrics, *kinds])
     with pipeline(rules, threads, input_options, confidence) as steps:
         runs = steps.evaluate_each(inputs, flags_suffice=True)
         compared = _metric_named(metric, runs[0].result._matches)
         resampled = paired(
-            runs, [{compared.name: ap_scopes(run.result._matches)[compared]} for run in runs], draws
+            runs,
+            [{compared.name: resampled_scopes(run.result._matches)[compared]} for run in runs],
+            draws,
         )
         return steps.deliver(Difference.of(runs, resampled, compared, draws, top))

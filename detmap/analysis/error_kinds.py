@@ -92,7 +92,9 @@ class Kinds:
 
 def any_class(protocol: Protocol, iou: float) -> Protocol:
     """The protocol's overlaps, between every detection and object of an image."""
-    return protocol.replace(
+    return protocol._unconditional().replace(
+        max_per_class=None,
+        empty_images="counted",
         class_agnostic=True,
         iou_thresholds=iou,
         area_ranges=[("all", 0, None)],
@@ -120,7 +122,9 @@ def costs(outcomes: Outcomes, kinds: Kinds) -> tuple[list[ErrorCost], dict[str, 
         [curves] = ranking.envelopes(
             [[Bits(0, 0, 1)]], objects[None], protocol.interpolation, recalls=recalls
         )
-        return float(curves.ap[averaged(protocol, objects)].mean()) if objects.any() else 1.0
+        among, weights = averaged(protocol, objects), outcomes.matches.class_weights
+        weights = None if weights is None else weights[among]
+        return float(np.average(curves.ap[among, 0], weights=weights)) if objects.any() else 1.0
 
     scored, rows = ~outcomes.ignored, []
     base = ap(found.label, outcomes.hit, scored, objects)

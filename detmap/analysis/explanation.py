@@ -13,7 +13,7 @@ from detmap.errors import InputError
 from detmap.io.options import InputKeywords, Unpack
 from detmap.matching.matcher import find_matches
 from detmap.matching.matches import Matches
-from detmap.protocols import Protocol
+from detmap.protocols import Protocol, get_protocol
 from detmap.protocols.standard import choose_protocol
 from detmap.protocols.wording import describe
 from detmap.scoring import accumulate, measures
@@ -28,27 +28,26 @@ _STEPS = {
     "crowds": ["crowds"],
     "difficult": ["difficult"],
     "labels": ["labels", "ignore_field", "empty_shapes"],
-    "limits": ["max_detections", "max_per_image"],
-    "areas": ["area_ranges"],
+    "left_out": ["regions", "drop_objects", "drop_detections", "empty_images"],
+    "ignore": ["ignore", "ignored_objects"],
+    "subset": ["subsets", "main_subset"],
+    "limits": ["max_detections", "max_per_image", "max_per_class"],
+    "areas": ["area_ranges", "detection_size"],
+    "clip_to_image": ["clip_to_image"],
     "iou_arithmetic": ["iou_arithmetic"],
     "rotated_overlap": ["rotated_overlap"],
     "mask_overlap": ["mask_overlap", "input_size"],
     "oks_area": ["oks_area"],
     "sigmas": ["sigmas"],
     "without_keypoints": ["without_keypoints"],
-    "matcher": ["matcher", "ties"],
-    "iou_thresholds": ["iou_thresholds"],
+    "matcher": ["matcher", "ties", "order"],
+    "iou_thresholds": ["iou_thresholds", "strict_thresholds"],
     "interpolation": ["interpolation"],
     "classes_averaged": ["classes_averaged", "class_agnostic"],
 }
-_LISTED_IF_CHANGED = (
-    "bad_labels",
-    "labels",
-    "rotated_overlap",
-    "mask_overlap",
-    "oks_area",
-    "sigmas",
-    "without_keypoints",
+_ALWAYS_LISTED = (
+    *("crowds", "difficult", "limits", "areas", "iou_arithmetic"),
+    *("matcher", "iou_thresholds", "interpolation", "classes_averaged"),
 )
 _CLASSES_SHOWN = 3
 NOTE = (
@@ -157,6 +156,8 @@ def explain(
     ['interpolation']
     """
     inputs = Inputs.of(gt, [dt], 1)
+    if geometry is None and (own := get_protocol(to_protocol).geometry) != "bbox":
+        geometry, sigmas = own, get_protocol(to_protocol).sigmas if sigmas is None else sigmas
     first = inputs.rules(from_protocol, geometry=geometry, sigmas=sigmas)
     last = choose_protocol(to_protocol, geometry=first.geometry, sigmas=sigmas)
     if last.default_sigmas == "coco":  # it has none of its own for another skeleton
@@ -166,6 +167,13 @@ def explain(
         ignore_field=first.ignore_field or last.ignore_field,
         labels="federated" if last.labels == "federated" else first.labels,
         max_per_image=first.max_per_image or last.max_per_image,
+        ignore=[*first._conditions, *last._conditions],
+        regions=first.regions or last.regions,
+        tile_nms=last.tile_nms if first.tile_nms is None else first.tile_nms,
+        malformed_shapes=last.malformed_shapes
+        if first.malformed_shapes == "refused"
+        else first.malformed_shapes,
+        oks_area=last.oks_area if last.oks_area == "box" else first.oks_area,
         bad_labels=first.bad_labels if first.bad_labels == last.bad_labels else "counted",
     )
     with pipeline(reading, threads, input_options) as stages:
@@ -173,13 +181,15 @@ def explain(
         loaded, result = run.loaded, run.result
         truths, detections, matches = loaded.truths, loaded.detections, result._matches
         last = last._spec.settled(last, loaded.written.truth)
+        # Only AP is followed, and another headline may not outlast the steps.
+        matches = replace(matches, protocol=matches.protocol.replace(metrics=(), headline="AP"))
         start, by_class = _ap(matches)
         ap, steps = start, []
         for rule, fields in _STEPS.items():
             before, ap_before, classes_before = matches.protocol, ap, by_class
             after = before.replace(**{field: getattr(last, field) for field in fields})
             is_moot = rule == "bad_labels" and truths.repeated is None  # it is for YOLO labels
-            if is_moot or (after == before and rule in _LISTED_IF_CHANGED):
+            if is_moot or (after == before and rule not in _ALWAYS_LISTED):
                 continue
             if after != before:
                 matches = replace(matches, protocol=after)

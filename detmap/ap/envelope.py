@@ -24,7 +24,10 @@ from detmap.support.dtypes import (
     Words2D,
 )
 
-Interpolation = Literal["trapezoid", "trapezoid-cut", "coco", "continuous", "11-point"]
+Interpolation = Literal[
+    "trapezoid", "trapezoid-cut", "coco", "continuous", "11-point", "raw-trapezoid", "1000-cuts"
+]
+PLAIN = "raw-trapezoid", "1000-cuts"  # see plain_areas.py
 
 CURVE_POINTS = 1000
 _CLASSES_AT_ONCE = 100
@@ -80,7 +83,7 @@ class Envelopes:
     @cached_property
     def ap(self) -> Floats2D:
         """By class and threshold."""
-        if self.interpolation == "continuous":
+        if self.interpolation in ("continuous", *PLAIN):
             return self._per_object(self.totals[..., 2])
         ap = np.zeros((len(self.objects), len(self.steps)))
         for labels in blocks_of(np.flatnonzero(self.totals[..., 0].any(axis=0))):
@@ -145,6 +148,7 @@ class Ranking:
     score: Floats
     hits: Words2D
     ignored: Words2D
+    span: tuple[float, float] | None = None  # of the scores, where that is not their own
 
     @classmethod
     def of(
@@ -152,7 +156,8 @@ class Ranking:
     ) -> Ranking:
         rows, starts, ranked = grouping.rank(label, classes, score)
         words = hits.shape, np.uint64
-        ranking = cls(starts, rows, ranked, *grouping.allocate(words, words))
+        ranked_hits, ranked_ignored = grouping.allocate(words, words)
+        ranking = cls(starts, rows, ranked, ranked_hits, ranked_ignored)
         for word in range(len(hits)):
             grouping.take(hits[word], rows, ranking.hits[word])
             if ignored is None:
@@ -201,7 +206,26 @@ class Ranking:
 
         tasks = list(product(range(len(runs)), parallel.spans(self.starts)))
         parallel.run(sample, tasks, "integrating", threaded=len(self.rows) > parallel.ROWS_PER_TASK)
+        if interpolation in PLAIN:
+            for own, area_runs in zip(by_area, runs, strict=True):
+                self._take_plain_areas(own, area_runs)
         return by_area
+
+    def _take_plain_areas(self, envelopes: Envelopes, runs: list[Bits]) -> None:
+        from detmap.ap.plain_areas import AREAS
+
+        area_of = AREAS[envelopes.interpolation]
+        span = self.span or (self.score.min(initial=1), self.score.max(initial=0))
+        bits = [
+            (run.word, np.uint64(1 << run.first_bit + at))
+            for run in runs
+            for at in range(run.length)
+        ]
+        for threshold, label in np.argwhere(envelopes.totals[..., 0]).tolist():
+            (word, bit), rows = bits[threshold], slice(*self.starts[label : label + 2])
+            scored = self.ignored[word, rows] & bit == 0
+            hit = self.hits[word, rows][scored] & bit != 0
+            envelopes.totals[threshold, label, 2] = area_of(hit, self.score[rows][scored], span)
 
     def outline(
         self, runs: list[Bits], objects: Ints, interpolation: Interpolation, points: int
@@ -241,7 +265,7 @@ def blocks_of(labels: Ints) -> list[Ints]:
 
 
 def recall_grid(interpolation: Interpolation) -> Floats:
-    return np.linspace(0, 1, RECALL_POINTS[interpolation])
+    return np.linspace(0, 1, RECALL_POINTS.get(interpolation, 0))
 
 
 def area_under(samples: Array, recalls: Floats, interpolation: Interpolation) -> Array:

@@ -24,6 +24,8 @@ def evaluate(
     iou: float | Sequence[float] | None = None,
     max_detections: int | Sequence[int] | None = None,
     class_agnostic: bool | None = None,
+    metrics: str | Sequence[str] | None = None,
+    ignore: str | Sequence[str] | None = None,
     confidence: Any = None,
     bootstrap: int | None = None,
     seed: int = 0,
@@ -48,6 +50,10 @@ def evaluate(
         COCO's 17.
     iou, max_detections, class_agnostic
         Each replaces the protocol's own rule.
+    metrics
+        More figures to give: any of "MR", "FROC" and "oLRP".
+    ignore
+        A condition on the objects that need not be found, such as "height < 20 or occluded".
     confidence
         The confidence threshold of the operating point: a number, or a choice from `threshold`
         or its file. By default it is where F1 is best.
@@ -66,7 +72,8 @@ def evaluate(
     Returns
     -------
     Result
-        `metrics["AP"]` is the protocol's mAP. docs/results.md describes each field.
+        `metrics["AP"]` is the mAP, and `headline` names the benchmark's own figure.
+        docs/results.md describes each field.
 
     Examples
     --------
@@ -76,7 +83,16 @@ def evaluate(
     1.0
     """
     inputs = Inputs.of(gt, [dt], 1)
-    rules = inputs.rules(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
+    rules = inputs.rules(
+        protocol,
+        iou,
+        max_detections,
+        class_agnostic,
+        geometry,
+        sigmas,
+        metrics=metrics,
+        ignore=ignore,
+    )
     extras = Extras.of(bootstrap, seed, slice_by, attributes)
     with pipeline(rules, threads, input_options, confidence) as steps:
         [run] = steps.evaluate_each(inputs)

@@ -41,6 +41,10 @@ class Evaluator:
         The names of numbered classes: a list from 0, a dict by number, or a file.
     iou, max_detections, class_agnostic
         Each replaces the protocol's own rule.
+    metrics
+        More figures to give: any of "MR", "FROC" and "oLRP".
+    ignore
+        A condition on the objects that need not be found, such as "height < 20 or occluded".
     keep_shapes
         Keep every box or mask, so that the evaluator can be given to any analysis.
     threads
@@ -70,6 +74,8 @@ class Evaluator:
         iou: float | Sequence[float] | None = None,
         max_detections: int | Sequence[int] | None = None,
         class_agnostic: bool | None = None,
+        metrics: str | Sequence[str] | None = None,
+        ignore: str | Sequence[str] | None = None,
         keep_shapes: bool = False,
         threads: int | None = None,
         **gt_options: Unpack[EvaluatorKeywords],
@@ -78,7 +84,16 @@ class Evaluator:
         without_gt = "class_map", "skip_invalid"
         of_targets = "gt_box_format", "gt_normalized", *without_gt
         check_keywords(gt_options, of_targets if gt is None else EvaluatorKeywords.__annotations__)
-        rules = choose_protocol(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
+        rules = choose_protocol(
+            protocol,
+            iou,
+            max_detections,
+            class_agnostic,
+            geometry,
+            sigmas,
+            metrics=metrics,
+            ignore=ignore,
+        )
         keywords = {**gt_options, "names": names, "box_format": box_format}
         keywords["class_map"] = class_maps.resolved(gt_options.get("class_map"))
         # Without gt, box_format is the targets' too, so it is no remedy for one side's boxes.

@@ -16,11 +16,11 @@ if TYPE_CHECKING:
     from detmap.streaming.stream import Stream
 
 
-class _Unchosen(str):
+class Unchosen(str):
     """A default that can be told from the same name given on purpose."""
 
 
-BY_DEFAULT: str = _Unchosen("coco")
+BY_DEFAULT: str = Unchosen("coco")
 
 
 class Matched(NamedTuple):
@@ -77,13 +77,16 @@ class Inputs(NamedTuple):
         class_agnostic: bool | None = None,
         geometry: str | None = None,
         sigmas: Any = None,
+        **additions: Any,
     ) -> Protocol:
         """What is not given is as the first matched input has it, or else as COCO has it."""
         own = next((model.protocol for model in self.models if isinstance(model, Matched)), None)
         if own is not None:
             geometry, sigmas = geometry or own.geometry, own.sigmas if sigmas is None else sigmas
         chosen = (own or "coco") if protocol is None or protocol is BY_DEFAULT else protocol
-        return choose_protocol(chosen, iou, max_detections, class_agnostic, geometry, sigmas)
+        return choose_protocol(
+            chosen, iou, max_detections, class_agnostic, geometry, sigmas, **additions
+        )
 
 
 def _opened(source: Any) -> Any:

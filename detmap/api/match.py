@@ -25,6 +25,8 @@ _EVERYTHING_COUNTS = {
     "area_ranges": [("all", 0, None)],
     "empty_shapes": "counted",
     "geometry": "bbox",
+    "max_per_class": None,
+    "tile_nms": None,
 }
 
 
@@ -65,7 +67,7 @@ def match(
     >>> match([[0, 0, 10, 8]], [0.9], ["cat"], [[0, 0, 10, 10]], ["cat"], iou=[0.5, 0.9]).tolist()
     [[True, False]]
     """
-    rules = get_protocol(protocol)
+    rules = get_protocol(protocol)._unconditional()
     thresholds = rules.iou_thresholds if iou is None else iou
     rules = rules.replace(iou_thresholds=thresholds, **_EVERYTHING_COUNTS)
     check_choice(box_format, BOX_FORMATS, "box_format")

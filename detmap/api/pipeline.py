@@ -98,6 +98,8 @@ class Pipeline(NamedTuple):
         own, asked = model.protocol._settings(), protocol._settings()
         if all(model.protocol._position(iou) is not None for iou in protocol.iou_thresholds):
             asked["iou_thresholds"] = own["iou_thresholds"]
+        if "oLRP" in own["metrics"] or "oLRP" not in asked["metrics"]:  # the others need only flags
+            asked["metrics"] = own["metrics"]
         own["area_ranges"] = own["area_ranges"][: len(asked["area_ranges"])]
         if differing := [*self.options.given(), *(r for r in own if own[r] != asked[r])]:
             raise model.refusal(f"its {differing[0]} cannot be changed")
@@ -131,7 +133,7 @@ class Pipeline(NamedTuple):
         return run
 
     def _score_flags(self, shard: Shard, method: Method, protocol: Protocol | None) -> Evaluation:
-        matches = replace(shard.matches)  # the copy takes the caches
+        matches = replace(shard.matches).within_class_limit()  # the copy takes the caches
         if protocol and protocol != matches.protocol:
             matches = matches.narrowed(protocol)
         return Evaluation(None, *self.score(matches, shard.remarks, method), shard.remarks)
@@ -151,6 +153,7 @@ class Pipeline(NamedTuple):
         truth_signs.note_all(loaded.truths, written.options, loaded.remarks)
         truth_signs.note_padding(loaded.detections, loaded.truths.classes, loaded.remarks)
         loaded.remarks.warnings += protocol_signs.warnings(*sides, protocol)
+        protocol_signs.note_detections(*sides, protocol, loaded.remarks)
         dt = SideReading.of(
             written.labels.format, written.box_format, normalized=written.normalized
         )
@@ -165,7 +168,7 @@ class Pipeline(NamedTuple):
         self, matches: Matches, remarks: Remarks, method: Method, at_iou: Matches | None = None
     ) -> tuple[Result, Cutoff]:
         """`at_iou` is for a saved threshold whose IoU the protocol lacks."""
-        remarks = remarks.followed_by()  # a copy
+        remarks = remarks.followed_by(Remarks(list(protocol_signs.of_matches(matches))))
         given = self.confidence.cutoff(at_iou or matches, remarks) if self.confidence else None
         result = summarise(
             Accumulated.of(matches, given), remarks, matches, method.counted(matches)

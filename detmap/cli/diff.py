@@ -14,7 +14,11 @@ from detmap.cli.base import CHECK_FAILED, Command, emit, say
 @click.argument("gt")
 @click.argument("a")
 @click.argument("b", required=False)
-@click.option("--metric", default="AP", metavar="NAME", help="AP (default), AP50, APs and so on.")
+@click.option(
+    "--metric",
+    metavar="NAME",
+    help="AP, AP50, APs, MR and so on. Default: the protocol's headline.",
+)
 @click.option(
     "--fail-on-regression",
     is_flag=True,
@@ -54,11 +58,13 @@ def command(
     failed = fail_on_regression and difference.is_regression(tolerance)
     gate = {"regression": failed, "tolerance": tolerance} if fail_on_regression else {}
     emit(as_json, difference.to_dict() | gate, difference.__str__)
-    drop = f"{difference.metric} fell by {-difference.delta:.6f}, more than the tolerance of {tolerance:g}"
+    higher_is_better = not difference.metric.startswith(("MR", "oLRP"))
+    loss, verb = (-difference.delta, "fell") if higher_is_better else (difference.delta, "rose")
+    drop = f"{difference.metric} {verb} by {loss:.6f}, more than the tolerance of {tolerance:g}"
     if failed:
         say("failed", f"{drop}.")
         raise click.exceptions.Exit(CHECK_FAILED)
-    if fail_on_regression and -difference.delta > tolerance + 1e-12:
+    if fail_on_regression and loss > tolerance + 1e-12:
         say(
             "warning",
             f"{drop}, but chance could explain it, so the check passes. Score more images to tell.",

@@ -21,9 +21,25 @@ from detmap.cli.base import Command
     "--dask", "on_dask", is_flag=True, help="Score Parquet or JSON Lines on a local Dask cluster."
 )
 @click.option("--scheduler", metavar="ADDRESS", help="The same, on this Dask cluster.")
-def command(gt: str, dt: str, on_dask: bool, scheduler: str | None, **settings: Any) -> None:
+@click.option("--save-protocol", metavar="FILE", help="Write the rules in force, as YAML or JSON.")
+def command(
+    gt: str,
+    dt: str,
+    save_protocol: str | None,
+    on_dask: bool,
+    scheduler: str | None,
+    **settings: Any,
+) -> None:
     """Score the detections DT against the ground truth GT."""
     output, settings = results.Output(settings), options.with_rules(settings)
+    if save_protocol:
+        from detmap.protocols.standard import choose_protocol
+
+        rules = (
+            settings[name]
+            for name in ("iou", "max_detections", "class_agnostic", "geometry", "sigmas")
+        )
+        choose_protocol(settings["protocol"] or "coco", *rules).save(save_protocol)
     if on_dask or scheduler:
         del settings["seed"]
         if any(

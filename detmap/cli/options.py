@@ -97,13 +97,27 @@ protocol = together(
     click.option(
         "--protocol",
         metavar="NAME",
-        help="coco (default), ultralytics, ultralytics@VERSION, voc, voc07, lvis or openimages.",
+        help="coco (default), ultralytics, ultralytics@VERSION, voc, voc07, lvis, openimages, kaist, "
+        "citypersons, crowdhuman, widerface, lvis-fixed, dota, visdrone, crowdpose, or a .yaml or .json file.",
     ),
     click.option(
         "--rule",
         multiple=True,
         metavar="RULE=VALUE",
         help="Change one of the protocol's rules, as in crowds=dropped.",
+    ),
+    many("--metrics", str, "NAME", "Add figures: MR (log-average miss rate), FROC or oLRP."),
+    click.option(
+        "--ignore",
+        multiple=True,
+        metavar="CONDITION",
+        help="Objects that need not be found, as in 'height < 20 or occluded'.",
+    ),
+    click.option(
+        "--subset",
+        multiple=True,
+        metavar="NAME:CONDITION",
+        help="Also score this part, as in 'tall: height >= 50' or 'night: image.time = night'.",
     ),
     geometry,
 )
@@ -151,8 +165,8 @@ inputs = together(
 
 
 def with_rules(settings: dict[str, Any]) -> dict[str, Any]:
-    """Fold each --rule into the protocol. A value is JSON, or else text."""
-    from detmap.protocols.standard import for_geometry, get_protocol
+    """Fold --rule and its kin into the protocol. A rule's value is JSON, or else text."""
+    from detmap.protocols.standard import choose_protocol
 
     rules = {}
     for text in settings.pop("rule"):
@@ -161,9 +175,12 @@ def with_rules(settings: dict[str, Any]) -> dict[str, Any]:
             rules[rule.replace("-", "_")] = json.loads(value)
         except (ValueError, RecursionError):
             rules[rule.replace("-", "_")] = value
-    if not rules and settings["protocol"] is None:  # saved matches bring their own
-        return settings
-    chosen = for_geometry(
-        get_protocol(settings["protocol"] or "coco"), settings.get("geometry") or "bbox"
-    )
-    return settings | {"protocol": chosen.replace(**rules)}
+    added = {name: settings.pop(name) or None for name in ("metrics", "ignore")}
+    subsets = settings.pop("subset")
+    if not (rules or subsets or any(added.values()) or settings["protocol"]):
+        return settings  # saved matches bring their own
+    chosen = choose_protocol(settings["protocol"] or "coco", geometry=settings.get("geometry"))
+    chosen = choose_protocol(chosen.replace(**rules), **added)
+    return settings | {
+        "protocol": chosen.replace(subsets=[*chosen.subsets, *subsets]) if subsets else chosen
+    }

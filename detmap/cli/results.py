@@ -14,6 +14,8 @@ from detmap.errors import InputError, import_extra, show
 if TYPE_CHECKING:
     from detmap.scoring.result import Result
 
+_GATED = {"under": "AP", "over": "MR"}  # by default
+
 options = together(
     confidence,
     bootstrap(None),
@@ -28,6 +30,12 @@ options = together(
         metavar="[METRIC=]X",
         help="Exit 1 if AP, or the named metric, is below X. May be repeated.",
     ),
+    click.option(
+        "--fail-over",
+        multiple=True,
+        metavar="[METRIC=]X",
+        help="Exit 1 if MR, or the named metric, is above X. May be repeated.",
+    ),
 )
 
 
@@ -35,7 +43,7 @@ class Output:
     def __init__(self, settings: dict[str, Any]) -> None:
         """Take its own options out of `settings`, and check them before any slow work."""
         self.as_json, self.csv, self.plots = map(settings.pop, ("as_json", "csv", "plots"))
-        self.gates = list(map(_gate, settings.pop("fail_under")))
+        self.gates = [_gate(side, text) for side in _GATED for text in settings.pop(f"fail_{side}")]
         if self.plots:
             import_extra("matplotlib", "plot")
 
@@ -54,20 +62,20 @@ class Output:
             raise click.exceptions.Exit(CHECK_FAILED)
 
 
-def _gate(text: str) -> tuple[str, float]:
+def _gate(side: str, text: str) -> tuple[str, str, float]:
     metric, _, number = text.rpartition("=")
     try:
-        floor = float(number)
+        bound = float(number)
     except ValueError:
-        floor = math.nan
-    if not 0 <= floor <= 1:
+        bound = math.nan
+    if not 0 <= bound <= 1:
         raise InputError(
-            f"--fail-under is {show(text)}. Give a number from 0 to 1, as in 0.4 or AP50=0.6."
+            f"--fail-{side} is {show(text)}. Give a number from 0 to 1, as in 0.4 or AP50=0.6."
         )
-    return metric.strip() or "AP", floor
+    return side, metric.strip() or _GATED[side], bound
 
 
-def _failure(result: Result, metric: str, floor: float) -> str | None:
+def _failure(result: Result, side: str, metric: str, bound: float) -> str | None:
     point = {name: result.operating_point[name] for name in ("precision", "recall", "f1")}
     pooled = {
         f"pooled_{name}": result.operating_point.pooled[name] for name in ("precision", "recall")
@@ -75,9 +83,12 @@ def _failure(result: Result, metric: str, floor: float) -> str | None:
     figures = result.metrics | point | pooled
     name = next((name for name in figures if name.lower() == metric.lower()), None)
     if name is None:
-        raise InputError(f"--fail-under names {show(metric)}. Choose from {', '.join(figures)}.")
+        raise InputError(
+            f"--fail-{side} names {show(metric)}. Choose from {', '.join(figures)}, or add it with --metrics."
+        )
     value = figures[name]
     if value is None:
-        return f"{name} is undefined, so it cannot reach {floor:g}."
+        return f"{name} is undefined, so it cannot {'reach' if side == 'under' else 'stay within'} {bound:g}."
     # pycocotools' epsilon leaves a perfect score one bit short of 1.
-    return f"{name} is {value:.6f}, under {floor:g}." if value < floor - 1e-12 else None
+    shortfall = bound - value if side == "under" else value - bound
+    return f"{name} is {value:.6f}, {side} {bound:g}." if shortfall > 1e-12 else None

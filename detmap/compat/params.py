@@ -56,6 +56,6 @@ def protocol_of(params: Any) -> Protocol:
         max_detections=listed(params.maxDets),
         area_ranges=[(str(at), *listed(bounds)) for at, bounds in enumerate(params.areaRng)],
         class_agnostic=not params.useCats,
-        negative_sizes="scored",
+        malformed_shapes="scored",
         **getattr(params, "_rules", {}),
     )

@@ -18,6 +18,7 @@ import distributed
 import numpy as np
 from fsspec.core import url_to_fs
 
+from detmap.ap.envelope import PLAIN
 from detmap.api.pipeline import pipeline
 from detmap.dask import stages
 from detmap.data import Detections, Remarks
@@ -27,6 +28,7 @@ from detmap.io.options import InputKeywords, InputOptions, Unpack
 from detmap.matching.ignore_rules import without_bad_labels
 from detmap.matching.matcher import find_matches
 from detmap.protocols import Protocol
+from detmap.protocols.rules import CONDITIONS
 from detmap.protocols.standard import choose_protocol
 from detmap.scoring.result import Result
 from detmap.scoring.summarize import summarise
@@ -35,6 +37,10 @@ from detmap.support.parallel import thread_count
 
 PIECE_BYTES = 48 << 20
 _OBJECTS_PER_PIECE = 1 << 19
+_ONE_PROCESS_RULES = (
+    *CONDITIONS,
+    *("subsets", "metrics", "max_per_class", "order", "empty_images", "clip_to_image", "tile_nms"),
+)
 _NEED_EVERY_DETECTION = "only_detected_images", "classes", "image_ids"
 
 
@@ -82,9 +88,13 @@ def evaluate(
         or rules.labels != "complete"
         or rules.ignore_field
         or rules.max_per_image
+        or any(getattr(rules, rule) != getattr(Protocol, rule) for rule in _ONE_PROCESS_RULES)
+        or rules.interpolation in PLAIN
+        or rules.classes_averaged == "by-images"
     ):
         raise InputError(
-            "a cluster scores only boxes, and not by the rules of lvis or openimages. Score in "
+            "a cluster scores only boxes, by AP, and not by the rules of lvis, openimages or the "
+            "benchmarks. Score in "
             "one process, or in shards with --save-matches."
         )
     with pipeline(rules, None, input_options, confidence) as steps, ExitStack() as stack:

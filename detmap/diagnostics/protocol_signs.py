@@ -6,12 +6,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from detmap.data import Detections, Images, Truths
-from detmap.errors import InputError
+from detmap.data import Detections, Images, Notice, Remarks, Truths
+from detmap.errors import counted
 from detmap.geometry.boxes import as_xywh
 from detmap.io.image_sizes import NOMINAL_SIDE, frames_of
-from detmap.protocols import Protocol, get_protocol
-from detmap.protocols.standard import ultralytics_version
+from detmap.matching.matches import Matches
+from detmap.protocols import Protocol, recognition
+from detmap.protocols.standard import standard_named, ultralytics_version
+from detmap.support.dtypes import Bools
 
 _FIRST_UNCLIPPED = (8, 3, 168)  # earlier releases clip boxes before they match them
 _ROUNDING = 0.01  # pixels, of the numbers in its files
@@ -19,6 +21,8 @@ _SAMPLE = 1 << 14
 
 
 def warnings(truths: Truths, detections: Detections, protocol: Protocol) -> Iterator[str]:
+    if advice := recognition.advice(truths.images.details, truths.classes.names, protocol):
+        yield advice
     if matched_by := truths.images.matched_by:
         if not _scores_alike(matched_by, protocol):
             yield (
@@ -34,10 +38,53 @@ def warnings(truths: Truths, detections: Detections, protocol: Protocol) -> Iter
         )
 
 
+def note_detections(
+    truths: Truths, detections: Detections, protocol: Protocol, remarks: Remarks
+) -> None:
+    """Say where a rule meets detections that are not as it expects them."""
+
+    def note(rows: Bools, template: str) -> None:
+        if len(image := detections.image[rows]):
+            notice = Notice("warnings", template, "detection", len(image), image, protocol.name)
+            remarks.note(notice, len(detections))
+
+    if protocol.drop_detections:
+        from detmap.matching.conditions import rows_meeting
+
+        condition = protocol.drop_detections.replace("{", "{{").replace("}", "}}")
+        note(
+            rows_meeting(protocol.drop_detections, detections, truths),
+            f"{{first}} leaves out the detections where {condition}: {{count}} here. To score them, "
+            "pass --rule drop_detections=null.",
+        )
+    if protocol.clip_to_image:
+        note(
+            np.isnan(frames_of(truths.images).sum(axis=1))[detections.image],
+            "{first} clips boxes to their image, but the size is not known for {count} detection{s}. "
+            "Give each image's width and height in either file, or pass --images.",
+        )
+
+
+def of_matches(matches: Matches) -> Iterator[str]:
+    protocol = matches.protocol
+    if protocol.order == "file":
+        rising = (np.diff(matches.score) > 0) & (np.diff(matches.image) == 0)
+        if images := len(np.unique(matches.image[1:][rising])):
+            yield (
+                f"in {counted(images, 'image')} the detections are not sorted by score. {protocol.name} "
+                "takes them as they stand, which usually lowers AP. Sort them, or pass --rule order=score."
+            )
+    if protocol.max_per_class:
+        found = np.bincount(matches.label, minlength=len(matches.classes))
+        if few := np.count_nonzero((found < protocol.max_per_class) & (matches.objects[0] > 0)):
+            yield (
+                f"{protocol.name} scores each class's best {protocol.max_per_class:,} detections, but "
+                f"{few:,} of the classes have fewer. Save more of them for a higher AP."
+            )
+
+
 def _scores_alike(name: str, protocol: Protocol) -> bool:
-    try:
-        named = get_protocol(name)
-    except InputError:
+    if (named := standard_named(name)) is None:
         return True  # there is nothing to advise
     rules = "summary", "matcher", "interpolation"
     return protocol.name == name or all(getattr(named, r) == getattr(protocol, r) for r in rules)

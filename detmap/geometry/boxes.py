@@ -12,7 +12,7 @@ from detmap.kernels import boxes as kernels
 from detmap.support.dtypes import Bools, Floats, Floats2D, Floats3D, Indices, Ints
 
 BoxFormat = Literal["xywh", "xyxy", "cxcywh"]
-Arithmetic = Literal["float64", "float32", "pixels", "corners"]
+Arithmetic = Literal["float64", "float32", "pixels", "corners", "corners-padded"]
 
 BOX_FORMATS = {"xywh": kernels.XYWH, "xyxy": kernels.XYXY, "cxcywh": kernels.CXCYWH}
 _ARITHMETICS = {
@@ -20,6 +20,7 @@ _ARITHMETICS = {
     "float32": kernels.FLOAT32,
     "pixels": kernels.PIXELS,
     "corners": kernels.CORNERS,
+    "corners-padded": kernels.PADDED,
 }
 _PAIRS_PER_BATCH = 1 << 15
 
@@ -44,6 +45,13 @@ def as_xywh(boxes: Floats2D, box_format: BoxFormat) -> Floats2D:
         return boxes
     corner = boxes[:, :2] - boxes[:, 2:] / 2 if box_format == "cxcywh" else boxes[:, :2]
     return np.column_stack([corner, *sizes(boxes, box_format)])
+
+
+def as_xyxy(boxes: Floats2D, box_format: BoxFormat) -> Floats2D:
+    if box_format == "xyxy":
+        return boxes
+    corner, size = np.hsplit(as_xywh(boxes, box_format), 2)
+    return np.hstack([corner, corner + size])
 
 
 def around(points: Floats3D) -> Floats2D:

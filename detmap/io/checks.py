@@ -50,7 +50,7 @@ def check_boxes(records: Records, box_format: BoxFormat, options: InputOptions) 
         width, height = sizes(boxes, box_format)
     flag = records.flag("box-format") if options.offered is None else "the box format"
     remedy = f"Check the order of its edges and {flag}"
-    if options.protocol.negative_sizes == "refused" and not count_unsound(
+    if options.protocol.malformed_shapes == "refused" and not count_unsound(
         boxes, not corners, MAX_COORDINATE
     ):
         remedy += f" (as {'xywh' if box_format == 'xyxy' else 'xyxy'}, no size is negative)"
@@ -60,9 +60,9 @@ def check_boxes(records: Records, box_format: BoxFormat, options: InputOptions) 
         return f"bbox {shown_box(boxes, row)}, read as {box_format}, has a negative {side}"
 
     negative = finite & ((width < 0) | (height < 0))
-    if options.protocol.negative_sizes == "refused":
+    if options.protocol.malformed_shapes == "refused":
         records.refuse(negative, problem, remedy)
-    else:
+    elif options.protocol.malformed_shapes == "scored" or records.role == "detection":
         template = f"{{first}}. {NEGATIVE_SIZE} ({{count}} {records.role}{{s}} in all). {remedy}."
         records.warn(np.flatnonzero(negative), template, lambda row: f": {problem(row)}")
 
@@ -84,9 +84,11 @@ def check_annotations(records: Records, options: InputOptions) -> None:
 
     for name, column in records.numbers.items():
         if name == "area":
-            negative = (column < 0) & (options.protocol.negative_sizes == "refused")
+            negative = (column < 0) & (options.protocol.malformed_shapes == "refused")
             check(name, negative | (column == np.inf), "Give an area from 0 up, or none")
         elif name in FLAGS:
+            if name == "difficult" and options.protocol.malformed_shapes == "expected":
+                column = records.numbers[name] = np.minimum(column, 1)  # DOTA's tiles have 2
             check(name, (column != 0) & (column != 1) & ~np.isnan(column), "Write 0 or 1")
 
 

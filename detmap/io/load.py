@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detmap.data import Detections, Remarks, Truths
-from detmap.errors import show
+from detmap.data import POSITION, Detections, Images, Remarks, Truths
+from detmap.errors import InputError, show
 from detmap.io import catalogs, checks, image_sizes
 from detmap.io.join import subsets
 from detmap.io.join.classes import ClassJoin, find_classes, without_strays
@@ -23,6 +23,7 @@ from detmap.io.records import Header, Records
 from detmap.io.shapes.measure import Setting, measure
 from detmap.io.sources import reading
 from detmap.io.spelling import NOT_FOUND, Lookup, canonical
+from detmap.protocols import recognition
 from detmap.support.dtypes import Floats2D, Indices
 
 _NO_FRAMES = np.empty((0, 2))
@@ -70,10 +71,16 @@ def load_each(gt: Any, models: Iterable[Any], options: InputOptions) -> Iterator
 
 def _joined_to(truth: Records, dt: Any, options: InputOptions) -> Loaded:
     """The detections' records end with this call, so matching can use their memory."""
-    found = read(dt, options, truth)
-    checks.check_roles(truth, found)
-    borrow_sizes(truth, found)
-    return join(truth, found, options)
+    try:
+        found = read(dt, options, truth)
+        checks.check_roles(truth, found)
+        borrow_sizes(truth, found)
+        return join(truth, found, options)
+    except InputError as error:
+        classes = [*truth.label.values, *(entry.get("name") for entry in truth.categories or ())]
+        if advice := recognition.advice(truth.images or (), classes, options.protocol):
+            error.args = (f"{error} Also, {advice}",)
+        raise
 
 
 def read_truth(gt: Any, options: InputOptions) -> tuple[Records, InputOptions]:
@@ -138,7 +145,10 @@ def truths_of(
     measured = measure(truth, Setting(options, box_format, image, frames, scale))
     checks.warn_of_annotations(truth, ignore_field=protocol.ignore_field)
     truths = measured.as_truths(image, label, truth.numbers, images, classes, sized=sized)
-    truths = replace(truths, repeated=truth.repeated)
+    truths = replace(truths, repeated=truth.repeated, fields=truth.fields)
+    if POSITION in protocol._image_fields:
+        numbered = [{POSITION: at} | own for at, own in enumerate(images.details, start=1)]
+        truths.images = Images(images.ids, numbered)
     if (sound := checks.settle(truth, options, remarks)) is not None:
         truths = truths.take(sound)
     if options.image_labels is not None or options.hierarchy is not None:
@@ -152,6 +162,11 @@ def detections_of(
     found: Records, truth: Header, truths: Truths, options: InputOptions, remarks: Remarks
 ) -> tuple[Truths, Detections, str]:
     """Join the images, which may grow, and measure. The labels stay codes, for a `ClassJoin`."""
+    offsets = None
+    if options.protocol.tile_nms is not None:
+        from detmap.io.join import tiles
+
+        offsets = tiles.untile(found, truths.images)
     image, images, by = join_images(found, truths.images, truth)
     truths = catalogs.renumbered(truths, images, truths.classes)
     protocol, box_format, scale = (
@@ -165,4 +180,7 @@ def detections_of(
     measured = measure(found, Setting(options, box_format, image, frames, scale))
     coded = measured.as_detections(image, found.label.codes, found.numbers["score"])
     sound = checks.settle(found, options, remarks)
-    return truths, coded if sound is None else coded.take(sound), by
+    coded = coded if sound is None else coded.take(sound)
+    if offsets is not None:
+        return truths, tiles.merged(coded, offsets, options, remarks), f"{by} of tile"
+    return truths, coded, by

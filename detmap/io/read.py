@@ -19,12 +19,14 @@ from detmap.io.formats.source import Source
 from detmap.io.options import InputOptions
 from detmap.io.records import Records, Role
 from detmap.io.sources import is_saved_matches, plain_file, reading
+from detmap.support.checks import as_column
 
 _HEAD_BYTES = 1 << 14
 _YAML_KEY = re.compile(r"^(names|nc|train|val|test|path)\s*:", re.MULTILINE)
 _SUFFIXES = {
     "xml": (".xml",),
-    "json": (".json", ".jsonl", ".json.gz", ".jsonl.gz"),
+    "mat": (".mat",),
+    "json": (".json", ".jsonl", ".json.gz", ".jsonl.gz", ".odgt"),
     "parquet": (".parquet", ".csv", ".tsv"),
 }
 
@@ -43,7 +45,9 @@ def read(
     name = name or ("the ground truth" if truth is None else "the detections")
     if hasattr(given, "getAnnIds"):  # a COCO object, ours or another library's
         scan = getattr(given, "_scanned", lambda *_: None)
-        scanned: Records | None = scan(role, options.protocol.geometry)
+        scanned: Records | None = (
+            None if options.protocol._conditions else scan(role, options.protocol.geometry)
+        )
         return read(given.dataset, options, truth, name=name) if scanned is None else scanned
     if isinstance(given, np.ndarray):
         return columns.from_array(given, name, role)
@@ -52,7 +56,12 @@ def read(
         return _read_source(Source(name, given, options, truth, "frame", Path(), []), formats)
     is_columns = isinstance(given, Mapping) and "annotations" not in given
     if is_columns and given.keys() & {"bbox", "image_id"}:
-        return columns.from_columns(given, name, role, options.protocol.geometry)
+        records = columns.from_columns(given, name, role, options.protocol.geometry)
+        asked = [field for field in options.protocol._fields if field in given and truth is None]
+        records.fields = {
+            field: as_column(given[field], field, len(records)).astype(object) for field in asked
+        }
+        return records
     first = given[0] if isinstance(given, list | tuple) and given else given
     head = "{" + "".join(f'"{key}": [' for key in _keys_in(first))
     head = head if first is given else f"[{head}"
@@ -91,7 +100,7 @@ def _read_file(path: Path, options: InputOptions, truth: Records | None, name: s
     with plain_file(path) as plain:
         syntax, head = _syntax_of(plain)
         formats = [format for format, forms in allowed.items() if syntax in forms]
-        if not formats and truth is not None and syntax in ("xml", "yaml"):
+        if not formats and truth is not None and syntax in ("xml", "yaml", "mat"):
             raise InputError(
                 f"{name} is not a file of detections; it looks like ground truth.\n"
                 "Give the ground truth first and the detections second."
@@ -122,6 +131,7 @@ def _syntax_of(path: Path) -> tuple[str, str]:
         )
     text, suffix = head.decode(json.detect_encoding(head), "replace").lstrip(), path.suffix.lower()
     signs = (
+        ("mat", head.startswith(b"MATLAB ")),
         ("parquet", head.startswith(b"PAR1")),
         ("yaml", suffix in (".yaml", ".yml")),
         ("xml", text.startswith("<")),

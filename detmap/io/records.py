@@ -107,6 +107,7 @@ class Records:
     skeleton: tuple[int, ...] = ()  # the same, for any other source
     sigmas: tuple[float, ...] | None = None
     repeated: Bools | None = None  # of YOLO labels: the rows that repeat an earlier one
+    fields: dict[str, Array] | None = None  # the other fields of annotations, if a rule asks
     labels_are: LabelKind = "either"
     has_attributes: bool = False  # as CVAT adds to each COCO record
     sizes: dict[Any, Any] = field(default_factory=dict)  # of detections: width and height by image

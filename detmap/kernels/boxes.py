@@ -18,7 +18,7 @@ from detmap.support.dtypes import (
 )
 
 XYWH, XYXY, CXCYWH = range(3)
-FLOAT64, FLOAT32, PIXELS, CORNERS = range(4)
+FLOAT64, FLOAT32, PIXELS, CORNERS, PADDED = range(5)
 LEFT, TOP, RIGHT, BOTTOM, AREA = range(5)
 
 FAN_OUT = 16  # one node's boxes are tested in a few SIMD instructions
@@ -45,7 +45,7 @@ def measure_boxes(
 
         if arithmetic == FLOAT64:
             right, bottom, area = left + width, top + height, width * height
-        elif arithmetic == CORNERS:
+        elif arithmetic == CORNERS or arithmetic == PADDED:
             area = (right - left) * (bottom - top)
         elif arithmetic == PIXELS:
             area = (right - left + 1) * (bottom - top + 1)
@@ -75,7 +75,7 @@ def overlap(
     edge = 1.0 if arithmetic == PIXELS else 0.0
     inside = max(right - left + edge, 0.0) * max(bottom - top + edge, 0.0)
     union = found[one, AREA] if region else found[one, AREA] + objects[other, AREA] - inside
-    return inside / union if inside > 0 else 0.0
+    return inside / (union + 1e-6 if arithmetic == PADDED else union) if inside > 0 else 0.0
 
 
 def spread_bits(value: int) -> int:

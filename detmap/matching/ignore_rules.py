@@ -19,8 +19,9 @@ from detmap.support.dtypes import Bools, Bytes, Ints
 
 
 def applied(truths: Truths, detections: Detections, protocol: Protocol) -> Bytes | None:
-    rules = protocol.labels, protocol.empty_shapes, protocol.max_per_image
-    if rules == ("complete", "counted", None):
+    rules = protocol.labels, protocol.empty_shapes, protocol.empty_images
+    limits = protocol.max_per_image or protocol.max_per_class
+    if rules == ("complete", "counted", "counted") and not limits and detections.skipped is None:
         return None
     ignore_rule = np.zeros(len(detections), np.uint8)
     if protocol.labels == "federated":
@@ -30,6 +31,14 @@ def applied(truths: Truths, detections: Detections, protocol: Protocol) -> Bytes
         ignore_rule[~_among(pairs, np.concatenate(checked))] = data.ALWAYS
     if protocol.empty_shapes != "counted":
         ignore_rule[is_empty(detections)] = data.ALWAYS
+    if protocol.empty_images == "skipped":
+        has_objects = np.bincount(truths.image, minlength=len(truths.images)) > 0
+        ignore_rule[~has_objects[detections.image]] = data.ALWAYS
+    if detections.skipped is not None:
+        ignore_rule[detections.skipped] = data.ALWAYS
+    if protocol.max_per_class:
+        by_class = detections.label, len(truths.classes), detections.score
+        ignore_rule[data.beyond_limit(*by_class, protocol.max_per_class)] = data.PAST_LIMIT
     if protocol.max_per_image:
         if detections.ignore_rule is not None:
             ignore_rule[detections.ignore_rule == data.PAST_LIMIT] = data.PAST_LIMIT

@@ -18,7 +18,7 @@ from detmap.kernels.sorting import sort_groups
 from detmap.matching import ignore_rules
 from detmap.matching.matches import FlagLayout, Matches, operating_threshold
 from detmap.protocols import Protocol
-from detmap.protocols.rules import NO_LIMIT
+from detmap.protocols.values import NO_LIMIT
 from detmap.support import parallel
 from detmap.support.dtypes import Array, Bools, Floats, Floats2D, Indices, Indices2D, Ints, Words
 
@@ -30,6 +30,10 @@ Visit = Callable[[Indices, Indices, Floats], object]
 
 
 def find_matches(truths: Truths, detections: Detections, protocol: Protocol) -> Matches:
+    if protocol.subsets or protocol._conditions:
+        from detmap.matching.selection import match_subsets
+
+        return match_subsets(truths, detections, protocol, find_matches)
     return _Job(*_prepared(truths, detections, protocol)).run()
 
 
@@ -69,6 +73,12 @@ def _prepared(
             )
         protocol = protocol.replace(area_ranges=protocol.area_ranges[:1])
     truths, detections = ignore_rules.without_bad_labels(truths, detections, protocol)
+    if protocol.clip_to_image:
+        from detmap.matching.selection import clipped
+
+        truths, detections = clipped(truths, truths), clipped(detections, truths)
+    if protocol.detection_size == "shape" and detections.shapes:
+        detections = replace(detections, area=detections.shapes.area)
     if "dropped" in (protocol.crowds, protocol.difficult):
         truths = truths.take(~_treated(truths, protocol, "dropped"))
     if protocol.empty_shapes == "dropped":
@@ -102,6 +112,8 @@ def _min_overlaps(protocol: Protocol, layout: FlagLayout) -> Floats2D:
         needed[: len(thresholds)] = thresholds.astype(np.float32)
     else:
         needed[: len(thresholds)] = np.minimum(thresholds, 1 - 1e-10)
+    if protocol.strict_thresholds:
+        needed = np.nextafter(needed, np.inf)
     return needed.reshape(layout.words, layout.width)
 
 
@@ -113,8 +125,13 @@ class _Job:
         self.layout = FlagLayout.of(protocol)
         self.min_overlaps = _min_overlaps(protocol, self.layout)
         self.ranges = np.array([bounds for _, *bounds in protocol.area_ranges])
+        if protocol.malformed_shapes == "expected" and self.ranges[0, 1] == np.inf:
+            self.ranges[0, 0] = -np.inf  # "any size" takes in a box of negative width
         self.absorbs = _treated(truths, protocol, "region", "ignored")
         self.regions = truths.crowd & (protocol.crowds in ("region", "group"))
+        if truths.spared is not None:
+            self.absorbs = self.absorbs | truths.spared
+            self.regions = self.regions | truths.spared & (protocol.ignored_objects != "ignored")
         self.every_partner: Array | None = None
         self.visit: Visit | None = None
         uncounted = self._out_of_range(truths.area)
@@ -124,6 +141,11 @@ class _Job:
         for spared in unlabelled, truths.marked if protocol.ignore_field else None:
             if spared is not None:
                 uncounted[spared] = _EVERY_BIT
+        self.uncounted = uncounted
+        if truths.spared is not None and protocol.ignored_objects == "counted-region":
+            uncounted = np.where(truths.spared, self._out_of_range(truths.area), uncounted)
+        if truths.outside is not None:
+            uncounted = np.where(truths.outside, _EVERY_BIT, uncounted)
 
         # A group is one image's objects of one class.
         images = len(truths.images)
@@ -159,6 +181,7 @@ class _Job:
             object_image=truths.image,
             object_label=truths.label,
             object_uncounted=uncounted,
+            overlap=np.zeros(rows) if "oLRP" in protocol.metrics else None,
         )
 
     def run(self) -> Matches:
@@ -183,7 +206,8 @@ class _Job:
         )
         rows, members = matches.record[part], self.members[object_part]
 
-        sort_groups(rows, starts, detections.score, np.empty_like(rows))
+        if protocol.order == "score":
+            sort_groups(rows, starts, detections.score, np.empty_like(rows))
         groups, classes = np.empty_like(rows), len(truths.classes)
         assignment.rank_in_image(
             rows,
@@ -248,9 +272,9 @@ class _Job:
         protocol, matches, areas = self.protocol, self.matches, self.layout.areas
         taken = np.zeros((self.layout.words, len(members)), np.uint64)
         rules = areas, protocol.matcher == "greedy", protocol.ties == "later"
-        uncounted, records = matches.object_uncounted[members], self.truths.records(members)
+        uncounted, records = self.uncounted[members], self.truths.records(members)
         states = uncounted, self.absorbs[members], records
-        groups = self.regions[members] if protocol.crowds == "group" else None
+        groups = self.truths.crowd[members] if protocol.crowds == "group" else None
         for pairs in batches:
             single = pairs
             if groups is not None:
@@ -266,6 +290,10 @@ class _Job:
                     from detmap.kernels.groups import assign_to_groups
 
                     assign_to_groups(*pairs, needed, areas, groups, uncounted, records, *outputs)
+            if matches.overlap is not None:
+                found, targets, overlaps = pairs.listed()
+                chosen = records[targets] == matches.partner[part][found]
+                matches.overlap[part][found[chosen]] = overlaps[chosen]
 
     def _traced(self, word: int, part: slice) -> tuple[int, Indices2D]:
         """The first of a word's bits whose partners are noted, and a column for each."""

@@ -9,25 +9,26 @@ from typing import Any, Literal
 import numpy as np
 
 from detmap.ap.envelope import Bits, Ranking
-from detmap.data import Classes, Images
+from detmap.data import Classes, Images, beyond_limit
 from detmap.kernels import grouping
 from detmap.kernels.curves import count_objects
 from detmap.protocols import Protocol
-from detmap.support.dtypes import Array, Bools, Floats, Indices, Ints2D, Words, Words2D
+from detmap.protocols.values import NO_LIMIT
+from detmap.support.dtypes import Array, Bools, Floats, Indices, Ints, Ints2D, Words, Words2D
 
 _SIDES: tuple[Literal["left", "right"], ...] = "left", "right"
 
 
 @dataclass(eq=False, repr=False)
 class FlagLayout:
-    """Where a protocol's flags lie. A word holds `width` thresholds for every area range."""
+    """Where a protocol's flags lie. A word holds `width` thresholds for every area range and subset."""
 
     areas: int
     thresholds: int
 
     @classmethod
     def of(cls, protocol: Protocol) -> FlagLayout:
-        return cls(len(protocol.area_ranges), len(protocol.iou_thresholds))
+        return cls(len(protocol.area_ranges) + len(protocol.subsets), len(protocol.iou_thresholds))
 
     @property
     def width(self) -> int:
@@ -78,6 +79,7 @@ class Matches:
     object_image: Indices
     object_label: Indices
     object_uncounted: Words  # flags for the area ranges in which it does not count
+    overlap: Floats | None = None  # with the partner, if a metric needs it
 
     @property
     def layout(self) -> FlagLayout:
@@ -119,21 +121,69 @@ class Matches:
 
     def narrowed(self, protocol: Protocol) -> Matches:
         """Only the flags of a protocol that has some of the thresholds and the first area ranges."""
-        old, new = self.layout, FlagLayout.of(protocol)
-        hits, ignored = np.zeros((2, new.words, len(self.score)), np.uint64)
+        areas = [
+            *range(len(protocol.area_ranges)),
+            *range(len(self.protocol.area_ranges), self.layout.areas),
+        ]
+        return self.relaid(protocol, [(self, area) for area in areas])
+
+    def relaid(self, protocol: Protocol, columns: list[tuple[Matches, int]]) -> Matches:
+        """Take each area's flags from an area of some matches of the same rows."""
+        layout = FlagLayout.of(protocol)
+        hits, ignored = np.zeros((2, layout.words, len(self.score)), np.uint64)
         uncounted = np.zeros_like(self.object_uncounted)
-        for area in range(new.areas):
-            uncounted |= ~self.counted(area) * np.uint64(1 << new.bit(0, area).first_bit)
+        for area, (given, own) in enumerate(columns):
+            uncounted |= ~given.counted(own) * np.uint64(1 << layout.bit(0, area).first_bit)
             for place, iou in enumerate(protocol.iou_thresholds):
-                source, target = (
-                    old.bit(self.protocol._position(iou) or 0, area),
-                    new.bit(place, area),
-                )
-                for words, given in (hits, self.hits), (ignored, self.ignored):
-                    words[target.word] |= flag(given, source) * np.uint64(1 << target.first_bit)
-        flags: dict[str, Any] = {"hits": hits, "ignored": ignored, "object_uncounted": uncounted}
-        return replace(self, protocol=protocol, **flags)
+                source = given.layout.bit(given.protocol._position(iou) or 0, own)
+                target = layout.bit(place, area)
+                for words, flags in (hits, given.hits), (ignored, given.ignored):
+                    words[target.word] |= flag(flags, source) * np.uint64(1 << target.first_bit)
+        changed: dict[str, Any] = {"hits": hits, "ignored": ignored, "object_uncounted": uncounted}
+        if (
+            len(
+                {
+                    rules.iou_thresholds[operating_threshold(rules)]
+                    for rules in (protocol, self.protocol)
+                }
+            )
+            > 1
+        ):
+            changed["overlap"] = None
+        return replace(self, protocol=protocol, **changed)
+
+    def within_class_limit(self) -> Matches:
+        """For matches that were made in parts. Cutting a class's lowest scores changes no other flag."""
+        if self.protocol.max_per_class is None:
+            return self
+        score = np.where(self.rank == NO_LIMIT, np.finfo(float).min, self.score)
+        past = beyond_limit(self.label, len(self.classes), score, self.protocol.max_per_class)
+        words = past * ~np.uint64(0)
+        rank = np.where(past, np.int32(NO_LIMIT), self.rank)
+        return replace(self, hits=self.hits & ~words, ignored=self.ignored | words, rank=rank)
+
+    @cached_property
+    def class_weights(self) -> Ints | None:
+        """In the mean over classes, unless they all weigh the same."""
+        if self.protocol.classes_averaged != "by-images":
+            return None
+        pairs = self.object_image.astype(np.int64) * len(self.classes) + self.object_label
+        return np.bincount(
+            np.unique(pairs[self.counted()]) % len(self.classes), minlength=len(self.classes)
+        )
 
     @cached_property
     def ranking(self) -> Ranking:
-        return Ranking.of(self.label, len(self.classes), self.score, self.hits, self.ignored)
+        score = self.score if self.protocol.order == "score" else self._highest_from_here_on()
+        ranking = Ranking.of(self.label, len(self.classes), score, self.hits, self.ignored)
+        if self.protocol.interpolation == "1000-cuts":
+            ranking.span = self.score.min(initial=1), self.score.max(initial=0)
+        return ranking
+
+    def _highest_from_here_on(self) -> Floats:
+        """In the file's order, a confidence takes an image's rows up to the last that reaches it."""
+        levels, places = np.unique(self.score, return_inverse=True)
+        later_first = -self.image.astype(np.int64) * len(levels)
+        return np.asarray(
+            levels[np.maximum.accumulate((later_first + places)[::-1])[::-1] - later_first]
+        )

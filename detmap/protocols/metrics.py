@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from detmap.protocols.rules import Protocol
+from detmap.support.checks import check_choice
 
 FREQUENCIES = {"r": "rare", "c": "common", "f": "frequent"}
 _SHORT_AREAS = {"small": "s", "medium": "m", "large": "l"}
@@ -16,7 +17,7 @@ class Metric(NamedTuple):
     name: str
     kind: str  # a key of scoring.measures.MEASURES
     iou: float | None = None  # None for the mean over all thresholds
-    area: int = 0  # the position of its area range
+    area: int = 0  # the position of its area range, or after those of its subset
     frequency: str | None = None  # only the classes that LVIS marks so
     limit: int | None = None  # None for the largest limit on detections
     higher_is_better: bool = True
@@ -29,7 +30,21 @@ class Summary(NamedTuple):
 
 def summary_of(protocol: Protocol) -> Summary:
     general = _SUMMARIES[protocol.summary]
-    return _SUMMARIES.get(f"{protocol.summary} {protocol.geometry}", general)(protocol)
+    metrics, stats = _SUMMARIES.get(f"{protocol.summary} {protocol.geometry}", general)(protocol)
+    metrics = metrics + [Metric(k, k, higher_is_better=k == "FROC") for k in protocol.metrics]
+    taken = {metric.area for metric in metrics}
+    for area, subset in enumerate(protocol.subsets, start=len(protocol.area_ranges)):
+        for kind in () if area in taken else ("AP", *protocol.metrics):
+            if kind != "oLRP":  # overlaps are kept only for the main subset
+                metrics.append(
+                    Metric(f"{kind}_{subset.name}", kind, area=area, higher_is_better=kind != "MR")
+                )
+    check_choice(protocol.headline, [metric.name for metric in metrics], "headline")
+    return Summary(metrics, stats)
+
+
+def metric_named(name: str, protocol: Protocol) -> Metric:
+    return next(metric for metric in summary_of(protocol).metrics if metric.name == name)
 
 
 def _overall(kind: str) -> list[Metric]:
@@ -77,10 +92,33 @@ def _voc(protocol: Protocol) -> Summary:
     return Summary([*scored, *_by_area("AP", protocol)], ["AP"])
 
 
+def _subsets(protocol: Protocol) -> Summary:
+    kind = protocol.headline.partition("_")[0]
+    whole = [] if protocol.main_subset else [kind]
+    return Summary(_voc(protocol).metrics, whole + [f"{kind}_{s.name}" for s in protocol.subsets])
+
+
+def _visdrone(protocol: Protocol) -> Summary:
+    """Its limits are subsets of the detections, named by their numbers."""
+    subsets = enumerate(protocol.subsets, start=len(protocol.area_ranges))
+    recalls = [Metric(f"AR{s.name}", "AR", area=area) for area, s in subsets if s.name.isdigit()]
+    metrics = [*_overall("AP"), *recalls]
+    return Summary([*metrics, *_by_area("AP", protocol)], [metric.name for metric in metrics])
+
+
+def _crowdpose(protocol: Protocol) -> Summary:
+    metrics = [*_overall("AP"), *_overall("AR")]
+    stats = [metric.name for metric in metrics] + [f"AP_{s.name}" for s in protocol.subsets]
+    return Summary([*metrics, *_by_area("AP", protocol)], stats)
+
+
 _SUMMARIES: dict[str, Callable[[Protocol], Summary]] = {
     "coco": _coco,
     "coco keypoints": _coco_keypoints,
     "lvis": _lvis,
     "ultralytics": _ultralytics,
     "voc": _voc,
+    "subsets": _subsets,
+    "visdrone": _visdrone,
+    "crowdpose": _crowdpose,
 }

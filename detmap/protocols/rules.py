@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+import os
 from dataclasses import dataclass, fields, replace
-from numbers import Real
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -14,7 +13,11 @@ from detmap.ap.envelope import Interpolation
 from detmap.errors import InputError, show
 from detmap.geometry.boxes import Arithmetic
 from detmap.geometry.spec import GEOMETRIES, GeometrySpec, spec_of
+from detmap.protocols.values import MAX_AREA_RANGES, NO_LIMIT, TIDIERS
 from detmap.support.checks import check_choice
+
+if TYPE_CHECKING:
+    from detmap.protocols.conditions import Subset
 
 Treatment = Literal["ignored", "dropped", "counted"]
 Crowds = Literal["region", "group", Treatment]
@@ -22,20 +25,23 @@ Labels = Literal["complete", "federated"]
 Empty = Literal["counted", "dropped", "detections-dropped"]
 BadLabels = Literal["counted", "dropped"]
 RotatedOverlap = Literal["polygon", "probiou"]
-MaskOverlap = Literal["full", "reduced", "reduced-labels"]
+MaskOverlap = Literal["full", "boundary", "reduced", "reduced-labels"]
 OksArea = Literal["stated", "box"]
 DefaultSigmas = Literal["coco", "ultralytics"]
 Unlabelled = Literal["ignored", "counted"]
-NegativeSizes = Literal["refused", "scored"]
+MalformedShapes = Literal["refused", "scored", "expected"]
+IgnoredObjects = Literal["ignored", "region", "counted-region"]
+Order = Literal["score", "file"]
+EmptyImages = Literal["counted", "skipped"]
+DetectionSize = Literal["box", "shape"]
+FpReading = Literal["last-within", "last-within-or-final", "first-reaching"]
 Matcher = Literal["greedy", "best-first"]
 Ties = Literal["later", "earlier"]
-Averaged = Literal["with-objects", "all"]
-Summary = Literal["coco", "ultralytics", "voc", "lvis"]
+Averaged = Literal["with-objects", "all", "by-images"]
+Summary = Literal["coco", "ultralytics", "voc", "lvis", "subsets", "visdrone", "crowdpose"]
 
-MAX_THRESHOLDS = 1000
-MAX_AREA_RANGES = 64  # each needs a bit of one flag word
-NO_LIMIT = 2**31 - 1
 MAX_INPUT_SIZE = 8192
+CONDITIONS = "ignore", "regions", "drop_objects", "drop_detections"
 
 _CHOICES: dict[str, Any] = {
     "crowds": Crowds,
@@ -49,7 +55,12 @@ _CHOICES: dict[str, Any] = {
     "labels": Labels,
     "empty_shapes": Empty,
     "bad_labels": BadLabels,
-    "negative_sizes": NegativeSizes,
+    "malformed_shapes": MalformedShapes,
+    "ignored_objects": IgnoredObjects,
+    "order": Order,
+    "empty_images": EmptyImages,
+    "detection_size": DetectionSize,
+    "fp_reading": FpReading,
 }
 # These are None until a geometry that needs them fills them in.
 _GEOMETRY_CHOICES: dict[str, Any] = {
@@ -93,7 +104,7 @@ class Protocol:
     ignore_field: bool = False
     empty_shapes: Empty = "counted"
     bad_labels: BadLabels = "counted"
-    negative_sizes: NegativeSizes = "refused"
+    malformed_shapes: MalformedShapes = "refused"
     geometry: str = "bbox"
     sigmas: tuple[float, ...] | None = None
     rotated_overlap: RotatedOverlap | None = None
@@ -103,6 +114,25 @@ class Protocol:
     default_sigmas: DefaultSigmas | None = None
     without_keypoints: Unlabelled | None = None
 
+    ignore: str | None = None  # this and the next three are conditions
+    regions: str | None = None
+    drop_objects: str | None = None
+    drop_detections: str | None = None
+    ignored_objects: IgnoredObjects = "ignored"
+    subsets: tuple[Subset, ...] = ()
+    main_subset: str | None = None
+    strict_thresholds: bool = False
+    max_per_class: int | None = None
+    order: Order = "score"
+    empty_images: EmptyImages = "counted"
+    clip_to_image: bool = False
+    detection_size: DetectionSize = "box"
+    tile_nms: float | None = None
+    metrics: tuple[str, ...] = ()
+    fp_rates: tuple[float, ...] = (0.01, 0.0178, 0.0316, 0.0562, 0.1, 0.1778, 0.3162, 0.5623, 1.0)
+    fp_reading: FpReading = "last-within"
+    headline: str = "AP"
+
     # Checked by hand: importing pydantic would slow every run.
     def __post_init__(self) -> None:
         for rule, choices in _CHOICES.items():
@@ -110,7 +140,7 @@ class Protocol:
         check_choice(self.geometry, GEOMETRIES, "geometry")
         if not isinstance(self.name, str):
             raise InputError("a protocol's name must be text.")
-        for rule in "class_agnostic", "ignore_field":
+        for rule in "class_agnostic", "ignore_field", "strict_thresholds", "clip_to_image":
             if not isinstance(getattr(self, rule), bool):
                 raise InputError(f"{rule} is {show(getattr(self, rule))}. Give True or False.")
         for rule, choices in _GEOMETRY_CHOICES.items():
@@ -121,13 +151,16 @@ class Protocol:
                 f"input_size is {show(self.input_size)}. Give the model's imgsz, from 32 to "
                 f"{MAX_INPUT_SIZE}."
             )
-        if self.max_per_image is not None:
-            object.__setattr__(self, "max_per_image", *_limits([self.max_per_image]))
-        if self.sigmas is not None:
-            object.__setattr__(self, "sigmas", _sigmas(self.sigmas))
-        object.__setattr__(self, "iou_thresholds", _thresholds(self.iou_thresholds))
-        object.__setattr__(self, "max_detections", _limits(self.max_detections))
-        object.__setattr__(self, "area_ranges", _ranges(self.area_ranges))
+        for rule, tidy in TIDIERS.items():
+            if (value := getattr(self, rule)) is not getattr(Protocol, rule):
+                object.__setattr__(self, rule, tidy(value))
+        names = [name for name, *_ in (*self.area_ranges, *self.subsets)]
+        if self.subsets and (len({*names[1:]}) < len(names) - 1 or len(names) > MAX_AREA_RANGES):
+            raise InputError(
+                f"give up to {MAX_AREA_RANGES} subsets and area ranges, each with its own name."
+            )
+        if self.main_subset is not None:
+            check_choice(self.main_subset, [subset.name for subset in self.subsets], "main_subset")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(with_later_rules(state))
@@ -138,6 +171,34 @@ class Protocol:
             check_choice(rule, self.__dataclass_fields__, "a rule's name")
         is_new = any(value is not getattr(self, rule) for rule, value in rules.items())
         return replace(self, **rules) if is_new else self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write every rule to a YAML or JSON file, which `get_protocol` and `--protocol` read."""
+        from detmap.protocols import files
+
+        files.save(self, path)
+
+    @property
+    def _conditions(self) -> list[str]:
+        of_subsets = (text for _, *texts in self.subsets for text in texts)
+        return list(filter(None, [*(getattr(self, rule) for rule in CONDITIONS), *of_subsets]))
+
+    @property
+    def _fields(self) -> list[str]:
+        """Those that its conditions name."""
+        if not (conditions := self._conditions):
+            return []
+        from detmap.protocols.conditions import fields_in
+
+        return sorted(fields_in(*conditions))
+
+    @property
+    def _image_fields(self) -> list[str]:
+        return [name.removeprefix("image.") for name in self._fields if name.startswith("image.")]
+
+    def _unconditional(self) -> Protocol:
+        """For objects and detections that have been chosen already."""
+        return self.replace(**dict.fromkeys([*CONDITIONS, "main_subset"]), subsets=())
 
     @property
     def _limit(self) -> int:
@@ -168,6 +229,9 @@ class Protocol:
         return settings | {
             "iou_thresholds": list(self.iou_thresholds),
             "max_detections": list(self.max_detections),
+            "subsets": [subset._asdict() for subset in self.subsets],
+            "metrics": list(self.metrics),
+            "fp_rates": list(self.fp_rates),
             "sigmas": self.sigmas and list(self.sigmas),
             "area_ranges": [
                 [name, low, high if math.isfinite(high) else None]
@@ -181,60 +245,3 @@ def with_later_rules(stored: dict[str, Any]) -> dict[str, Any]:
     bad_labels = "dropped" if stored.get("summary") == "ultralytics" else "counted"
     of_geometry = GEOMETRY_RULES.get(str(stored.get("geometry")), {})
     return {"bad_labels": bad_labels} | of_geometry | stored
-
-
-def _listed(values: Any) -> list[Any]:
-    values = values.tolist() if hasattr(values, "tolist") else values
-    return (
-        list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-    )
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, float | int | Real) and not isinstance(value, bool)
-
-
-def _thresholds(given: Any) -> tuple[float, ...]:
-    values = _listed(given)
-    for value in values:
-        if not (_is_number(value) and 0 <= value <= 1):
-            raise InputError(f"IoU threshold {show(value)} is not from 0 to 1. Write 50% as 0.5.")
-    if not 1 <= len(values) <= MAX_THRESHOLDS:
-        raise InputError(f"{len(values)} IoU thresholds were given. Give 1 to {MAX_THRESHOLDS}.")
-    if len(set(values)) < len(values):
-        raise InputError(f"the IoU thresholds {show(values)} repeat a value. Give each once.")
-    return tuple(sorted(map(float, values)))
-
-
-def _limits(given: Any) -> tuple[int, ...]:
-    values = _listed(given)
-    for value in values:
-        if not (_is_number(value) and 1 <= value <= NO_LIMIT and value == int(value)):
-            raise InputError(
-                f"detection limit {show(value)} is not usable. Give a whole number from 1 to "
-                f"{NO_LIMIT}."
-            )
-    return tuple(sorted(set(map(int, values))))
-
-
-def _sigmas(given: Any) -> tuple[float, ...]:
-    values = _listed(given)
-    if not values or not all(_is_number(value) and 1e-100 < value < 1e100 for value in values):
-        raise InputError(f"sigmas is {show(values)}. Give a number above 0 for each keypoint.")
-    return tuple(map(float, values))
-
-
-def _ranges(given: Any) -> tuple[tuple[str, float, float], ...]:
-    ranges = []
-    for entry in _listed(given):
-        parts = _listed(entry)
-        name, low, high = parts if len(parts) == 3 else _listed([None] * 3)
-        high = math.inf if high is None else high
-        if not (
-            isinstance(name, str) and _is_number(low) and _is_number(high) and 0 <= low <= high
-        ):
-            raise InputError(f"area range {show(entry)} is not usable. Give (name, low, high).")
-        ranges.append((name, float(low), float(high)))
-    if not 1 <= len({name for name, _, _ in ranges}) == len(ranges) <= MAX_AREA_RANGES:
-        raise InputError(f"give 1 to {MAX_AREA_RANGES} area ranges, each with its own name.")
-    return tuple(ranges)

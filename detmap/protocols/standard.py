@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 from typing import Any
 
@@ -12,13 +13,13 @@ from detmap.protocols.rules import Protocol
 # For the 17 points of a person. Divided as pycocotools divides them, for the same last bits.
 _THOUSANDTHS = 26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89
 COCO_SIGMAS = tuple(sigma / 100 / 10 for sigma in _THOUSANDTHS)
-_ANY_SIZE = (("all", 0.0, math.inf),)
+ANY_SIZE = (("all", 0.0, math.inf),)
 
 COCO = Protocol(name="coco")
 ULTRALYTICS = Protocol(
     name="ultralytics",
     max_detections=(),
-    area_ranges=_ANY_SIZE,
+    area_ranges=ANY_SIZE,
     crowds="dropped",
     iou_arithmetic="float32",
     ties="earlier",
@@ -30,7 +31,7 @@ VOC = Protocol(
     name="voc",
     iou_thresholds=(0.5,),
     max_detections=(),
-    area_ranges=_ANY_SIZE,
+    area_ranges=ANY_SIZE,
     crowds="ignored",
     difficult="ignored",
     iou_arithmetic="pixels",
@@ -61,6 +62,18 @@ OPEN_IMAGES = VOC.replace(
 )
 
 _BY_NAME = {rules.name: rules for rules in (COCO, ULTRALYTICS, VOC, VOC07, LVIS, OPEN_IMAGES)}
+# These are imported only when one is asked for.
+BENCHMARKS = (
+    "kaist",
+    "citypersons",
+    "crowdhuman",
+    "widerface",
+    "lvis-fixed",
+    "dota",
+    "visdrone",
+    "crowdpose",
+)
+FILE_SUFFIXES = ".yaml", ".yml", ".json"
 # The first release of each era, latest first, and how it differs from plain `ultralytics`.
 _ULTRALYTICS_ERAS: list[tuple[tuple[int, int, int], dict[str, Any]]] = [
     ((8, 4, 176), {}),
@@ -69,13 +82,14 @@ _ULTRALYTICS_ERAS: list[tuple[tuple[int, int, int], dict[str, Any]]] = [
 ]
 
 
-def get_protocol(name: str | Protocol) -> Protocol:
+def get_protocol(name: str | os.PathLike[str] | Protocol) -> Protocol:
     """Look up a protocol by name.
 
     Parameters
     ----------
     name
-        "coco", "ultralytics", "ultralytics@VERSION", "voc", "voc07", "lvis" or "openimages".
+        "coco", "ultralytics", "ultralytics@VERSION", "voc", "voc07", "lvis" or "openimages"; a
+        benchmark, such as "citypersons"; or a YAML or JSON file of rules.
 
     Returns
     -------
@@ -92,6 +106,14 @@ def get_protocol(name: str | Protocol) -> Protocol:
     spelled = str(name).strip().lower()
     if spelled in _BY_NAME:
         return _BY_NAME[spelled]
+    if spelled in BENCHMARKS:
+        from detmap.protocols.benchmarks import BY_NAME
+
+        return BY_NAME[spelled]
+    if spelled.endswith(FILE_SUFFIXES):
+        from detmap.protocols import files
+
+        return files.load(name, get_protocol)
     if version := ultralytics_version(spelled):
         if version[:2] == (8, 4) and spelled.count(".") == 1:
             raise InputError("ultralytics changed its mAP twice within 8.4. Give the full version.")
@@ -100,8 +122,8 @@ def get_protocol(name: str | Protocol) -> Protocol:
                 return ULTRALYTICS.replace(name=spelled, **rules)
         raise InputError(f"{spelled} is older than the rules detmap knows. Give 8.2 or later.")
     raise InputError(
-        f"there is no protocol {show(name)}. Choose from {', '.join(_BY_NAME)} and "
-        "ultralytics@VERSION, such as ultralytics@8.3.100."
+        f"there is no protocol {show(name)}. Choose from {', '.join([*_BY_NAME, *BENCHMARKS])} "
+        "and ultralytics@VERSION, such as ultralytics@8.3.100; or give a .yaml or .json file."
     )
 
 
@@ -130,34 +152,61 @@ def choose_protocol(
     class_agnostic: bool | None = None,
     geometry: str | None = None,
     sigmas: Any = None,
+    *,
+    metrics: Any = None,
+    ignore: Any = None,
 ) -> Protocol:
-    """A protocol with the rules that a caller may replace by keyword. None leaves a rule as it is."""
+    """A protocol with the rules that a caller may replace by keyword. None leaves a rule as it is.
+
+    `metrics` and `ignore` add to the protocol's own.
+    """
     chosen = get_protocol(protocol)
     chosen = for_geometry(chosen, chosen.geometry if geometry is None else geometry)
     if sigmas is not None and chosen._spec.overlap != "OKS":
         raise InputError("sigmas are for keypoints. Pass --geometry keypoints, or leave them out.")
     rules = {"iou_thresholds": iou, "max_detections": max_detections, "sigmas": sigmas}
     rules["class_agnostic"] = class_agnostic
+    if metrics is not None:
+        rules["metrics"] = [*chosen.metrics, *COCO.replace(metrics=metrics).metrics]
+    if ignore is not None:
+        rules["ignore"] = [chosen.ignore, COCO.replace(ignore=ignore).ignore]
     return chosen.replace(**{rule: value for rule, value in rules.items() if value is not None})
 
 
 def deviations(protocol: Protocol) -> list[str]:
     """Say how a protocol differs from the standard one whose name it bears."""
-    try:
-        standard = for_geometry(get_protocol(protocol.name), protocol.geometry)._settings()
-    except InputError:
+    if (named := standard_named(protocol.name)) is None:
         return [f"{protocol.name} is a custom protocol: see the settings for its rules"]
+    standard, own = for_geometry(named, protocol.geometry)._settings(), protocol._settings()
+    if named.geometry != "bbox":
+        standard["geometry"] = named.geometry
     found = [
         f"{rule} is {_plain(value)}, where {protocol.name} has {_plain(standard[rule])}"
-        for rule, value in protocol._settings().items()
-        if value != standard[rule] and rule != "sigmas"
+        for rule, value in own.items()
+        if value != standard[rule] and rule not in ("sigmas", "metrics")
     ]
-    return found + protocol._spec.deviations(protocol)
+    return found + ([] if protocol.sigmas == named.sigmas else protocol._spec.deviations(protocol))
+
+
+def standard_named(name: str) -> Protocol | None:
+    """Never a file: a name may come from someone else's saved result."""
+    try:
+        return None if name.strip().lower().endswith(FILE_SUFFIXES) else get_protocol(name)
+    except InputError:
+        return None
 
 
 def _plain(value: object) -> str:
     if isinstance(value, list):
+        if value and isinstance(value[0], dict):
+            return ", ".join(subset["name"] for subset in value)
         if value and isinstance(value[0], list):
             return ", ".join(map(_plain, value))
         return " ".join(map(_plain, value)) or "none"
-    return f"{value:g}" if isinstance(value, float) else str(value).lower()
+    return (
+        f"{value:g}"
+        if isinstance(value, float)
+        else value
+        if isinstance(value, str)
+        else str(value).lower()
+    )

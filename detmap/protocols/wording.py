@@ -21,6 +21,7 @@ _MEANINGS: dict[str, dict[object, str]] = {
         "float64": "IoU in double precision",
         "float32": "IoU in single precision, with 1e-7 added to the union",
         "corners": "IoU in double precision, from corners",
+        "corners-padded": "IoU from corners, with 1e-6 added to the divisor",
         "pixels": "IoU over inclusive pixels, so each side is one longer",
     },
     "matcher": {
@@ -37,10 +38,13 @@ _MEANINGS: dict[str, dict[object, str]] = {
         "slope from the last one reached to 1",
         "trapezoid-cut": "trapezoids over 101 recalls, with 0 for those not reached",
         "continuous": "the exact area under the precision envelope",
+        "raw-trapezoid": "trapezoids under the raw curve, with no envelope",
+        "1000-cuts": "the exact area under the envelope of the curve at 1,000 confidences",
         "11-point": "the mean precision at 11 recalls, with 0 for those not reached",
     },
     "classes_averaged": {
         "with-objects": "the mean is over the classes that have objects",
+        "by-images": "in the mean, each class weighs as much as the images that hold it",
         "all": "the mean is over every class, with 0 for those that have no objects",
     },
     "labels": {
@@ -62,6 +66,7 @@ _MEANINGS: dict[str, dict[object, str]] = {
         "probiou": "rotated boxes overlap by ProbIoU",
     },
     "mask_overlap": {
+        "boundary": "masks overlap by the lesser of their IoU and that of their boundaries",
         "full": "masks overlap at the image's own size",
         "reduced": "masks overlap at a quarter of the model's input size, small objects on top",
         "reduced-labels": "objects' masks are reduced to a quarter of the model's input size, "
@@ -75,13 +80,30 @@ _MEANINGS: dict[str, dict[object, str]] = {
         "ignored": "an object with no labelled keypoint need not be found",
         "counted": "an object with no labelled keypoint is always missed",
     },
-    "negative_sizes": {"refused": "", "scored": "a box of negative size is scored as written"},
+    "ignored_objects": {
+        "ignored": "a detection that matches an ignored object is ignored",
+        "region": "a detection that lies mostly inside an ignored object is ignored",
+        "counted-region": "a detection that lies mostly inside an ignored object is ignored, and "
+        "the object counts as missed",
+    },
+    "strict_thresholds": {True: "an overlap must pass its threshold", False: ""},
+    "order": {"score": "", "file": "detections are matched in the file's order"},
+    "empty_images": {"counted": "", "skipped": "images with no objects are skipped"},
+    "clip_to_image": {True: "boxes are clipped to their image", False: ""},
+    "detection_size": {"box": "", "shape": "a detection's size is its shape's"},
     "class_agnostic": {True: "all classes are scored as one", False: ""},
+}
+_CONDITIONS = {
+    "ignore": "objects are ignored where {}",
+    "regions": "what lies half within the objects where {} is left out",
+    "drop_objects": "objects are left out where {}",
+    "drop_detections": "detections are left out where {}",
+    "max_per_class": "only each class's best {:,} detections over all images are scored",
 }
 
 
 def describe(protocol: Protocol, rules: list[str]) -> str:
-    return "; ".join(filter(None, (_meaning(protocol, rule) for rule in rules)))
+    return "; ".join(filter(None, (_meaning(protocol, rule) for rule in rules))) or "no such rule"
 
 
 def _meaning(protocol: Protocol, rule: str) -> str:
@@ -92,6 +114,20 @@ def _meaning(protocol: Protocol, rule: str) -> str:
         if not protocol.max_detections:
             return "" if protocol.max_per_image else "every detection is scored"
         return f"only the best {protocol._limit} detections per image and class are scored"
+    if rule in _CONDITIONS:
+        return _CONDITIONS[rule].format(value) if (value := getattr(protocol, rule)) else ""
+    if rule == "subsets":
+        return ""
+    if rule == "main_subset":
+        conditions = (
+            text for s in protocol.subsets if s.name == protocol.main_subset for text in s[1:]
+        )
+        chosen = "; ".join(filter(None, conditions))
+        return (
+            f"only the subset {protocol.main_subset} counts: {chosen}"
+            if protocol.main_subset
+            else ""
+        )
     if rule == "input_size":
         is_used = str(protocol.mask_overlap).startswith("reduced")
         return f"that input size is {protocol.input_size}" if is_used else ""

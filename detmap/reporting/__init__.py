@@ -14,7 +14,7 @@ from detmap.api.pipeline import Evaluation, pipeline
 from detmap.errors import InputError, announce, import_extra
 from detmap.io.options import InputKeywords, Unpack
 from detmap.protocols import Protocol
-from detmap.protocols.metrics import Metric
+from detmap.protocols.metrics import metric_named
 from detmap.reporting import charts, pictures
 from detmap.reporting.findings import findings
 from detmap.reporting.model import Model
@@ -131,7 +131,9 @@ def report(
         "span": display.span,
         "whole": "{:,}".format,
     }
-    best = max(range(len(shown)), key=lambda at: shown[at].result.metrics["AP"] or 0)
+    headline = metric_named(rules.headline, rules)
+    figures = [model.result.metrics[headline.name] or 0 for model in shown]
+    best = figures.index((max if headline.higher_is_better else min)(figures))
     found = findings(shown, shown[best])
     page = environment.get_template("report.html").render(
         truth=Path(gt).name if _is_path(gt) else None,
@@ -160,7 +162,8 @@ def _models(names: list[str], runs: list[Evaluation], extras: Extras, top: int) 
         difference, doubts = None, []
         if draws and at:
             pair = resampled[0], resampled[at]
-            difference = Difference.of([runs[0], run], pair, Metric("AP", "AP"), draws, top)
+            headline = metric_named(result.headline, result._matches.protocol)
+            difference = Difference.of([runs[0], run], pair, headline, draws, top)
             doubts = list(step_warnings(pair[1].metrics["AP"] - pair[0].metrics["AP"]))
         models.append(Model(names[at], result, errors[at], difference, doubts))
     return models

@@ -7,6 +7,7 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 from detmap.errors import counted
+from detmap.protocols.metrics import metric_named
 from detmap.reporting.model import Model
 from detmap.support import display
 from detmap.uncertainty.bootstrap import FEWEST_OBJECTS
@@ -43,7 +44,7 @@ class Finding(NamedTuple):
 
 
 def findings(models: list[Model], best: Model) -> list[Finding]:
-    """Each comparison, then the details of the model with the highest AP."""
+    """Each comparison, then the details of the model with the best headline."""
     first = models[0]
     found = [_headline(best, several=len(models) > 1)]
     for model in models[1:]:
@@ -61,8 +62,11 @@ def findings(models: list[Model], best: Model) -> list[Finding]:
 
 
 def _headline(model: Model, *, several: bool) -> Finding:
-    ap, interval = model.result.metrics["AP"], (model.result.intervals or {}).get("AP")
-    lead = f"{model.name} has the highest AP, {ap:.3f}." if several else f"AP is {ap:.3f}."
+    result = model.result
+    name, value = result.headline, display.decimal(result.metrics[result.headline])
+    interval = (result.intervals or {}).get(name)
+    best = "highest" if metric_named(name, result._matches.protocol).higher_is_better else "lowest"
+    lead = f"{model.name} has the {best} {name}, {value}." if several else f"{name} is {value}."
     rest = [f"The 95% interval is {display.span(interval)}."] if interval else []
     rest += ["The findings on errors are for this model."] if several else []
     return Finding(lead, " ".join(rest))

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -63,6 +63,10 @@ class Accumulated:
     by_area: list[Envelopes]
     recalls: Floats3D  # at each limit but the largest
     choices: Choices
+    class_weights: Ints | None = None
+    # Of the metrics that need all classes' detections together, so that they do not add up.
+    figures: dict[str, float | None] | None = None
+    warnings: Sequence[str] = ()
 
     @classmethod
     def of(
@@ -74,6 +78,11 @@ class Accumulated:
         recalls: Floats | None = None,
     ) -> Accumulated:
         protocol = matches.protocol
+        pooled: tuple[Any, ...] = ()
+        if protocol.metrics:
+            from detmap.scoring.pooled import figures_of
+
+            pooled = figures_of(matches)
         return cls(
             protocol,
             matches.classes,
@@ -84,6 +93,8 @@ class Accumulated:
             envelopes(matches, recalls=recalls),
             recall_within(matches, protocol.max_detections[:-1]),
             choices_at(cutoff) if cutoff else _choices_along(matches, grid),
+            matches.class_weights,
+            *pooled,
         )
 
     def __add__(self, other: Accumulated) -> Accumulated:

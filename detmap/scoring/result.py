@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from detmap.errors import InputError, counted
-from detmap.matching.matches import Matches
+from detmap.matching.matches import Matches, operating_threshold
 from detmap.protocols.metrics import FREQUENCIES, summary_of
 from detmap.scoring.accumulate import Accumulated
 from detmap.scoring.answer import Answer
@@ -49,6 +49,7 @@ class Result(Answer):
     slices: OnRequest[list[SliceRow] | None] = None
     # Two results are equal if they score alike, from whatever kind of file.
     reading: OnRequest[Reading | None] = field(default=None, compare=False)
+    headline: str = "AP"
 
     @property
     def _matches(self) -> Matches:
@@ -112,7 +113,8 @@ class Result(Answer):
             counted(accumulated.detections, "detection"),
         ]
         if accumulated.past_limit:
-            per = "image" if protocol.max_per_image else "image and class"
+            per = "class" if protocol.max_per_class else "image and class"
+            per = "image" if protocol.max_per_image else per
             sizes.append(f"{accumulated.past_limit:,} of them past the limit per {per}")
         geometry = f", {protocol.geometry}" if protocol._spec.fields else ""
         empty = sum(row.AP is None for row in self.per_class)
@@ -121,6 +123,7 @@ class Result(Answer):
             *([self.reading.line()] if self.reading else []),
             *self._deviation_lines(),
             self._metric_table(),
+            *([f"The benchmark's own figure is {self.headline}."] if self.headline != "AP" else []),
             self._class_table(),
             *([f"Classes with no objects, not listed or averaged: {empty:,}"] if empty else []),
             *_point_blocks(self.operating_point),
@@ -172,7 +175,10 @@ class Result(Answer):
         every_iou = f"{lowest:.2f}:{higher[-1]:.2f}" if higher else f"{lowest:.2f}"
         for metric in summary_of(protocol).metrics:
             iou = every_iou if metric.iou is None else f"{metric.iou:.2f}"
-            objects = protocol.area_ranges[metric.area][0]
+            if metric.kind in protocol.metrics:
+                iou = f"{protocol.iou_thresholds[operating_threshold(protocol)]:.2f}"
+            objects = str([*protocol.area_ranges, *protocol.subsets][metric.area][0])
+            objects = objects if metric.area else protocol.main_subset or objects
             if metric.frequency:
                 objects += f", {FREQUENCIES[metric.frequency]} classes"
             limit = metric.limit or protocol._headline_limit or "none"
@@ -180,7 +186,7 @@ class Result(Answer):
         return scopes
 
     def __repr__(self) -> str:
-        return f"<Result {self.protocol}: AP {display.decimal(self.metrics['AP'], 4)}>"
+        return f"<Result {self.protocol}: {self.headline} {display.decimal(self.metrics[self.headline], 4)}>"
 
 
 def _point_blocks(point: OperatingPoint) -> list[display.Block]:

@@ -36,7 +36,7 @@ def summarise(
     metrics = {metric.name: measure(accumulated, metric) for metric in summary.metrics}
     point, rates = operating_point(accumulated.choices, objects, accumulated.images)
     stats = map((point | metrics).get, summary.stats)
-    warnings = list(remarks.warnings)
+    warnings = [*remarks.warnings, *accumulated.warnings]
     if not objects.any():
         warnings.append(
             "the ground truth has no objects that count, so the scores are undefined. Check that "
@@ -54,6 +54,7 @@ def summarise(
         _accumulated=accumulated,
         _flags=matches,
         reading=reading,
+        headline=protocol.headline,
     )
 
 

@@ -67,7 +67,8 @@ def entries_of(preds: Any, targets: Any, options: InputOptions) -> tuple[list[An
     """Both sides as a dict per image, on the host. With no targets, the predictions give the ids."""
     found = _as_entries(preds, "preds", options.box_format)
     truth = [] if targets is None else _as_entries(targets, "targets", box_format_of(options))
-    both = on_host([*found, *truth], (*_KEYS, *options.protocol._spec.batch_keys))
+    protocol = options.protocol
+    both = on_host([*found, *truth], (*_KEYS, *protocol._spec.batch_keys, *protocol._fields))
     return both[: len(found)], both[: len(found)] if targets is None else both[len(found) :]
 
 
@@ -124,6 +125,9 @@ def read_side(
         for key, field in _NUMBERS[role].items()
         if key == "scores" or any(entry.get(key) is not None for entry in entries)
     }
+    for key in options.protocol._fields if role == "annotation" else ():
+        if key not in _KEYS and not key.startswith("image."):
+            numbers[key] = _field(entries, key, counts)
     image = np.arange(len(counts), dtype=np.int32).repeat(counts)
     keys, boxes = Keys(image, []), as_floats(np.concatenate(parts), f"{name}: boxes")
     records = Records(name, role, keys, keys, boxes, numbers, outlines=outlines, format="batches")
@@ -141,6 +145,11 @@ def read_side(
     remarks.count(role, len(image), image)
     sound = checks.settle(records, options, remarks)
     return side if sound is None else side.take(sound)
+
+
+def _field(entries: list[Mapping[str, Any]], key: str, counts: list[int]) -> Floats:
+    """A field that a rule asks for. It is NaN where a target lacks it."""
+    return as_floats(np.concatenate(_column(entries, "targets", key, counts)), f"targets: {key}")
 
 
 def _outlines(

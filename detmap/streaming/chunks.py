@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detmap.data import ABSENT, PARTIAL, PRESENT, Classes, Id, Images, Remarks, Truths
-from detmap.diagnostics import truth_signs
+from detmap.diagnostics import protocol_signs, truth_signs
 from detmap.errors import InputError, counted, show
 from detmap.io.image_sizes import frames_of
 from detmap.io.join.classes import ClassJoin, extended, find_classes, without_strays
@@ -24,6 +24,7 @@ from detmap.kernels import grouping
 from detmap.matching.ignore_rules import note_empty
 from detmap.matching.matcher import find_matches
 from detmap.matching.matches import Matches
+from detmap.protocols import Protocol
 from detmap.streaming import shards
 from detmap.streaming.batches import Side, image_id, read_side
 from detmap.streaming.known_truth import KnownTruth
@@ -89,12 +90,17 @@ def read_batch(
     targets = [in_pixels(each, f"targets[{at}]", options) for at, each in enumerate(targets)]
     if spec.needs_image_sizes:
         frames = frames_of(Images([], list(map(dict, targets))))
-    if described or options.protocol.labels == "federated" or ABSENT in targets[0]:
-        fields = ABSENT, PRESENT, PARTIAL, *(("file_name", "width", "height") if described else ())
+    fields = [ABSENT, PRESENT, PARTIAL, *_image_fields(options.protocol, described)]
+    if len(fields) > 3 or options.protocol.labels == "federated" or ABSENT in targets[0]:
         details = [{f: copy(plain(target[f])) for f in fields if f in target} for target in targets]
     truth = read_side(targets, "annotation", options, frames, remarks, {})
     found = read_side(preds, "detection", options, frames, remarks, {})
     return Batch(ids, found, truth, _hashes(truth), _hashes(found), details), remarks
+
+
+def _image_fields(protocol: Protocol, described: bool) -> list[str]:
+    sized = described or protocol.clip_to_image or protocol.regions
+    return [*protocol._image_fields, *(["file_name", "width", "height"] if sized else [])]
 
 
 def _ids_of(preds: list[Any], targets: list[Any]) -> list[Any]:
@@ -170,6 +176,7 @@ def match_batches(
     detections = without_strays(detections, options, len(truths.images))
     note_empty(detections, options.protocol, remarks)
     truth_signs.note_padding(detections, truths.classes, remarks)
+    protocol_signs.note_detections(truths, detections, options.protocol, remarks)
     found = np.concatenate([batch.found.counts for batch in batches])
     objects = None if known else np.concatenate([b.truth.counts for b in batches if b.truth])
     matches = find_matches(truths, detections, options.protocol)
@@ -186,7 +193,9 @@ def _truths(truth: Side, images: Images, options: InputOptions) -> Truths:
     labels = Keys.of(truth.labels)
     classes = extended(supplied_classes(options) or Classes([], []), labels.values)
     label = labels.spread(find_classes(labels.values, classes))
-    return truth.measured.as_truths(truth.image, label, truth.numbers, images, classes)
+    truths = truth.measured.as_truths(truth.image, label, truth.numbers, images, classes)
+    given = {name: column for name, column in truth.numbers.items() if not np.isnan(column).all()}
+    return replace(truths, fields=given)
 
 
 def _counted_within_images(matches: Matches, detections: Array, objects: Array | None) -> Matches:

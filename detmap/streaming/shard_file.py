@@ -21,7 +21,8 @@ from detmap.support.atomic import replacing
 from detmap.support.dtypes import Array
 from detmap.version import __version__
 
-FORMAT_VERSION = 2  # 1 lacks the frequencies and the later rules, whose defaults it meant
+# Version 2 lacks overlaps and images' fields, and 1 frequencies too. Both lack the later rules.
+FORMAT_VERSION = 3
 _PER_IMAGE = {"truth_prints": "<u8", "detection_prints": "<u8", "fed": "?"}
 _PER_DETECTION = dict.fromkeys(["record", "image", "label", "rank", "partner"], "<i4") | {
     "score": "<f8"
@@ -46,6 +47,7 @@ class _Header(_Version):
     images: list[tuple[int | str, str | None]]
     classes: list[tuple[int | str, str]]
     frequencies: list[tuple[int | str, str]] = []
+    image_fields: list[dict[str, Any]] = []
     warnings: list[str]
     deviations: list[str]
 
@@ -64,11 +66,24 @@ def save(shard: Shard, path: str | os.PathLike[str]) -> None:
         "frequencies": matches.classes.frequency,
         **vars(shard.remarks),
     }
+    if asked := matches.protocol._image_fields:
+        from detmap.io.fields import columns_of
+
+        stated = {
+            k: v.tolist()
+            for k, v in columns_of(matches.images.details).items()
+            if k.lower() in map(str.lower, asked)
+        }
+        header["image_fields"] = [
+            {k: v[at] for k, v in stated.items()} for at in range(len(matches.images))
+        ]
     columns = [getattr(shard, name) for name in PER_IMAGE] + [
         getattr(matches, n) for n in _IN_MATCHES
     ]
     pairs = zip((_PER_IMAGE | _IN_MATCHES).items(), columns, strict=True)
     arrays = {name: column.astype(kind, copy=False) for (name, kind), column in pairs}
+    if matches.overlap is not None:
+        arrays["overlap"] = matches.overlap.astype("<f8", copy=False)
     with replacing(path) as file:
         np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
@@ -91,6 +106,8 @@ def _read(file: IO[bytes], source: str) -> Shard:
                 name: _array(archive, name, kind)
                 for name, kind in (_PER_IMAGE | _IN_MATCHES).items()
             }
+            if "oLRP" in header.settings.get("metrics", ()):
+                arrays["overlap"] = _array(archive, "overlap", "<f8")
         return _checked(header, arrays)
     except (zipfile.BadZipFile, KeyError, ValueError, EOFError, RuntimeError) as error:
         if isinstance(error, InputError) and str(error).startswith(source):
@@ -120,6 +137,8 @@ def _checked(header: _Header, arrays: dict[str, Array]) -> Shard:
     """The kernels index by these columns unchecked, so check them all here."""
     protocol = Protocol(name=header.protocol).replace(**with_later_rules(header.settings))
     details = [{} if name is None else {"file_name": name} for _, name in header.images]
+    if header.image_fields:
+        details = [one | other for one, other in zip(details, header.image_fields, strict=True)]
     images = Images([key for key, _ in header.images], details)
     ids, names = [key for key, _ in header.classes], [name for _, name in header.classes]
     classes = Classes(ids, names, tuple(header.frequencies))
@@ -128,7 +147,7 @@ def _checked(header: _Header, arrays: dict[str, Array]) -> Shard:
     objects = arrays["object_label"].size
     for group, shape in (
         (_PER_IMAGE, (len(images),)),
-        (_PER_DETECTION, (rows,)),
+        ({*_PER_DETECTION, *arrays.keys() & {"overlap"}}, (rows,)),
         (_FLAGS, (layout.words, rows)),
         (_PER_OBJECT, (objects,)),
     ):
@@ -141,7 +160,7 @@ def _checked(header: _Header, arrays: dict[str, Array]) -> Shard:
     if not np.isfinite(arrays["score"]).all() or (arrays["hits"] & arrays["ignored"]).any():
         raise ValueError("its scores or flags are impossible")
     columns: dict[str, Any] = {name: arrays[name] for name in _IN_MATCHES}
-    matches = Matches(protocol, images, classes, **columns)
+    matches = Matches(protocol, images, classes, **columns, overlap=arrays.get("overlap"))
     hits = np.bincount(matches.label[flag(matches.hits, layout.bit(0))], minlength=len(classes))
     if (hits > matches.objects[0]).any():
         raise ValueError("it has more hits than objects")

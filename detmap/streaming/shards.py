@@ -113,8 +113,9 @@ def merged(shards: Sequence[Shard]) -> Shard:
     places[chosen] = np.arange(len(images))
     image_places = np.split(places, np.cumsum([len(part.images) for part in parts])[:-1])
     columns: dict[str, Any] = {}
+    optional = ["overlap"] if all(part.overlap is not None for part in parts) else []
     for prefix, names in (
-        ("", ["record", "score", "rank", "partner", "hits", "ignored"]),
+        ("", ["record", "score", "rank", "partner", "hits", "ignored", *optional]),
         ("object_", ["record", "uncounted"]),
     ):
         joined = {

@@ -89,6 +89,8 @@ def from_unversioned(state: dict[str, Any]) -> Stream:
 
 
 def plain(value: Any) -> Any:
+    if isinstance(value, Protocol):
+        return {"__kind__": "Protocol", "name": value.name} | value._settings()
     if isinstance(value, (*_KINDS, Shapes)):
         names = [field.name for field in fields(value)] if is_dataclass(value) else value._fields
         return {"__kind__": type(value).__name__} | {n: plain(getattr(value, n)) for n in names}

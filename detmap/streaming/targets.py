@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from detmap.errors import InputError, show
-from detmap.geometry.boxes import BoxFormat, as_xywh
+from detmap.geometry.boxes import BoxFormat, as_xywh, as_xyxy
 from detmap.io.formats.columns import as_boxes
 from detmap.io.options import InputOptions
 from detmap.io.values import plain
@@ -69,5 +69,4 @@ def _size(given: Any, name: str) -> Floats:
 def _converted(boxes: Floats2D, given: BoxFormat, wanted: BoxFormat) -> Floats2D:
     if given == wanted:
         return boxes
-    corner, size = np.hsplit(as_xywh(boxes, given), 2)  # only cxcywh is ever converted
-    return np.hstack([corner, corner + size if wanted == "xyxy" else size])
+    return (as_xyxy if wanted == "xyxy" else as_xywh)(boxes, given)  # only cxcywh is converted

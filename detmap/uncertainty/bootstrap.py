@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detmap.ap.envelope import Bits, Interpolation, area_under, recall_grid
+from detmap.ap.envelope import PLAIN, Bits, Interpolation, area_under, recall_grid
 from detmap.errors import InputError, show
 from detmap.kernels import grouping
 from detmap.kernels import resampling as kernels
 from detmap.matching.matches import Matches
+from detmap.scoring import pooled
 from detmap.scoring.measures import Scope, averaged
 from detmap.support import parallel
 from detmap.support.checks import check_count
@@ -83,25 +84,59 @@ class Replicates(NamedTuple):
 def replicate(
     matches: Matches, scopes: Mapping[str, Scope], draws: Draws, pool: Indices | None = None
 ) -> Replicates:
-    """The scopes share one area range.
+    """`pool` gives, for each image to draw from, its place in `matches`, or -1 if it is not there."""
+    pool = np.arange(len(matches.images), dtype=np.int32) if pool is None else pool
+    metrics: dict[str, Series] = {}
+    per_class: dict[int, Series] = {}
+    for kind, area in dict.fromkeys((scope.kind, scope.area) for scope in scopes.values()):
+        alike = {name: s for name, s in scopes.items() if (s.kind, s.area) == (kind, area)}
+        if kind == "AP":
+            own = _replicate_ap(matches, alike, area, draws, pool)
+        else:
+            own = Replicates(
+                dict.fromkeys(alike, _replicate_pooled(matches, kind, area, draws, pool)), {}
+            )
+        per_class = per_class if metrics else own.per_class
+        metrics |= own.metrics
+    return Replicates({name: metrics[name] for name in scopes}, per_class)
 
-    `pool` gives, for each image to draw from, its place in `matches`, or -1 if it is not there.
-    """
+
+def _weights(draws: Draws, batch: range, pool: Indices, images: int) -> Indices2D:
+    weights = np.zeros((len(batch), images), np.int32)
+    weights[:, pool[pool >= 0]] = draws.weights(batch, len(pool))[:, pool >= 0]
+    return weights
+
+
+def _replicate_pooled(
+    matches: Matches, kind: str, area: int, draws: Draws, pool: Indices
+) -> Series:
+    ranked = pooled.ranked_for(kind, matches, area)
+
+    def score(replicate: int) -> float:
+        [weights] = _weights(draws, range(replicate, replicate + 1), pool, len(matches.images))
+        return pooled.figure(kind, ranked.resampled(weights))
+
+    figures = np.array(list(parallel.stream(score, range(draws.replicates), "resampling")))
+    return Series(figures, np.zeros(len(figures)), 0.0)
+
+
+def _replicate_ap(
+    matches: Matches, scopes: Mapping[str, Scope], area: int, draws: Draws, pool: Indices
+) -> Replicates:
     images, protocol = len(matches.images), matches.protocol
-    pool = np.arange(images, dtype=np.int32) if pool is None else pool
-    [area] = {scope.area for scope in scopes.values()}
-    resampler = Resampler(matches, area, [scope.thresholds for scope in scopes.values()])
+    kind = PlainResampler if protocol.interpolation in PLAIN else Resampler
+    resampler = kind(matches, area, [scope.thresholds for scope in scopes.values()])
+    class_weights = 1 if matches.class_weights is None else matches.class_weights
     judged = np.flatnonzero(matches.objects[area] >= FEWEST_OBJECTS)
 
     def score(batch: range) -> Array:
-        weights = np.zeros((len(batch), images), np.int32)
-        weights[:, pool[pool >= 0]] = draws.weights(batch, len(pool))[:, pool >= 0]
-        return resampler.ap(weights)
+        return resampler.ap(_weights(draws, batch, pool, images))
 
     def over_classes(figures: Array) -> Array:
         """The last two axes of `figures` are some rows and the classes; the one before, the scopes."""
         chosen = [np.broadcast_to(scope.classes, len(matches.classes)) for scope in scopes.values()]
-        return _mean(figures, averaged(protocol, ~np.isnan(figures)) & np.array(chosen)[:, None])
+        among = averaged(protocol, ~np.isnan(figures)) & np.array(chosen)[:, None]
+        return _mean(figures, among * class_weights)
 
     def summed_up(batch: range) -> tuple[Array, Array]:
         figures = score(batch)
@@ -142,6 +177,24 @@ def _bias_per_rise(objects: Array) -> Array:
 def _mean(values: Array, among: Array) -> Array:
     with np.errstate(invalid="ignore"):
         return np.asarray(np.nansum(values * among, axis=-1) / among.sum(axis=-1))
+
+
+class PlainResampler:
+    """The same as a `Resampler`, more slowly, for the areas that no kernel takes."""
+
+    def __init__(self, matches: Matches, area: int, thresholds: Sequence[slice]) -> None:
+        every = range(matches.layout.thresholds)
+        self.ranked = [pooled.Ranked.of(matches, area, by_class=True, threshold=at) for at in every]
+        self.thresholds = thresholds
+
+    def ap(self, weights: Indices2D) -> Array:
+        figures = []
+        for own in weights:
+            drawn = [ranked.resampled(own) for ranked in self.ranked]
+            ap = np.where(drawn[0].objects > 0, [ranked.plain_ap() for ranked in drawn], np.nan)
+            figures.append([ap[chosen].mean(axis=0) for chosen in self.thresholds])
+        ap = np.moveaxis(np.array(figures), 0, 1)
+        return np.array([ap, ap * 0])
 
 
 class Resampler:

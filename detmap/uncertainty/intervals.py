@@ -12,7 +12,7 @@ import numpy as np
 
 from detmap.errors import counted
 from detmap.matching.matches import Matches
-from detmap.scoring.measures import Scope, ap_scopes
+from detmap.scoring.measures import Scope, resampled_scopes
 from detmap.scoring.result import Result
 from detmap.scoring.rows import Bootstrap, ClassRow
 from detmap.support.dtypes import Bools, Ints
@@ -117,19 +117,26 @@ def step_warnings(deltas: Series) -> Iterator[str]:
 
 
 def whole_scopes(matches: Matches) -> dict[str, Scope]:
-    """The APs that need no other area range than the first."""
-    return {metric.name: scope for metric, scope in ap_scopes(matches).items() if not metric.area}
+    """The metrics that are for objects of any size."""
+    by_size = range(1, len(matches.protocol.area_ranges))
+    return {
+        m.name: scope for m, scope in resampled_scopes(matches).items() if m.area not in by_size
+    }
 
 
 def with_intervals(result: Result, draws: Draws, resampled: Replicates | None = None) -> Result:
     matches, support = result._matches, Support.of(result._matches)
-    resampled = resampled or replicate(matches, whole_scopes(matches), draws)
+    scopes = whole_scopes(matches)
+    resampled = resampled or replicate(matches, scopes, draws)
+    supports = {
+        area: Support.of(matches, area) for area in {scope.area for scope in scopes.values()}
+    }
 
     def estimate(value: float | None, column: Series, images: int) -> Estimate | None:
         return None if value is None else Estimate.of(value, column, images)
 
     estimates = {
-        name: estimate(result.metrics[name], column, support.images)
+        name: estimate(result.metrics[name], column, supports[scopes[name].area].images)
         for name, column in resampled.metrics.items()
     }
     per_class = []

@@ -31,6 +31,18 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Records:
+    records = _read(source)
+    if source.wants_fields:
+        from detmap.io.fields import columns_of
+
+        whole = source.parsed
+        records.fields = columns_of(
+            whole.get("annotations", [whole]) if isinstance(whole, Mapping) else whole
+        )
+    return records
+
+
+def _read(source: Source) -> Records:
     if not source.paths:
         return _with_rotations(
             from_parsed(source.parsed, source.name, source.role, source.geometry), source

@@ -111,4 +111,14 @@ def _add_shape(shape: Element, owner: Element, place: str, drawings: Drawings, i
         "iscrowd": marks.get("iscrowd") or marks.get("is_crowd"),
     }
     group = None if owner.get("group_id") in ("0", "") else owner.get("group_id")
-    drawings.add(place, owner.get("label"), corners, polygon, image=image, group=group, **flags)
+    fields = shape.attrib | marks if drawings.source.wants_fields else None
+    drawings.add(
+        place,
+        owner.get("label"),
+        corners,
+        polygon,
+        image=image,
+        group=group,
+        fields=fields,
+        **flags,
+    )

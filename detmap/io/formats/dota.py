@@ -48,7 +48,7 @@ def read(source: Source) -> Records:
     if scored:
         records.numbers["score"] = last
     else:  # tools that cut images into tiles write 2 for an object that is cut off
-        records.numbers["difficult"] = np.where(lines.count == 9, np.where(last == 2, 1, last), 0)
+        records.numbers["difficult"] = np.where(lines.count == 9, np.where(last > 0, 1, last), 0)
     layout = f"{line_records.CORNERS} class " + ("score" if scored else "difficult")
     line_records.refuse_lines(records, lines, ~sound, layout)
     return line_records.with_file_per_image(records, source)

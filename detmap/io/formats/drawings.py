@@ -29,6 +29,7 @@ class Drawings:
         self._corners: list[list[Any]] = []
         self._polygons: list[list[Any]] = []
         self._numbers: list[dict[str, Any]] = []
+        self._fields: list[dict[str, Any] | None] = []
         self._groups: dict[tuple[int, str, str], int] = {}
         self._skipped: list[str] = []
 
@@ -52,6 +53,7 @@ class Drawings:
         *,
         image: int = -1,
         group: Any = None,
+        fields: dict[str, Any] | None = None,
         **numbers: Any,
     ) -> None:
         """Add a box, as left, top, right and bottom, by default to the last image.
@@ -72,6 +74,7 @@ class Drawings:
         self._corners.append(list(corners))
         self._polygons.append([polygon])
         self._numbers.append(numbers)
+        self._fields.append(fields)
 
     def skip(self, kind: str) -> None:
         self._skipped.append(kind)
@@ -95,6 +98,10 @@ class Drawings:
         records = Records(name, self.source.role, image, label, boxes, numbers, faults=faults)
         records.format, records.box_format, records.labels_are = self.kind, "xyxy", "names"
         records.images, records.locator = entries, self._places.__getitem__
+        if self.source.wants_fields:
+            from detmap.io.fields import columns_of
+
+            records.fields = columns_of(self._fields)
         if "segmentation" in spec_of(self.source.geometry).fields:
             from detmap.io.shapes.outlines import Outlines
 

@@ -29,9 +29,12 @@ def read(source: Source) -> Records:
     if scored:
         records.numbers["score"] = last
     line_records.refuse_lines(records, lines, ~sound, _LAYOUT + (" score" if scored else ""))
+    records.fields = dict(
+        zip(("truncated", "occluded", "alpha"), lines.columns(0, 3).T, strict=True)
+    )
     records = line_records.with_file_per_image(records, source)
     records.complete = source.labels_all_of("image_2")
     ignored = lines.label.spread([str(name).lower() == "dontcare" for name in lines.label.values])
     return line_records.with_regions(
-        records, (ignored == 1) & (source.truth is None), "DontCare regions"
+        records, (ignored == 1) & (source.truth is None), "DontCare regions", source
     )

@@ -99,7 +99,7 @@ def as_numbers_alone(text: bytes) -> bytes:
     return re.sub(rb'(?<![^\r\n])(?=[ \t"]*[-+.\d])', b"_ ", text)
 
 
-def with_regions(records: Records, regions: Bools, what: str) -> Records:
+def with_regions(records: Records, regions: Bools, what: str, source: Source) -> Records:
     """Score the regions that are ignored for every class as a crowd of each class."""
     if not regions.any():
         return records
@@ -120,7 +120,10 @@ def with_regions(records: Records, regions: Bools, what: str) -> Records:
     taken = replace(records, image=image, label=label, boxes=records.boxes[kept], numbers=numbers)
     taken.faults = [fault for fault in map(moved, records.faults) if len(fault.rows)]
     taken.locator = lambda row: locate(kept[row])
-    taken.deviations.append(f"{what} ({len(rows):,} here) are scored as crowds of every class")
+    taken.fields = {name: column[kept] for name, column in (records.fields or {}).items()}
+    taken.fields["region"] = regions[kept].astype(np.float64)
+    if not source.options.protocol.regions:
+        taken.deviations.append(f"{what} ({len(rows):,} here) are scored as crowds of every class")
     return taken
 
 

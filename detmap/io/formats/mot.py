@@ -85,7 +85,7 @@ def read(source: Source) -> Records:
     records.numbers["iscrowd"] = (confidence == 0).astype(np.float64)
     if has_classes and not records.categories:
         distracts = (confidence == 0) & np.isin(label, _DISTRACTORS)
-        return line_records.with_regions(records, distracts, "MOT's distractors")
+        return line_records.with_regions(records, distracts, "MOT's distractors", source)
     return records
 
 

@@ -46,6 +46,10 @@ class Source:
         return self.options.protocol.geometry
 
     @property
+    def wants_fields(self) -> bool:
+        return self.truth is None and bool(self.options.protocol._conditions)
+
+    @property
     def is_folder(self) -> bool:
         return self.form.endswith("/")
 

@@ -39,4 +39,6 @@ def opened(source: Source) -> tuple[Any, Callable[[int], str]]:
 def read(source: Source) -> Records:
     from detmap.io.parsing.table_rows import as_records
 
-    return as_records(*opened(source), source.name, source.role, source.options.split)
+    return as_records(
+        *opened(source), source.name, source.role, source.options.split, source.wants_fields
+    )

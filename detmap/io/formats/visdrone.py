@@ -24,6 +24,14 @@ def recognises(source: Source) -> bool:
     return max(numbers[1:4]) > 1.5 and numbers[5].is_integer() and set(numbers[6:]) <= {-1, 0, 1, 2}
 
 
+def _add_sizes(records: Records, source: Source) -> None:
+    """From the data set's `images`, which lies beside its `annotations`."""
+    from detmap.io.image_files import complete
+
+    if (folder := source.folder.absolute().with_name("images")).is_dir():
+        complete(records, folder)
+
+
 def read(source: Source) -> Records:
     lines = read_lines(source.paths, source.name, line_records.as_numbers_alone)
     records = line_records.of_boxes(source, lines, lines.columns(0, 4), "visdrone")
@@ -37,7 +45,12 @@ def read(source: Source) -> Records:
         records.numbers["iscrowd"] = (score == 0).astype(np.float64)
     records = line_records.with_file_per_image(records, source)
     if source.truth is None:
-        records = line_records.with_regions(records, sound & (label == 0), "ignored regions")
+        records.fields = dict(zip(("truncation", "occlusion"), lines.columns(6, 2).T, strict=True))
+        if source.options.protocol.regions and source.options.images is None:
+            _add_sizes(records, source)
+        records = line_records.with_regions(
+            records, sound & (label == 0), "ignored regions", source
+        )
     names = dict(enumerate(_NAMES.split(), start=1))
     if not (records.categories or source.options.names) and {*records.label.values} <= {0, *names}:
         records.categories = [{"id": key, "name": name} for key, name in names.items()]

@@ -25,7 +25,7 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Records:
     drawings = Drawings(source, "voc")
     paths = _in_split(source.given, source.paths, source.options.split)
-    from_one = []
+    from_one, wants_fields = [], source.wants_fields
     parsed = roots(paths, source.shown(paths), "annotation")
     for (root, where), name in zip(parsed, relative_names(source.folder, paths), strict=True):
         size = _texts_in(root, "size", "width", "height")
@@ -34,7 +34,15 @@ def read(source: Source) -> Records:
         for count, item in enumerate(root.findall("object"), start=1):
             corners, polygon = _shape_of(item)
             label, difficult = text_at(item, "name"), text_at(item, "difficult")
-            drawings.add(f"{where}, object {count}", label, corners, polygon, difficult=difficult)
+            fields = _fields_of(item) if wants_fields else None
+            drawings.add(
+                f"{where}, object {count}",
+                label,
+                corners,
+                polygon,
+                fields=fields,
+                difficult=difficult,
+            )
     records, options = drawings.records(), source.options
     records.complete = bool(options.split) or source.labels_all_of("JPEGImages")
     counts_pixels = options.protocol.iou_arithmetic == "pixels"
@@ -45,6 +53,15 @@ def read(source: Source) -> Records:
             "and ymin; --gt-box-format xyxy keeps them as written"
         )
     return records
+
+
+def _fields_of(item: Element) -> dict[str, Any]:
+    """Its plain elements, and the attributes that CVAT adds."""
+    added = {
+        text_at(own, "name") or "": text_at(own, "value")
+        for own in item.findall("attributes/attribute")
+    }
+    return {child.tag: child.text for child in item if not len(child)} | added
 
 
 def _texts_in(parent: Element, tag: str, *fields: str) -> list[str | None]:

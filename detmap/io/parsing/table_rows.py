@@ -27,7 +27,12 @@ from detmap.support.dtypes import Bools
 
 
 def as_records(
-    table: Any, locate: Callable[[int], str], source: str, role: Role, split: str | None
+    table: Any,
+    locate: Callable[[int], str],
+    source: str,
+    role: Role,
+    split: str | None,
+    with_fields: bool = False,
 ) -> Records:
     header = table.column_names
     layout = layout_of(header, source)
@@ -111,6 +116,15 @@ def as_records(
             records.categories = [
                 {"id": key, "name": name} for key, name in pairs if key is not None
             ]
+    if with_fields:
+        from detmap.io.fields import columns_of
+
+        others = [
+            at
+            for at in range(len(header))
+            if at not in layout.box and header[at].lower() not in ("width", "height")
+        ]
+        records.fields = columns_of(table.select(others).take(rows).to_pylist())
     if label_at is None:
         _warn_of_unread_classes(records, table.take(rows), {*used})
     return records

@@ -225,6 +225,10 @@ def _defaults(protocol: Protocol) -> dict[str, Any]:
 
 
 def _compared_as(protocol: Protocol, truths: Any, detections: Any) -> tuple[Any, Any]:
+    if protocol.mask_overlap == "boundary":
+        from detmap.geometry.boundaries import Boundaries
+
+        return truths, replace(detections, shapes=Boundaries(**vars(detections.shapes)))
     if protocol.mask_overlap in (None, "full") or truths.images.matched_by:
         return truths, detections
     from detmap.geometry import reduced_masks

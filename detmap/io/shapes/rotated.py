@@ -57,11 +57,12 @@ def read(records: Records, outlines: Outlines, setting: Setting) -> Measured:
         )
     if setting.scale is not None:
         corners *= setting.scale[:, None]
-    records.refuse(
-        crosses_itself(corners),
-        lambda row: f"the sides of {shown(row)} cross",
-        "List the corners in order around the box",
-    )
+    crossed, remedy = crosses_itself(corners), "List the corners in order around the box"
+    if setting.options.protocol.malformed_shapes == "refused":
+        records.refuse(crossed, lambda row: f"the sides of {shown(row)} cross", remedy)
+    else:
+        template = f"{{first}} has sides that cross, so its overlaps mean little ({{count}} in all). {remedy}."
+        records.warn(np.flatnonzero(crossed), template)
     quads = Quads.of(corners)
     return Measured.of(quads, stated_or(records, np.full((1, 4), np.nan), quads.area))
 

@@ -1,0 +1,1 @@
+"""The files of benchmarks, as they distribute them."""
