@@ -16,11 +16,14 @@ def stats_from(tool: str, gt: str, dt: str, limits: list[int], geometry: str) ->
     if tool == "detmap":
         import detmap
 
+        if geometry == "boundary":
+            rules = detmap.get_protocol("coco").replace(geometry="segm", mask_overlap="boundary")
+            return detmap.evaluate(gt, dt, protocol=rules, max_detections=limits).stats
         return detmap.evaluate(gt, dt, geometry=geometry, max_detections=limits).stats
     if tool == "vernier":
-        from vernier.instance import Bbox, Evaluator, Keypoints, Segm
+        from vernier.instance import Bbox, Boundary, Evaluator, Keypoints, Segm
 
-        kinds = {"bbox": Bbox, "segm": Segm, "keypoints": Keypoints}
+        kinds = {"bbox": Bbox, "segm": Segm, "boundary": Boundary, "keypoints": Keypoints}
         evaluator = Evaluator(iou=kinds[geometry](), parity_mode="strict", max_dets=tuple(limits))
         with open(gt, "rb") as truth, open(dt, "rb") as found:
             return evaluator.evaluate(truth.read(), found.read(), num_threads=os.cpu_count()).stats

@@ -26,6 +26,8 @@ HEADLINES = {
     "keypoints": "100,000 poses",
 }
 
+SAME_FILES = {"boundaries": "masks"}
+
 
 class Task(NamedTuple):
     folder: Path
@@ -35,7 +37,7 @@ class Task(NamedTuple):
     @classmethod
     def of(cls, name: str, folder: Path) -> Task:
         rules = {"dense": (300,), "masks": (100, "segm"), "keypoints": (20, "keypoints")}
-        rules["wider"] = (1000,)
+        rules |= {"wider": (1000,), "boundaries": (100, "boundary")}
         return cls(folder, *rules.get(name, ()))
 
     @property
@@ -50,7 +52,12 @@ def whole_process(tool: str, task: Task, **settings: str) -> harness.Timed:
     if tool != "detmap":
         return task.run(tool, 1)
     limits = [task.limit] if task.geometry == "keypoints" else [1, 10, task.limit]
-    options = "--json", "--geometry", task.geometry, "--max-detections", *limits
+    geometry = (
+        ["segm", "--rule", "mask_overlap=boundary"]
+        if task.geometry == "boundary"
+        else [task.geometry]
+    )
+    options = "--json", "--geometry", *geometry, "--max-detections", *limits
     return harness.timed("-m", "detmap", "eval", *task.files, *options, **settings)
 
 
@@ -66,7 +73,7 @@ def race(tools: list[str], task: Task, rounds: int) -> dict[str, dict[str, Any]]
             try:
                 whole[tool].append(whole_process(tool, task))
             except ChildProcessError as error:
-                if tool.startswith("detmap"):
+                if tool == "detmap" or (tool == "detmap.compat" and task.geometry != "boundary"):
                     raise
                 failures[tool] = {"error": str(error)}
                 continue
@@ -140,7 +147,7 @@ def main() -> int:
     parser.add_argument(
         "--workloads",
         nargs="+",
-        default=[*HEADLINES, "coco-full-precision", "coco-untidy"],
+        default=[*HEADLINES, "boundaries", "coco-full-precision", "coco-untidy"],
     )
     parser.add_argument(
         "--peers", nargs="*", choices=harness.PEERS, default=list(harness.PEERS)[:3]
@@ -163,7 +170,9 @@ def main() -> int:
 
     tools = ["detmap", "detmap.compat", *args.peers]
     tasks = {
-        name: Task.of(name, harness.workload_folder(name, args.data.resolve()))
+        name: Task.of(
+            name, harness.workload_folder(SAME_FILES.get(name, name), args.data.resolve())
+        )
         for name in args.workloads
         if harness.is_available(name, args.data)
     }

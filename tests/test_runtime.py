@@ -232,6 +232,7 @@ def test_kernels_in_the_checking_modes(mode):
             "coco_parity",
             "masks",
             "reduced_masks",
+            "boundaries",
             "geometries",
             "federated",
             "ap",

@@ -109,6 +109,7 @@ def kaist(folder: Path, random: Random, count: int) -> tuple[Path, Path]:
             annotations.append({"image_id": image, "category_id": 1, "bbox": box} | fields)
         results += [[image + 1, *box, score] for _, box, score in near(random, objects, (640, 512))]
     truth = data_set(images, annotations, {0: "__ignore__", 1: "person"})
+    truth["info"] = {"dataset": "made up, in the form of KAIST"}
     return write(folder / "gt.json", truth), write(folder / "dt.txt", lines(results, ","))
 
 

@@ -182,7 +182,8 @@ def explain(
         truths, detections, matches = loaded.truths, loaded.detections, result._matches
         last = last._spec.settled(last, loaded.written.truth)
         # Only AP is followed, and another headline may not outlast the steps.
-        matches = replace(matches, protocol=matches.protocol.replace(metrics=(), headline="AP"))
+        followed = {"metrics": (), "headline": "AP", "malformed_shapes": last.malformed_shapes}
+        matches = replace(matches, protocol=matches.protocol.replace(**followed))
         start, by_class = _ap(matches)
         ap, steps = start, []
         for rule, fields in _STEPS.items():

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from detmap.protocols.rules import Protocol
+from detmap.protocols.values import SHORT_AREAS
 from detmap.support.checks import check_choice
 
 FREQUENCIES = {"r": "rare", "c": "common", "f": "frequent"}
-_SHORT_AREAS = {"small": "s", "medium": "m", "large": "l"}
 _NAMED_IOUS = {"50": 0.5, "75": 0.75}
 
 
@@ -54,7 +54,7 @@ def _overall(kind: str) -> list[Metric]:
 
 def _by_area(kind: str, protocol: Protocol) -> list[Metric]:
     ranges = enumerate(protocol.area_ranges[1:], start=1)
-    return [Metric(kind + _SHORT_AREAS.get(n, f"_{n}"), kind, area=at) for at, (n, _, _) in ranges]
+    return [Metric(kind + SHORT_AREAS.get(n, f"_{n}"), kind, area=at) for at, (n, _, _) in ranges]
 
 
 def _smaller_limits(prefix: str, protocol: Protocol) -> list[Metric]:

@@ -13,7 +13,7 @@ from detmap.ap.envelope import Interpolation
 from detmap.errors import InputError, show
 from detmap.geometry.boxes import Arithmetic
 from detmap.geometry.spec import GEOMETRIES, GeometrySpec, spec_of
-from detmap.protocols.values import MAX_AREA_RANGES, NO_LIMIT, TIDIERS
+from detmap.protocols.values import MAX_AREA_RANGES, NO_LIMIT, SHORT_AREAS, TIDIERS
 from detmap.support.checks import check_choice
 
 if TYPE_CHECKING:
@@ -154,8 +154,9 @@ class Protocol:
         for rule, tidy in TIDIERS.items():
             if (value := getattr(self, rule)) is not getattr(Protocol, rule):
                 object.__setattr__(self, rule, tidy(value))
-        names = [name for name, *_ in (*self.area_ranges, *self.subsets)]
-        if self.subsets and (len({*names[1:]}) < len(names) - 1 or len(names) > MAX_AREA_RANGES):
+        taken = {name for name, *_ in self.area_ranges[1:]} - SHORT_AREAS.keys()
+        too_many = len(self.area_ranges) + len(self.subsets) > MAX_AREA_RANGES
+        if too_many or any(subset.name in taken for subset in self.subsets):
             raise InputError(
                 f"give up to {MAX_AREA_RANGES} subsets and area ranges, each with its own name."
             )

@@ -11,6 +11,7 @@ from detmap.errors import InputError, show
 from detmap.support.checks import check_choice, check_share
 
 MAX_THRESHOLDS = 1000
+SHORT_AREAS = {"small": "s", "medium": "m", "large": "l"}  # as in APs, where others give AP_NAME
 MAX_AREA_RANGES = 64  # each needs a bit of one flag word
 NO_LIMIT = 2**31 - 1
 EXTRA_METRICS = "MR", "FROC", "oLRP"
