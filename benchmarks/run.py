@@ -147,7 +147,7 @@ def main() -> int:
     parser.add_argument(
         "--workloads",
         nargs="+",
-        default=[*HEADLINES, "boundaries", "coco-full-precision", "coco-untidy"],
+        default=[*HEADLINES, "coco-full-precision", "coco-untidy"],
     )
     parser.add_argument(
         "--peers", nargs="*", choices=harness.PEERS, default=list(harness.PEERS)[:3]
