@@ -26,6 +26,8 @@ _NAMES = {
     "protocols": ("Protocol", "get_protocol"),
     "reporting": ("report",),
     "scoring.result": ("Result",),
+    "tuning": ("Tuning", "tune"),
+    "auditing": ("Audit", "audit"),
 }
 
 if TYPE_CHECKING:  # with no __getattr__ in sight, a misspelt name is a type error
@@ -52,10 +54,14 @@ if TYPE_CHECKING:  # with no __getattr__ in sight, a misspelt name is a type err
     from detmap.api.evaluator import Evaluator as Evaluator
     from detmap.api.match import match as match
     from detmap.api.merge import merge as merge
+    from detmap.auditing import Audit as Audit
+    from detmap.auditing import audit as audit
     from detmap.protocols import Protocol as Protocol
     from detmap.protocols import get_protocol as get_protocol
     from detmap.reporting import report as report
     from detmap.scoring.result import Result as Result
+    from detmap.tuning import Tuning as Tuning
+    from detmap.tuning import tune as tune
 else:
     _HOMES = {name: home for home, names in _NAMES.items() for name in names}
     __all__ = ["DetmapError", "DetmapWarning", "InputError", "__version__", "curves", "plots"]

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from detmap.analysis.error_analysis import ErrorAnalysis
+    from detmap.tuning import Tuning
 
 __all__ = [
     "ap_by_iou",
@@ -37,6 +38,7 @@ __all__ = [
     "reliability",
     "roc",
     "save_all",
+    "tuning_surface",
 ]
 
 Model = TypeVar("Model")
@@ -421,15 +423,63 @@ def confusion(errors: ErrorAnalysis, ax: Axes | None = None) -> Axes:
     return axes
 
 
+def tuning_surface(tuning: Tuning, ax: Axes | None = None) -> Axes:
+    """Draw the figure at every NMS and limit that `tune` tried, and frame the settings advised.
+
+    Parameters
+    ----------
+    tuning
+        What `detmap.tune` gave.
+    ax
+        The matplotlib Axes to draw on. By default a new one.
+
+    Returns
+    -------
+    Axes
+        The one drawn on. A blank cell misses the targets.
+
+    Examples
+    --------
+    >>> import detmap
+    >>> gt = [{"image_id": n, "category_id": 1, "bbox": [10, 10, 50, 50]} for n in range(9)]
+    >>> axes = tuning_surface(detmap.tune(gt, [box | {"score": 0.05} for box in gt]))
+    """
+    axes = _axes(ax)
+    values = {(p.agnostic_nms, p.max_per_image, p.nms_iou): p.value for p in tuning.surface}
+    rows = list(dict.fromkeys(key[:2] for key in values))
+    ious = list(dict.fromkeys(key[2] for key in values))[::-1]
+    cells = [
+        [values[across and iou is not None, limit, iou] for iou in ious] for across, limit in rows
+    ]
+    grid = np.array(cells, float)
+    known = grid[~np.isnan(grid)] if not np.isnan(grid).all() else np.zeros(1)
+    # The worst settings are far worse, and would leave all the good ones one colour.
+    image = axes.imshow(grid, aspect="auto", vmin=np.quantile(known, 0.3), vmax=known.max())
+    axes.figure.colorbar(image, ax=axes, label=tuning.metric, extend="min")
+    chosen = tuning.settings
+    x, y = ious.index(chosen.nms_iou), rows.index((chosen.agnostic_nms, chosen.max_per_image))
+    corners = np.array([[-1, 1, 1, -1, -1], [-1, -1, 1, 1, -1]]) / 2
+    axes.plot(x + corners[0], y + corners[1], color="#d55e00", linewidth=2.5, clip_on=False)
+    axes.set_xticks(range(len(ious)), [f"{iou:g}" if iou else "none" for iou in ious], rotation=90)
+    scopes = "within classes", "across classes"
+    axes.set_yticks(
+        range(len(rows)), [f"{scopes[across]}, {limit or 'no limit'}" for across, limit in rows]
+    )
+    axes.set(
+        title=f"{tuning.metric} on all images", xlabel="NMS IoU", ylabel="NMS and limit per image"
+    )
+    return axes
+
+
 def save_all(
-    models: Result | Mapping[str, Result] | ErrorAnalysis, folder: str | os.PathLike[str]
+    models: Result | Mapping[str, Result] | ErrorAnalysis | Tuning, folder: str | os.PathLike[str]
 ) -> list[Path]:
     """Write every plot that applies as a PNG file.
 
     Parameters
     ----------
     models
-        A `Result`, several as a dict by name, or what `detmap.find_errors` gave.
+        A `Result`, several as a dict by name, or what `find_errors` or `tune` gave.
     folder
         Where to write them.
 
@@ -451,7 +501,9 @@ def save_all(
     >>> folder.cleanup()
     """
     drawings: list[Callable[..., Axes]] = [precision_recall, by_confidence, froc, ap_by_iou]
-    if not isinstance(models, Result | Mapping):
+    if hasattr(models, "surface"):
+        drawings = [tuning_surface]
+    elif not isinstance(models, Result | Mapping):
         drawings = [error_costs, reliability, confusion]
     elif any("MR" in result.metrics for result in _named(models).values()):
         drawings.append(miss_rate)

@@ -15,10 +15,13 @@ from detmap.analysis.error_tables import DetectionRow
 from detmap.analysis.explanation import Explanation
 from detmap.analysis.reference import Comparison
 from detmap.analysis.threshold_choice import ThresholdChoice
+from detmap.auditing import Audit
+from detmap.auditing.result import Issue
 from detmap.protocols import Protocol
 from detmap.protocols.conditions import Subset
 from detmap.scoring.result import Result
 from detmap.scoring.rows import OnRequest, Row
+from detmap.tuning import Tuning
 
 _EXACT = ConfigDict(extra="forbid", strict=True)
 
@@ -47,7 +50,7 @@ def _described(hint: Any) -> Any:
         return origin[inner] if origin is list else inner
     if origin is None and isinstance(hint, type) and issubclass(hint, Row):
         return _model(
-            hint.__name__, _hints(hint) | ({"class": str} if hint is DetectionRow else {})
+            hint.__name__, _hints(hint) | ({"class": str} if hint in (DetectionRow, Issue) else {})
         )
     return hint
 
@@ -67,6 +70,7 @@ _MATRIX = {"labels": list[str], "matrix": list[list[int]] | None, "cells": list[
 _RESULT = _document(Result, settings=_SETTINGS)
 
 DOCUMENTS = {
+    "audit": _document(Audit),
     "compare": _document(Comparison),
     "convert": _model("Converted", {"gt": str, "dt": OnRequest[str]}),
     "diff": _document(Difference, regression=OnRequest[bool], tolerance=OnRequest[float]),
@@ -76,5 +80,6 @@ DOCUMENTS = {
     "merge": _RESULT,
     "report": _model("Report", {"path": str, "findings": list[str]}),
     "threshold": _document(ThresholdChoice, kind=Literal["threshold"]),
+    "tune": _document(Tuning, kind=Literal["settings"]),
     "warmup": _model("Warmup", {"kernels": int, "cache": str, "seconds": float}),
 }

@@ -39,6 +39,15 @@ def shared():
 
 
 @pytest.fixture
+def detr(shared):
+    """100 VOC photos' labels, DETR's output at two input sizes, and the options that join them."""
+    folder = shared / "data/voc100"
+    models = {size: folder / f"detr-{size}.json.gz" for size in (256, 512)}
+    options = {"names": folder / "id2label.json", "class_map": "coco-voc"}
+    return folder / "annotations", models, options
+
+
+@pytest.fixture
 def warehouse():
     return tuple(json.loads(path.read_text()) for path in WAREHOUSE)
 

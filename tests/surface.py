@@ -44,6 +44,8 @@ def documents():
             ["explain", gt, dt],
             ["errors", gt, dt],
             ["diff", gt, other, dt, "--bootstrap", 20, "--fail-on-regression"],
+            ["tune", gt, dt, "--bootstrap", 20, "--calibrate"],
+            ["audit", gt, dt, other],
             ["compare", gt, dt],
             ["convert", gt, dt, "-o", folder],
             ["report", gt, dt, "--bootstrap", 0, "-o", Path(folder, "report.html")],

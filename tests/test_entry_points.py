@@ -130,7 +130,8 @@ def check_all(truth, results, options, folder):
         assert explained.start == whole.metrics["AP"]
         if whole.operating_point.pooled.precision is not None:
             choice = detmap.threshold(truth, results, **options)
-            assert choice.confidence == whole.operating_point.confidence
+            there = detmap.evaluate(truth, results, confidence=choice.confidence, **options)
+            assert choice.class_mean.f1 == there.operating_point.f1
 
 
 @given(scenes(), st.sampled_from(PROTOCOLS))

@@ -148,10 +148,10 @@ def test_each_outcome_by_hand(save, tmp_path):
     ]
     assert missed[0]["class"] == "'=cat"
     assert document["confusion"]["matrix"] == [[1, 1, 4], [0, 0, 0], [3, 1, 0]]
-    assert [row["score"] for row in document["possible_label_errors"]] == [0.95, 0.85, 0.7, 0.6]
-    assert [(row["file_name"], row["errors"]) for row in document["worst_images"]] == [
-        ("a.jpg", 10)
-    ]
+    # No object is a dog, so the two dogs say nothing of the labels.
+    assert [row["score"] for row in document["possible_label_errors"]] == [0.85, 0.7]
+    [worst] = document["worst_images"]
+    assert (worst["file_name"], worst["errors"], worst["unlabelled"]) == ("a.jpg", 8, 2)
     assert {path.stem for path in tmp_path.glob("*.png")} == {
         "error_costs",
         "reliability",

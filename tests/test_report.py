@@ -68,7 +68,8 @@ def test_the_whole_report(driver, warehouse, save, tmp_path):
         def counts():
             return [int(texts(driver, f"#{name}")[0]) for name in ("tp", "fp", "fn")]
 
-        assert counts() == list(result.operating_point.pooled.values())[:3]
+        advised = detmap.threshold(gt, dt).pooled
+        assert counts() == [advised.tp, advised.fp, advised.fn]
         driver.find_element("id", "slider").send_keys(Keys.HOME, *[Keys.PAGE_UP] * 7)
         pooled = detmap.evaluate(gt, dt, confidence=0.7).operating_point.pooled
         assert texts(driver, "#cut") == ["0.700"] and counts() == [pooled.tp, pooled.fp, pooled.fn]
@@ -84,7 +85,7 @@ def test_the_whole_report(driver, warehouse, save, tmp_path):
             ).send_keys(Keys.ENTER)
             assert texts(driver, f"#classes {part} td:first-child") == expected
 
-    analysis = detmap.find_errors(gt, WAREHOUSE[1], top=3)
+    analysis = detmap.find_errors(gt, WAREHOUSE[1], top=3, confidence=detmap.threshold(gt, dt))
     for kind, count in ("false", "fp"), ("missed", "fn"), ("hit", "tp"):
         assert len(texts(driver, f"#worst {part} polygon.{kind}")) == sum(
             r[count] for r in analysis.worst_images

@@ -74,13 +74,24 @@ def test_the_best_point_by_exhaustive_search(goal, allowed, merit, per_class, wa
             assert 0 < low < point["precision"] <= high + 1e-12
 
 
-def test_the_default_is_the_operating_point():
-    choice, point = detmap.threshold(*WAREHOUSE), detmap.evaluate(*WAREHOUSE).operating_point
-    assert (choice.confidence, choice.class_mean["f1"], choice.pooled["tp"]) == (
-        point.confidence,
-        point.f1,
-        point.pooled.tp,
-    )
+def test_the_default_is_a_score_close_to_the_best_mean_f1(warehouse):
+    gt, dt = warehouse
+    by_score = {
+        score: detmap.evaluate(gt, dt, iou=0.5, confidence=score).operating_point.f1
+        for score in {row["score"] for row in dt}
+    }
+    choice = detmap.threshold(gt, dt)
+    assert choice.class_mean["f1"] == by_score[choice.confidence] > max(by_score.values()) - 0.008
+
+
+@pytest.mark.filterwarnings("ignore:.*lowest score")
+@pytest.mark.parametrize("per_class", [False, True])
+def test_scores_crowded_near_one(per_class):
+    gt = [{"image_id": n, "category_id": 1, "bbox": [0, 0, 50, 50]} for n in range(100)]
+    hits = [row | {"score": 0.99 + n * 9e-5} for n, row in enumerate(gt)]
+    false = [row | {"bbox": [90, 90, 9, 9], "score": 0.9 + n * 8e-4} for n, row in enumerate(gt)]
+    pooled = detmap.threshold(gt, hits + false, per_class=per_class).pooled
+    assert pooled["fp"] == 0 and pooled["recall"] > 0.98
 
 
 def test_an_unreachable_target_says_how_close_it_comes():

@@ -26,7 +26,10 @@ class Rates(NamedTuple):
 class Sample:
     """A sweep's counts, and by how much sharing images inflates the variance of each rate."""
 
-    def __init__(self, sweep: Sweep, image: Indices, object_image: Indices, images: int) -> None:
+    def __init__(self, sweep: Sweep, image: Indices, object_image: Indices, unit: Indices) -> None:
+        """`unit` numbers each image's group. The sums below are then over groups."""
+        images, sizes = len(unit), np.bincount(unit).astype(np.float64)
+        image, object_image = unit[image], unit[object_image]
         self.tp, self.fp, self.kept = sweep.tp, sweep.fp, sweep.tp + sweep.fp
         self.objects, self.images = len(object_image), images
         self.rates = Rates(self.tp / self.kept, self.tp / self.objects, self.fp / images)
@@ -44,18 +47,20 @@ class Sample:
         fp_fp = np.cumsum((1 - hit) * (2 * false_before + 1))[self.kept - 1]
         tp_fp = np.cumsum(hit * false_before + (1 - hit) * hits_before)[self.kept - 1]
         tp_objects = np.cumsum(hit * objects[codes])[self.kept - 1]
+        fp_sizes = np.cumsum((1 - hit) * sizes[used][codes])[self.kept - 1]
         objects_objects = float((objects**2).sum())
-        precision, recall, _ = self.rates
+        precision, recall, per_image = self.rates
         spoilt = (tp_tp + 2 * tp_fp + fp_fp) / self.kept
         mixed = 2 * tp_fp * precision * (1 - precision)
         in_precision = tp_tp * (1 - precision) ** 2 - mixed + fp_fp * precision**2
         in_recall = tp_tp - 2 * recall * tp_objects + recall**2 * objects_objects
+        in_false = fp_fp - 2 * per_image * fp_sizes + per_image**2 * (sizes**2).sum()
         self.inflation = Rates(
             _inflation(in_precision, self.kept * precision * (1 - precision), spoilt),
             _inflation(
                 in_recall, self.objects * recall * (1 - recall), objects_objects / self.objects
             ),
-            _inflation(fp_fp - self.fp**2 / images, self.fp, spoilt),
+            _inflation(in_false, self.fp, spoilt),
         )
 
     def bounds(self, z: float) -> Rates:

@@ -11,7 +11,7 @@ from detmap.analysis.error_tables import as_rows
 from detmap.analysis.outcomes import Outcomes
 from detmap.matching.matcher import find_matches
 from detmap.scoring.rows import Row
-from detmap.support.dtypes import Bools, Ints2D
+from detmap.support.dtypes import Bools, Floats, Ints2D
 
 BINS = 10
 
@@ -57,29 +57,31 @@ def confusion(outcomes: Outcomes) -> Ints2D:
     pairs += np.concatenate([hits, false.label, np.full(len(unseen), background)])
     cells, counts = np.unique(pairs, return_counts=True)
     order = np.argsort(-counts, kind="stable")
-    return np.column_stack([*np.divmod(cells[order], background + 1), counts[order]])
+    table = np.column_stack([*np.divmod(cells[order], background + 1), counts[order]])
+    return np.asarray(table[np.append(outcomes.asked, False)[table[:, :2]].any(axis=1)])
 
 
 def calibration(outcomes: Outcomes) -> Calibration | None:
-    """Precision by band of score. None unless the scores run from 0 to 1."""
-    score = outcomes.found.score
-    if not (~outcomes.ignored).any() or score.min() < 0 or score.max() > 1:
+    """Precision by band of score, in the classes that are labelled. None unless the scores run from 0 to 1."""
+    score, scored = outcomes.found.score, ~outcomes.ignored & outcomes.judged
+    if not scored.any() or score.min() < 0 or score.max() > 1:
         return None
+    every, deployed = (
+        score_bins(score[rows], outcomes.hit[rows]) for rows in (scored, scored & outcomes.kept)
+    )
+    return Calibration(bins=every, ece=mean_gap(every), ece_deployed=mean_gap(deployed))
+
+
+def score_bins(score: Floats, hit: Bools) -> list[ScoreBin]:
     band = np.minimum((score * BINS).astype(np.intp), BINS - 1)
+    count, total, hits = (np.bincount(band, weights, BINS) for weights in (None, score, hit))
+    used = np.flatnonzero(count)
+    edges = {"low": used / BINS, "high": (used + 1) / BINS, "detections": count[used]}
+    means = {"score": total[used] / count[used], "precision": hits[used] / count[used]}
+    return as_rows(ScoreBin, edges | means)
 
-    def bands(rows: Bools) -> list[ScoreBin]:
-        count, total, hits = (
-            np.bincount(band[rows], w, BINS) for w in (None, score[rows], outcomes.hit[rows])
-        )
-        used = np.flatnonzero(count)
-        edges = {"low": used / BINS, "high": (used + 1) / BINS, "detections": count[used]}
-        means = {"score": total[used] / count[used], "precision": hits[used] / count[used]}
-        return as_rows(ScoreBin, edges | means)
 
-    def gap(rows: list[ScoreBin]) -> float | None:
-        gaps = [abs(r["score"] - r["precision"]) for r in rows]
-        weights = [r["detections"] for r in rows]
-        return float(np.average(gaps, weights=weights)) if rows else None
-
-    every = bands(~outcomes.ignored)
-    return Calibration(bins=every, ece=gap(every), ece_deployed=gap(bands(outcomes.kept)))
+def mean_gap(bins: list[ScoreBin]) -> float | None:
+    """The expected calibration error."""
+    gaps = [abs(row.score - row.precision) for row in bins]
+    return float(np.average(gaps, weights=[row.detections for row in bins])) if bins else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,8 +25,9 @@ from detmap.scoring.measures import Scope, resampled_scopes
 from detmap.scoring.rows import Bootstrap, Row
 from detmap.support import display
 from detmap.support.checks import check_choice, check_count
-from detmap.uncertainty.bootstrap import Draws, Replicates, replicate
-from detmap.uncertainty.intervals import LEVEL, Estimate, Support, step_warnings
+from detmap.uncertainty.bootstrap import LEVEL, Draws, Replicates, replicate
+from detmap.uncertainty.groups import Groups
+from detmap.uncertainty.intervals import Estimate, Support, step_warnings
 
 _ROUNDING = 1e-12
 _HEADLINE = Unchosen("AP")
@@ -87,7 +88,7 @@ class Difference(Answer):
             raise InputError(
                 f"no object counts towards {metric.name}.\nChoose another metric or split."
             )
-        support = Support.of(first._matches, metric.area)
+        support = Support.of(first._matches, metric.area, draws.groups)
         deltas = resampled[1].metrics[metric.name] - resampled[0].metrics[metric.name]
         estimate = Estimate.of(b - a, deltas, support.images)
         interval = estimate.interval(-1) if estimate else None
@@ -110,9 +111,18 @@ class Difference(Answer):
             verdict,
             _classes(runs, resampled, metric, support) if metric.kind == "AP" else [],
             *_images(runs, top),
-            Bootstrap(replicates=int(draws.replicates), seed=int(draws.seed), level=LEVEL),
+            draws.described(),
             notes[0],
-            list(dict.fromkeys([*notes[1], *support.warnings(), *step_warnings(deltas)])),
+            list(
+                dict.fromkeys(
+                    [
+                        *notes[1],
+                        *(draws.groups.warnings if draws.groups else []),
+                        *support.warnings(),
+                        *step_warnings(deltas),
+                    ]
+                )
+            ),
         )
 
     def is_regression(self, tolerance: float = 0.0) -> bool:
@@ -139,7 +149,8 @@ class Difference(Answer):
         return [
             self._sentence(),
             f"Protocol {self.protocol}: {self.metric} is {self.a:.6f} for A and {self.b:.6f} for "
-            f"B, with {self.bootstrap['replicates']:,} paired resamples of the images.",
+            f"B, with {self.bootstrap['replicates']:,} paired resamples of the "
+            f"{Bootstrap(self.bootstrap).units}.",
             *self._deviation_lines(),
             *self._details(),
         ]
@@ -215,10 +226,7 @@ def paired(
             "Score all models against one ground truth."
         )
     pool = in_id_order({image for own in every for image in own.images.ids})
-    return [
-        replicate(own, wanted, draws, np.array(Lookup(own.images.ids).each(pool), np.int32))
-        for own, wanted in zip(every, scopes, strict=True)
-    ]
+    return [replicate(own, wanted, draws, pool) for own, wanted in zip(every, scopes, strict=True)]
 
 
 def _classes(
@@ -281,6 +289,8 @@ def diff(
     metric: str = _HEADLINE,
     bootstrap: int = 1000,
     seed: int = 0,
+    group_by: str | None = None,
+    attributes: Any = None,
     confidence: Any = None,
     top: int = 10,
     protocol: str | Protocol = BY_DEFAULT,
@@ -303,6 +313,9 @@ def diff(
         Any of the result's APs, "MR", "FROC" or "oLRP". By default it is the protocol's headline.
     bootstrap, seed
         How often the images are resampled, and the seed for that.
+    group_by, attributes
+        Resample images in groups, such as videos: an image attribute, or "folder". `attributes`
+        is a table of them.
     confidence
         The confidence threshold of the operating point: a number, or a choice from `threshold`
         or its file. By default it is where F1 is best.
@@ -345,6 +358,8 @@ def diff(
     rules = rules.replace(metrics=[*rules.metrics, *kinds])
     with pipeline(rules, threads, input_options, confidence) as steps:
         runs = steps.evaluate_each(inputs, flags_suffice=True)
+        groups = Groups.of(group_by, attributes, *(run.result._matches.images for run in runs))
+        draws = replace(draws, groups=groups)
         compared = _metric_named(metric, runs[0].result._matches)
         resampled = paired(
             runs,

@@ -16,10 +16,9 @@ from detmap.analysis.error_kinds import DUPLICATE, MEANINGS, ErrorCost, Kinds
 from detmap.analysis.error_tables import DetectionRow, ImageRow, as_rows
 from detmap.analysis.outcomes import Outcomes
 from detmap.api.inputs import BY_DEFAULT, Inputs
-from detmap.api.pipeline import Evaluation, pipeline
+from detmap.api.pipeline import Evaluation, Pipeline, pipeline
 from detmap.errors import InputError, counted, show
 from detmap.io.options import InputKeywords, Unpack
-from detmap.matching.matches import operating_threshold
 from detmap.protocols import Protocol
 from detmap.protocols.standard import deviations
 from detmap.scoring.accumulate import envelopes
@@ -62,9 +61,9 @@ class ErrorAnalysis(Answer):
     _cells: Ints2D = field(repr=False)
 
     @classmethod
-    def of(cls, run: Evaluation, top: int, rules: Protocol) -> ErrorAnalysis:
-        outcomes, result = Outcomes.of(run), run.result
-        if not len(outcomes.objects):
+    def of(cls, run: Evaluation, steps: Pipeline, top: int, rules: Protocol) -> ErrorAnalysis:
+        outcomes, result = Outcomes.of(run, steps), run.result
+        if not run.cutoff.matches.counted().any():
             raise InputError(
                 "no object in the ground truth counts, so there are no errors to weigh.\n"
                 "Check that it is the annotated split."
@@ -73,7 +72,7 @@ class ErrorAnalysis(Answer):
         cells = confusion(outcomes)
         background = len(outcomes.matches.classes)
         swaps = cells[(cells[:, 0] != cells[:, 1]) & (cells[:, :2].max(axis=1) < background)][:top]
-        doubtful = np.flatnonzero(outcomes.false & (kinds.kind != DUPLICATE))
+        doubtful = np.flatnonzero(outcomes.false & outcomes.judged & (kinds.kind != DUPLICATE))
         doubtful = doubtful[np.argsort(-outcomes.found.score[doubtful], kind="stable")[:top]]
         errors = outcomes.per_image["errors"]
         worst = np.argsort(-errors, kind="stable")[: min(top, np.count_nonzero(errors))]
@@ -83,8 +82,8 @@ class ErrorAnalysis(Answer):
             "predicted": names(swaps[:, 1]),
             "count": swaps[:, 2],
         }
-        matches = outcomes.matches
-        at_iou = Scope.at(operating_threshold(matches.protocol))
+        matches = run.cutoff.matches
+        at_iou = Scope.at(run.cutoff.threshold)
         return cls(
             rules.name,
             outcomes.iou,
@@ -158,9 +157,9 @@ class ErrorAnalysis(Answer):
     def _columns(self, table: str) -> export.Columns:
         check_choice(table, TABLES, "table")
         if table == "detections":
-            return error_tables.detections(
-                self._outcomes, self._kinds, np.argsort(self._outcomes.matches.record)
-            )
+            outcomes, rows = self._outcomes, np.argsort(self._outcomes.matches.record)
+            rows = rows[outcomes.asked[outcomes.found.label[rows]]]
+            return error_tables.detections(outcomes, self._kinds, rows)
         if table == "missed":
             return error_tables.missed(self._outcomes, self._kinds)
         return self._outcomes.per_image
@@ -177,8 +176,15 @@ class ErrorAnalysis(Answer):
             f"with no misses {self.bounds['false_negatives']:.4f}. The costs do not add up.",
             f"Deployed at confidence {confidence} ({point.chosen_by}): {pooled.tp:,} hits, "
             f"{pooled.fp:,} false positives, {pooled.fn:,} misses.",
+            *self._unlabelled_lines(),
             *self._details().values(),
         ]
+
+    def _unlabelled_lines(self) -> list[str]:
+        if "unlabelled" not in self.operating_point:
+            return []
+        left_out = "The calibration, the label errors and the worst images leave them out."
+        return [f"{self.operating_point.unlabelled.sentence()} {left_out}"]
 
     def _costs(self) -> display.Table:
         ranked = sorted(zip(self.errors, MEANINGS, strict=True), key=lambda pair: -pair[0].cost)
@@ -186,9 +192,12 @@ class ErrorAnalysis(Answer):
             [row.kind, meaning, f"{row.cost:.4f}", f"{row.count:,}", f"{row.deployed:,}"]
             for row, meaning in ranked
         ]
-        return display.Table(
-            ["Error", "Meaning", "AP lost", "In all", "Deployed"], rows, text_columns=2
-        )
+        header = ["Error", "Meaning", "AP lost", "In all", "Deployed"]
+        table = display.Table(header, rows, text_columns=2)
+        if "unlabelled" not in self.errors[0]:
+            return table
+        labelled = [f"{row.deployed - row.unlabelled:,}" for row, _ in ranked]
+        return table.with_column("Deployed, labelled classes", labelled)
 
     def _details(self) -> dict[str, display.Table]:
         swaps = [[row.true, row.predicted, f"{row.count:,}"] for row in self.confusions]
@@ -205,10 +214,10 @@ class ErrorAnalysis(Answer):
             doubts.append(
                 [row.file_name, *classes, _QUESTIONS[row.outcome], box, f"{row.score:.3f}"]
             )
-        counts = "objects", "fp", "fn", "errors"
-        worst = [
-            [row["file_name"], *(f"{row[key]:,}" for key in counts)] for row in self.worst_images
-        ]
+        worst = []
+        for image in map(ImageRow, self.worst_images):
+            counts = image.objects, image.errors - image.fn, image.fn, image.errors
+            worst.append([image.file_name, *(f"{count:,}" for count in counts)])
         return {
             "confusions": display.Table(
                 ["True class", "Taken for", "Count"], swaps, "Most confused", 2
@@ -231,7 +240,7 @@ class ErrorAnalysis(Answer):
 
 
 def _of_limit(outcomes: Outcomes, kinds: Kinds) -> Iterator[str]:
-    if count := int((kinds.past_limit >= 0).sum()):
+    if count := int((kinds.past_limit >= 0)[outcomes.asked[outcomes.objects.label]].sum()):
         per_image = outcomes.matches.protocol.max_per_image
         yield (
             f"{counted(count, 'missed object')} had a detection, but past the protocol's limit. To "
@@ -309,4 +318,4 @@ def find_errors(
         iou = next(choice for choice in (iou, saved, 0.5) if choice is not None)
         at_iou = rules.replace(iou_thresholds=iou, area_ranges=rules.area_ranges[:1])
         [run] = steps.evaluate_each(inputs, at_iou)
-        return steps.deliver(ErrorAnalysis.of(run, top, rules))
+        return steps.deliver(ErrorAnalysis.of(run, steps, top, rules))

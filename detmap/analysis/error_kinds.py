@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from detmap.analysis.outcomes import Outcomes
 from detmap.ap.envelope import Bits, Ranking
 from detmap.kernels.nearest import ALREADY_FOUND, OTHER_CLASS, OWN_CLASS, PARTNER, note_nearest
-from detmap.matching.matcher import visit_overlaps
+from detmap.matching.matcher import find_matches, visit_overlaps
 from detmap.protocols import Protocol
 from detmap.scoring.measures import averaged
-from detmap.scoring.rows import Row
-from detmap.support.dtypes import Bools, Bytes, Floats, Indices, Ints
+from detmap.scoring.rows import OnRequest, Row
+from detmap.support.dtypes import Array, Bools, Bytes, Floats, Indices, Ints
 
 KINDS = "class", "localisation", "both", "duplicate", "background", "missed"
 CLASS, LOCALISATION, BOTH, DUPLICATE, BACKGROUND, MISSED, HIT, IGNORED = range(8)
@@ -33,6 +33,7 @@ class ErrorCost(Row):
     cost: float
     count: int
     deployed: int
+    unlabelled: OnRequest[int]  # of those deployed, the ones in classes that have no objects
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,16 +79,26 @@ class Kinds:
         members, firsts = np.unique(near[rows], return_index=True)
         claimant = np.full(len(taken), -1, np.int32)
         claimant[members] = rows[firsts]
-        rows = np.flatnonzero(
-            (outcomes.matches.rank >= outcomes.matches.protocol._limit) & (own >= iou)
-        )[::-1]
-        past_limit = np.full(len(taken), -1, np.int32)
-        past_limit[nearest[rows, OWN_CLASS]], past_limit[taken] = rows, -1
+        beyond = (outcomes.matches.rank >= outcomes.matches.protocol._limit) & (own >= iou)
+        past_limit = _matched_anew(outcomes, np.flatnonzero(beyond), np.flatnonzero(~taken))
         return cls(kind, near, overlap, claimant, past_limit, ~taken)
 
     @property
     def unexplained(self) -> Bools:
         return self.unfound & (self.claimant < 0)
+
+
+def _matched_anew(outcomes: Outcomes, rows: Array, members: Array) -> Indices:
+    """Per object, which of these detections would find it among these objects, or -1."""
+    finder = np.full(len(outcomes.objects), -1, np.int32)
+    if len(rows):
+        found = replace(outcomes.found.take(rows), origin=None, ignore_rule=None)
+        objects = replace(outcomes.objects.take(members), origin=None)
+        rules = any_class(outcomes.matches.protocol, outcomes.iou).replace(class_agnostic=False)
+        matches = find_matches(objects, found, rules)
+        hit = matches.hits[0] != 0
+        finder[members[matches.partner[hit]]] = rows[matches.record[hit]]
+    return finder
 
 
 def any_class(protocol: Protocol, iou: float) -> Protocol:
@@ -122,11 +133,16 @@ def costs(outcomes: Outcomes, kinds: Kinds) -> tuple[list[ErrorCost], dict[str, 
         [curves] = ranking.envelopes(
             [[Bits(0, 0, 1)]], objects[None], protocol.interpolation, recalls=recalls
         )
-        among, weights = averaged(protocol, objects), outcomes.matches.class_weights
+        among, weights = (
+            averaged(protocol, objects) & outcomes.asked,
+            outcomes.matches.class_weights,
+        )
         weights = None if weights is None else weights[among]
-        return float(np.average(curves.ap[among, 0], weights=weights)) if objects.any() else 1.0
+        return float(np.average(curves.ap[among, 0], weights=weights)) if among.any() else 1.0
 
     scored, rows = ~outcomes.ignored, []
+    asked = outcomes.asked[found.label]
+    unlabelled = asked & ~outcomes.judged & outcomes.kept
     base = ap(found.label, outcomes.hit, scored, objects)
     for kind, name in enumerate(KINDS):
         wrong, label, hit = scored & (kinds.kind == kind), found.label.copy(), outcomes.hit.copy()
@@ -134,14 +150,17 @@ def costs(outcomes: Outcomes, kinds: Kinds) -> tuple[list[ErrorCost], dict[str, 
         members = members[kinds.kind[kinds.claimant[members]] == kind]
         label[kinds.claimant[members]] = outcomes.objects.label[members]
         hit[kinds.claimant[members]] = True
-        left, count, deployed = objects, wrong, wrong & outcomes.kept
+        left, count = objects, wrong & asked
+        deployed = count & outcomes.kept
         if kind == MISSED:
-            count = deployed = kinds.unexplained
+            count = deployed = kinds.unexplained & outcomes.asked[outcomes.objects.label]
             left = objects - per_class(outcomes.objects.label[count])
         cost = max(ap(label, hit, (scored & ~wrong) | hit, left) - base, 0.0)
         rows.append(
             ErrorCost(kind=name, cost=cost, count=int(count.sum()), deployed=int(deployed.sum()))
         )
+        if unlabelled.any():
+            rows[-1]["unlabelled"] = int((wrong & unlabelled).sum())
     bounds = {
         "false_positives": ap(found.label, outcomes.hit, outcomes.hit, objects) - base,
         "false_negatives": ap(

@@ -6,7 +6,7 @@ import numpy as np
 
 from detmap.analysis.error_kinds import IGNORED, KINDS, MISSED, Kinds
 from detmap.analysis.outcomes import Outcomes
-from detmap.scoring.rows import Kind, Row
+from detmap.scoring.rows import Kind, OnRequest, Row
 from detmap.support import export
 from detmap.support.dtypes import Array
 
@@ -20,7 +20,8 @@ class ImageRow(Row):
     tp: int
     fp: int
     fn: int
-    errors: int
+    errors: int  # fp + fn - unlabelled
+    unlabelled: OnRequest[int]  # of the false positives, those in classes that have no objects
 
 
 class DetectionRow(Row):
@@ -63,7 +64,7 @@ def detections(outcomes: Outcomes, kinds: Kinds, rows: Array) -> dict[str, Array
 
 
 def missed(outcomes: Outcomes, kinds: Kinds) -> dict[str, Array]:
-    rows = np.flatnonzero(outcomes.missed)
+    rows = np.flatnonzero(outcomes.missed & outcomes.asked[outcomes.objects.label])
     closest = kinds.claimant.copy()
     crowded_out = kinds.past_limit >= 0
     closest[outcomes.partner[outcomes.hit]] = np.flatnonzero(outcomes.hit)

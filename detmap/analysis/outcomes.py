@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from detmap.api.pipeline import Evaluation
+from detmap.api.pipeline import Evaluation, Pipeline
 from detmap.data import Boxes, Columns, Detections, Truths
 from detmap.geometry.boxes import as_xywh
 from detmap.io.image_sizes import NOMINAL_SIDE
+from detmap.io.spelling import NOT_FOUND, Lookup
 from detmap.matching.matcher import find_matches
 from detmap.matching.matches import Matches, flag, operating_threshold
 from detmap.scoring.accumulate import Cutoff
@@ -32,26 +33,47 @@ class Outcomes:
     ignored: Bools
     kept: Bools  # scored, and at or above the confidence
     partner: Indices  # a hit's object, or -1
+    chosen: Bools | None = (
+        None  # per class, if only some are asked about. The others explain errors
+    )
 
     @classmethod
-    def of(cls, run: Evaluation) -> Outcomes:
-        matches, loaded, iou = run.cutoff.matches, run.loaded, run.result.operating_point.iou
+    def of(cls, run: Evaluation, steps: Pipeline) -> Outcomes:
+        loaded, iou = run.loaded, run.result.operating_point.iou
+        every = loaded.every_class[0].classes
+        if every is loaded.truths.classes or run.cutoff.matches.protocol.class_agnostic:
+            return cls.at(run.cutoff, loaded.truths, loaded.detections, iou)
+        chosen = np.array(Lookup(loaded.truths.classes.ids).each(every.ids)) != NOT_FOUND
+        outcomes = cls.at(steps.with_other_classes(run), *loaded.every_class, iou)
+        return replace(outcomes, chosen=chosen)
+
+    @classmethod
+    def at(cls, cutoff: Cutoff, truths: Truths, detections: Detections, iou: float) -> Outcomes:
+        matches = cutoff.matches
         # Partners are noted only at the operating threshold.
-        if run.cutoff.threshold != operating_threshold(matches.protocol):
-            matches = find_matches(
-                loaded.truths, loaded.detections, matches.protocol.replace(iou_thresholds=iou)
-            )
+        if cutoff.threshold != operating_threshold(matches.protocol):
+            matches = find_matches(truths, detections, matches.protocol.replace(iou_thresholds=iou))
         threshold, counted = operating_threshold(matches.protocol), matches.counted()
         hit, ignored = (
             flag(own, matches.layout.bit(threshold)) for own in (matches.hits, matches.ignored)
         )
         records = matches.object_record[counted]
-        objects = _aligned(loaded.truths, records, matches.object_label[counted])
+        objects = _aligned(truths, records, matches.object_label[counted])
         partner = np.full(len(hit), -1, np.int32)
         partner[hit] = _rows(records, matches.partner[hit])
-        found = _aligned(loaded.detections, matches.record, matches.label)
+        found = _aligned(detections, matches.record, matches.label)
         objects = replace(objects, classes=matches.classes)
-        return cls(matches, iou, found, objects, records, hit, ignored, run.cutoff.kept(), partner)
+        return cls(matches, iou, found, objects, records, hit, ignored, cutoff.kept(), partner)
+
+    @cached_property
+    def asked(self) -> Bools:
+        """Per class, whether its errors are reported."""
+        return np.ones(len(self.matches.classes), bool) if self.chosen is None else self.chosen
+
+    @cached_property
+    def judged(self) -> Bools:
+        """The detections of the classes asked about, if the ground truth labels those at all."""
+        return np.asarray((self.asked & (self.matches.objects[0] > 0))[self.found.label])
 
     @cached_property
     def false(self) -> Bools:
@@ -66,7 +88,7 @@ class Outcomes:
 
     @cached_property
     def per_image(self) -> dict[str, Any]:
-        return _counted(self.matches, self.kept, self.hit)
+        return _counted(self.matches, self.kept, self.hit, self.asked)
 
     def class_counts(self) -> list[Counts]:
         labels = (
@@ -74,7 +96,7 @@ class Outcomes:
             self.found.label[self.kept],
             self.objects.label,
         )
-        counts = (np.bincount(label, minlength=len(self.matches.classes)) for label in labels)
+        counts = (np.bincount(label, minlength=len(self.asked))[self.asked] for label in labels)
         return list(map(Counts.of, *counts))
 
     def image_columns(self, image: Array) -> dict[str, Array]:
@@ -96,16 +118,17 @@ class Outcomes:
 def per_image(cutoff: Cutoff) -> dict[str, Any]:
     """Each image's counts. They need no shapes."""
     matches = cutoff.matches
-    return _counted(
-        matches, cutoff.kept(), flag(matches.hits, matches.layout.bit(cutoff.threshold))
-    )
+    hit = flag(matches.hits, matches.layout.bit(cutoff.threshold))
+    return _counted(matches, cutoff.kept(), hit, np.ones(len(matches.classes), bool))
 
 
-def _counted(matches: Matches, kept: Bools, hit: Bools) -> dict[str, Any]:
+def _counted(matches: Matches, kept: Bools, hit: Bools, asked: Bools) -> dict[str, Any]:
     def count(image: Indices) -> Ints:
         return np.bincount(image, minlength=len(matches.images))
 
-    objects = count(matches.object_image[matches.counted()])
+    objects = count(matches.object_image[matches.counted() & asked[matches.object_label]])
+    kept = kept & asked[matches.label]
+    unlabelled = count(matches.image[kept & (matches.objects[0] == 0)[matches.label]])
     tp, fp = count(matches.image[kept & hit]), count(matches.image[kept & ~hit])
     ids, names = (np.array(column, object) for column in (matches.images.ids, matches.images.names))
     counts = {
@@ -113,8 +136,10 @@ def _counted(matches: Matches, kept: Bools, hit: Bools) -> dict[str, Any]:
         "tp": tp,
         "fp": fp,
         "fn": objects - tp,
-        "errors": fp + objects - tp,
+        "errors": fp - unlabelled + objects - tp,
     }
+    if unlabelled.any():
+        counts["unlabelled"] = unlabelled
     return {"image_id": ids, "file_name": names} | counts
 
 

@@ -7,9 +7,9 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from detmap.io.threshold_file import FORMAT_VERSION
+from detmap.io.saved.threshold_file import FORMAT_VERSION
 from detmap.scoring.answer import Answer
-from detmap.scoring.rows import Counts, Row
+from detmap.scoring.rows import Counts, OnRequest, Row, Unlabelled
 from detmap.scoring.targets import Targets
 from detmap.support import display
 from detmap.support.atomic import write_text
@@ -56,6 +56,7 @@ class ThresholdChoice(Answer):
     per_class: list[ClassPoint] | None
     deviations: list[str]
     warnings: list[str]
+    unlabelled: OnRequest[Unlabelled | None] = None
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `detmap threshold --json` prints, and that `save` writes."""
@@ -112,7 +113,11 @@ class ThresholdChoice(Answer):
         nearby = display.Table(
             _HEADER, list(map(_cells, self.neighbours)), "Trade-offs nearby, pooled"
         )
-        return [*blocks, display.Table(["", *_HEADER[1:]], summary), nearby]
+        blocks.append(display.Table(["", *_HEADER[1:]], summary))
+        if self.unlabelled:
+            remedy = " To set the targets for the others alone, name those with --classes."
+            blocks.append(self.unlabelled.sentence() + (remedy if self.targets else ""))
+        return [*blocks, nearby]
 
 
 def _cells(point: Point) -> list[str]:

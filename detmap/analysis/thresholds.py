@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
-from numbers import Real
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
-from detmap import curves
 from detmap.analysis.bounds import Rates, Sample
+from detmap.analysis.goals import Goal
 from detmap.analysis.threshold_choice import ClassMean, ClassPoint, Point, ThresholdChoice
-from detmap.ap.per_class import best_f1_point
 from detmap.api.inputs import BY_DEFAULT, Inputs
 from detmap.api.pipeline import pipeline
+from detmap.diagnostics.signs import of_high_cut
 from detmap.errors import InputError, show
 from detmap.io.options import InputKeywords, Unpack
 from detmap.kernels import grouping
@@ -27,81 +24,23 @@ from detmap.scoring.result import Result
 from detmap.scoring.rows import Counts, OperatingPoint
 from detmap.scoring.sweep import Sweep
 from detmap.scoring.targets import Targets
-from detmap.support.dtypes import Floats
+from detmap.support.dtypes import Floats, Indices, Ints
+from detmap.uncertainty.groups import Groups, units_of
 
 _Z_95 = NormalDist().inv_cdf(0.975)
-_HIGH_CUT = 0.1  # validation runs keep scores down to between 0.001 and 0.05
 _RECALL_STEPS = np.array([-0.1, -0.05, -0.02, 0.02, 0.05, 0.1])
-
-
-@dataclass(frozen=True)
-class _Goal:
-    targets: Targets
-    beta: float | None
-    assurance: float | None
-
-    def __post_init__(self) -> None:
-        self.targets.check()
-        if self.beta is not None and not (isinstance(self.beta, Real) and 1e-6 <= self.beta <= 1e6):
-            raise InputError(
-                f"beta is {show(self.beta)}. Give a number above 0: 2 favours recall, 0.5 "
-                "precision."
-            )
-        if self.assurance is not None:
-            if not (isinstance(self.assurance, Real) and 0.5 <= self.assurance <= 0.999999):
-                raise InputError(
-                    f"assurance is {show(self.assurance)}. Give 0.5 to under 1, such as 0.95."
-                )
-            if not self.targets.given():
-                raise InputError(
-                    "assurance needs a target. Add --min-precision, --min-recall or "
-                    "--max-fp-per-image."
-                )
-
-    @property
-    def maximises(self) -> str:
-        """Whatever the targets leave free."""
-        if self.beta is not None or (
-            self.targets.min_recall is not None and self.targets.min_precision is not None
-        ):
-            return f"F{self.beta or 1:g}"
-        if self.targets.min_recall is not None:
-            return "precision"
-        return "recall" if self.targets.given() else "smoothed F1"
-
-    @property
-    def z(self) -> float:
-        """The targets share the risk. New data of this size is as noisy as this, hence the √2."""
-        risk = (1 - (self.assurance or 0.5)) / max(len(self.targets.given()), 1)
-        return NormalDist().inv_cdf(risk) * math.sqrt(2)
-
-    def __str__(self) -> str:
-        assured = f", with assurance {self.assurance:g}" if self.assurance else ""
-        return f"best {self.maximises}" + (
-            f" with {self.targets}{assured}" if self.targets.given() else ""
-        )
 
 
 class _Options:
     """The points that one class, or all pooled, could be deployed at."""
 
-    def __init__(self, sweep: Sweep, sample: Sample, goal: _Goal) -> None:
+    def __init__(self, sweep: Sweep, sample: Sample, goal: Goal) -> None:
         self.sweep, self.sample, self.goal = sweep, sample, goal
         self.assured = sample.bounds(goal.z) if goal.assurance else None
         self.interval = sample.bounds(-_Z_95), sample.bounds(_Z_95)
 
-    def best(self) -> tuple[float, bool]:
-        """The best confidence that meets the targets, or else the closest, and which it is."""
-        sample, goal = self.sample, self.goal
-        precision, recall, _ = sample.rates
-        weight = (goal.beta or 1) ** 2
-        f_beta = (1 + weight) * sample.tp / (sample.kept + weight * sample.objects)
-        merit = {"recall": recall, "precision": precision}.get(goal.maximises, f_beta)
-        miss = np.maximum(goal.targets.shortfall(*(self.assured or sample.rates)), 0)
-        points = np.arange(len(miss))
-        for measure in -miss, merit, f_beta:
-            points = points[measure[points] == measure[points].max()]
-        return float(self.sweep.confidence[points[0]]), bool(miss[points[0]] == 0)
+    def best(self, labels: Indices, objects: Ints) -> tuple[float, bool]:
+        return self.goal.best(self.sweep, labels, objects, self.assured or self.sample.rates)
 
     def at(self, confidence: float) -> Point:
         sample, point = self.sample, int(self.sweep.points_kept(confidence)) - 1
@@ -146,6 +85,8 @@ def threshold(
     beta: float | None = None,
     assurance: float | None = None,
     per_class: bool = False,
+    group_by: str | None = None,
+    attributes: Any = None,
     iou: float = 0.5,
     protocol: str | Protocol = BY_DEFAULT,
     geometry: str | None = None,
@@ -172,6 +113,9 @@ def threshold(
         The chance that the targets hold on new data, such as 0.95.
     per_class
         Choose for each class. Each must then meet the targets.
+    group_by, attributes
+        Images whose errors come together, such as videos: an image attribute, or "folder".
+        `attributes` is a table of them.
     iou
         The overlap that makes a true positive.
     protocol
@@ -201,52 +145,56 @@ def threshold(
     >>> choice.confidence, choice.met
     (0.05, True)
     """
-    goal = _Goal(Targets(min_precision, min_recall, max_fp_per_image), beta, assurance)
+    goal = Goal(Targets(min_precision, min_recall, max_fp_per_image), beta, assurance)
     inputs = Inputs.of(gt, [dt], 1)
     rules = inputs.rules(protocol, None, max_detections, class_agnostic, geometry, sigmas)
     if np.ndim(iou):
         raise InputError(f"iou is {show(iou)}. A threshold is chosen at one IoU.")
     with pipeline(rules, threads, input_options) as steps:
         at_iou = rules.replace(iou_thresholds=iou, area_ranges=rules.area_ranges[:1])
-        [(_, result, _, remarks)] = steps.evaluate_each(inputs, at_iou, flags_suffice=True)
-        _warn_of_high_cut(result._matches.score, result.warnings)
+        [(_, result, _, remarks)] = steps.advising().evaluate_each(
+            inputs, at_iou, flags_suffice=True
+        )
+        groups = Groups.of(group_by, attributes, result._matches.images)
+        result.warnings.extend(groups.warnings if groups else [])
+        unit, _ = units_of(result._matches.images.ids, groups)
+        result.warnings.extend(of_high_cut(result._matches.score))
         choice = ThresholdChoice(
             protocol=rules.name,
             iou=at_iou.iou_thresholds[0],
             chosen_by=str(goal),
             targets=goal.targets.given(),
             assurance=None if assurance is None else float(assurance),
-            **_choose(result, goal, per_class),
+            **_choose(result, goal, unit, per_class),
             deviations=deviations(rules) + remarks.deviations,
             warnings=result.warnings,
         )
         return steps.deliver(choice)
 
 
-def _choose(result: Result, goal: _Goal, per_class: bool) -> dict[str, Any]:
-    matches, point = result._matches, result.operating_point
+def _choose(result: Result, goal: Goal, unit: Indices, per_class: bool) -> dict[str, Any]:
+    matches = result._matches
     sweep, counted = Sweep.of_matches(matches, 0), matches.counted()
     if not (counted.any() and len(sweep.rows)):
         lacking = "detection" if counted.any() else "object in the ground truth"
         raise InputError(
             f"no {lacking} counts, so there is no threshold to choose.\nCheck both files."
         )
-    sample = Sample(sweep, matches.image, matches.object_image[counted], len(matches.images))
+    sample = Sample(sweep, matches.image, matches.object_image[counted], unit)
     options = _Options(sweep, sample, goal)
-    smoothed = goal.maximises == "smoothed F1"
-    confidence, met = (point["confidence"], True) if smoothed else options.best()
+    confidence, met = options.best(matches.label[sweep.rows], matches.objects[0])
     pooled, rows = options.at(confidence), None
     neighbours = [] if per_class else options.around(pooled)
 
     if per_class:
-        by_label = _choose_per_class(result, goal, confidence)
+        by_label = _choose_per_class(result, goal, unit, confidence)
         levels = np.array(
             [by_label.get(label, pooled)["confidence"] for label in range(len(matches.classes))]
         )
         point = _point_at(matches, levels)
         pooled, rows = _figures(None, point.pooled, len(matches.images)), list(by_label.values())
         met = all(row["met"] for row in rows)
-    elif not smoothed:
+    else:
         point = _point_at(matches, confidence)
     class_mean = ClassMean(precision=point.precision, recall=point.recall, f1=point.f1)
     return {
@@ -256,43 +204,37 @@ def _choose(result: Result, goal: _Goal, per_class: bool) -> dict[str, Any]:
         "class_mean": class_mean,
         "neighbours": neighbours,
         "per_class": rows,
+        "unlabelled": point.get("unlabelled"),
     }
 
 
 def _point_at(matches: Matches, confidence: float | Floats) -> OperatingPoint:
     choices = accumulate.choices_at(accumulate.Cutoff(matches, 0, confidence))
-    return summarize.operating_point(choices, matches.objects[0], len(matches.images))[0]
+    return summarize.operating_point(
+        choices, matches.classes, matches.objects[0], len(matches.images)
+    )[0]
 
 
-def _choose_per_class(result: Result, goal: _Goal, overall: float) -> dict[int, ClassPoint]:
+def _choose_per_class(
+    result: Result, goal: Goal, unit: Indices, overall: float
+) -> dict[int, ClassPoint]:
     matches: Matches = result._matches
     ranking, at, counted = matches.ranking, matches.layout.bit(0), matches.counted()
     hits, scored = flag(matches.hits, at), ~flag(matches.ignored, at)
     by_class, starts = grouping.group(matches.object_label[counted], len(matches.classes))
-    object_image, drawn = matches.object_image[counted][by_class], curves.by_confidence(result)
+    object_image = matches.object_image[counted][by_class]
     rows = {}
-    for f1, label in zip(drawn.f1, np.flatnonzero(matches.objects[0]).tolist(), strict=True):
+    for label in np.flatnonzero(matches.objects[0]).tolist():
         found = ranking.rows[ranking.starts[label] : ranking.starts[label + 1]]
         sweep = Sweep.of(matches.score, hits, found[scored[found]])
         objects = object_image[starts[label] : starts[label + 1]]
-        options = _Options(sweep, Sample(sweep, matches.image, objects, len(matches.images)), goal)
+        options = _Options(sweep, Sample(sweep, matches.image, objects, unit), goal)
         if not len(sweep.rows):
             confidence, met = overall, bool(goal.targets.shortfall(0, 0, 0) <= 0)
-        elif goal.maximises == "smoothed F1":
-            confidence, met = float(drawn.confidence[best_f1_point([f1[None]])]), True
         else:
-            confidence, met = options.best()
+            confidence, met = options.best(
+                np.zeros(len(sweep.rows), np.int32), matches.objects[0][[label]]
+            )
         named = {"id": matches.classes.ids[label], "name": matches.classes.names[label], "met": met}
         rows[label] = ClassPoint(named | options.at(confidence))
     return rows
-
-
-def _warn_of_high_cut(scores: Floats, warnings: list[str]) -> None:
-    lowest, highest = scores.min(initial=np.inf), scores.max(initial=0)
-    scale = 1 if highest <= 1 else 100
-    if len(scores) and highest <= 100 and lowest >= _HIGH_CUT * scale:
-        warnings.append(
-            f"the lowest score is {lowest:g}, so the detections seem to be cut at a confidence "
-            "already. That lowers AP and hides every threshold below it. Save them again with a "
-            "cut near 0.001."
-        )

@@ -31,6 +31,7 @@ def evaluate(
     seed: int = 0,
     slice_by: str | Sequence[str] | None = None,
     attributes: Any = None,
+    group_by: str | None = None,
     save_matches: str | os.PathLike[str] | None = None,
     threads: int | None = None,
     **input_options: Unpack[InputKeywords],
@@ -61,6 +62,8 @@ def evaluate(
         Add 95% intervals, from that many resamples of the images.
     slice_by, attributes
         Add AP for each value of these image attributes. `attributes` is a table of them.
+    group_by
+        Resample images in groups, such as videos: an image attribute, or "folder".
     save_matches
         A file to write the matches to, for `merge`.
     threads
@@ -93,7 +96,7 @@ def evaluate(
         metrics=metrics,
         ignore=ignore,
     )
-    extras = Extras.of(bootstrap, seed, slice_by, attributes)
+    extras = Extras.of(bootstrap, seed, slice_by, attributes, group_by)
     with pipeline(rules, threads, input_options, confidence) as steps:
         [run] = steps.evaluate_each(inputs)
         loaded, result = run.loaded, run.result

@@ -151,12 +151,13 @@ class Evaluator:
         seed: int = 0,
         slice_by: Any = None,
         attributes: Any = None,
+        group_by: str | None = None,
     ) -> Result:
         """Return the `Result` of all that has been seen so far. More batches may follow.
 
         The parameters are those of `evaluate`.
         """
-        extras = Extras.of(bootstrap, seed, slice_by, attributes)
+        extras = Extras.of(bootstrap, seed, slice_by, attributes, group_by)
         with pipeline(self._stream.options.protocol, self._threads, {}, confidence) as steps:
             run = steps.score_stream(self._stream)
             return steps.deliver(extras.added_to(run.result, run.cutoff))

@@ -22,6 +22,7 @@ def merge(
     seed: int = 0,
     slice_by: Any = None,
     attributes: Any = None,
+    group_by: str | None = None,
     save_matches: str | os.PathLike[str] | None = None,
     threads: int | None = None,
 ) -> Result:
@@ -38,6 +39,8 @@ def merge(
         Add 95% intervals, from that many resamples of the images.
     slice_by, attributes
         Add AP for each value of these image attributes. `attributes` is a table of them.
+    group_by
+        Resample images in groups, such as videos: an image attribute, or "folder".
     save_matches
         A file to write the merged matches to.
     threads
@@ -63,7 +66,7 @@ def merge(
     listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not listed:
         raise InputError("there are no files to merge. Give at least one.")
-    extras = Extras.of(bootstrap, seed, slice_by, attributes)
+    extras = Extras.of(bootstrap, seed, slice_by, attributes, group_by)
     with using_threads(threads):
         parts = {os.fspath(path): shard_file.load(path) for path in listed}
         for path, part in parts.items():

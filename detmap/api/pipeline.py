@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from detmap.api.inputs import Inputs, Matched
 from detmap.data import Remarks
 from detmap.diagnostics import protocol_signs, truth_signs
-from detmap.diagnostics.signs import detected_part, suspicions, without_boxes
+from detmap.diagnostics.signs import detected_part, of_operating_point, suspicions, without_boxes
 from detmap.errors import InputError, announce
 from detmap.io.load import Loaded, load_each
 from detmap.io.options import InputOptions
@@ -30,6 +30,7 @@ from detmap.scoring.summarize import summarise
 from detmap.support.parallel import using_threads
 
 if TYPE_CHECKING:
+    from detmap.scoring.steady_f1 import SteadyF1
     from detmap.streaming.shards import Shard
     from detmap.streaming.stream import Stream
 
@@ -53,7 +54,7 @@ class Evaluation(NamedTuple):
 
 class Pipeline(NamedTuple):
     options: InputOptions
-    confidence: Confidence | None
+    confidence: Confidence | SteadyF1 | None  # with None, the operating point is ultralytics'
 
     def load_each(self, inputs: Inputs) -> Iterator[Loaded]:
         """The ground truth is read once, and only if a model needs it."""
@@ -173,8 +174,25 @@ class Pipeline(NamedTuple):
         result = summarise(
             Accumulated.of(matches, given), remarks, matches, method.counted(matches)
         )
+        if given:
+            return result, given
         best = result.operating_point["confidence"]
-        return result, given or Cutoff(matches, operating_threshold(matches.protocol), best)
+        cutoff = Cutoff(matches, operating_threshold(matches.protocol), best)
+        result.warnings.extend(of_operating_point(cutoff))
+        return result, cutoff
+
+    def advising(self) -> Pipeline:
+        """Take the operating point where `threshold` would advise it."""
+        from detmap.scoring.steady_f1 import SteadyF1
+
+        return self._replace(confidence=SteadyF1())
+
+    def with_other_classes(self, run: Evaluation) -> Cutoff:
+        """The same operating point, on the input as it was before `classes` left some out."""
+        matches = find_matches(*run.loaded.every_class, run.cutoff.matches.protocol)
+        if isinstance(run.cutoff.confidence, float) or self.confidence is None:
+            return run.cutoff._replace(matches=matches)
+        return self.confidence.cutoff(matches, Remarks())
 
     @staticmethod
     def deliver(answer: Delivered) -> Delivered:
@@ -192,4 +210,7 @@ def pipeline(
     """Check the options before any slow work, and set the threads for the steps within."""
     given = None if confidence is None else Confidence.of(confidence)
     with using_threads(threads):
-        yield Pipeline(InputOptions.of(protocol, input_options), given)
+        options = InputOptions.of(protocol, input_options)
+        if given is None and options.settings and options.settings.confidence is not None:
+            given = Confidence(float(options.settings.calibrated(options.settings.confidence)))
+        yield Pipeline(options, given)

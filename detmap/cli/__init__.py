@@ -14,7 +14,7 @@ import click
 from detmap.cli.base import CRASHED, Group
 from detmap.version import __version__
 
-_COMMANDS = "compare convert diff errors eval explain merge report threshold warmup"
+_COMMANDS = "audit compare convert diff errors eval explain merge report threshold tune warmup"
 
 
 class _Commands(UserDict[str, Any]):

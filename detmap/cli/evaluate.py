@@ -45,7 +45,10 @@ def command(
         if any(
             [
                 output.plots,
-                *map(settings.pop, ("save_matches", "bootstrap", "slice_by", "attributes")),
+                *map(
+                    settings.pop,
+                    ("save_matches", "bootstrap", "slice_by", "attributes", "group_by"),
+                ),
             ]
         ):
             raise click.UsageError(

@@ -41,6 +41,16 @@ def box_format(name: str, help: str) -> Decorator:
     )
 
 
+groups = together(
+    click.option(
+        "--group-by",
+        metavar="ATTRIBUTE",
+        help="Images that belong together, such as a video's frames: an image attribute, or folder.",
+    ),
+    click.option("--attributes", metavar="FILE", help="A table of images and their attributes."),
+)
+
+
 def bootstrap(default: int | None) -> Decorator:
     return together(
         click.option(
@@ -54,6 +64,7 @@ def bootstrap(default: int | None) -> Decorator:
         click.option(
             "--seed", type=int, default=0, metavar="N", help="For the resampling. Default: 0."
         ),
+        groups,
     )
 
 
@@ -78,13 +89,18 @@ confidence = click.option(
     callback=lambda _, __, text: _as_number(text),
     help="Take the operating point here, not at the best F1: a number, or a saved threshold.",
 )
+goal = together(
+    click.option("--min-precision", type=float, metavar="P", help="A target, from 0 to 1."),
+    click.option("--min-recall", type=float, metavar="R", help="A target, from 0 to 1."),
+    click.option(
+        "--max-fp-per-image", type=float, metavar="N", help="A target for false positives."
+    ),
+    click.option("--beta", type=float, metavar="B", help="Take the exact best F-beta; 1 is F1."),
+)
 top = click.option(
     "--top", type=int, default=10, metavar="N", help="The length of each list. Default: 10."
 )
-slices = together(
-    many("--slice-by", str, "NAME", "Add AP for each value of these image attributes."),
-    click.option("--attributes", metavar="FILE", help="A table of images and their attributes."),
-)
+slices = many("--slice-by", str, "NAME", "Add AP for each value of these image attributes.")
 geometry = together(
     click.option(
         "--geometry",
@@ -135,6 +151,7 @@ inputs = together(
         "--only-detected-images", is_flag=True, help="Leave out images that have no detections."
     ),
     click.option("--skip-invalid", is_flag=True, help="Leave out records that cannot be scored."),
+    click.option("--settings", metavar="FILE", help="First apply what detmap tune --save wrote."),
     box_format("--box-format", "What the four numbers of a detection mean."),
     box_format("--gt-box-format", "The same, for the ground truth."),
     click.option("--normalized", is_flag=True, help="The detections are fractions of the image."),

@@ -13,10 +13,7 @@ from detmap.cli.base import CHECK_FAILED, Command, emit, say
 @click.command("threshold", cls=Command)
 @click.argument("gt")
 @click.argument("dt", required=False)
-@click.option("--min-precision", type=float, metavar="P", help="A target, from 0 to 1.")
-@click.option("--min-recall", type=float, metavar="R", help="A target, from 0 to 1.")
-@click.option("--max-fp-per-image", type=float, metavar="N", help="A target for false positives.")
-@click.option("--beta", type=float, metavar="B", help="Take the exact best F-beta; 1 is F1.")
+@options.goal
 @click.option(
     "--assurance",
     type=float,
@@ -26,6 +23,7 @@ from detmap.cli.base import CHECK_FAILED, Command, emit, say
 @click.option("--per-class", is_flag=True, help="Choose a confidence for each class.")
 @click.option("--iou", type=float, default=0.5, metavar="T", show_default=True)
 @click.option("-o", "--save", metavar="FILE", help="Save the choice for eval --confidence.")
+@options.groups
 @options.protocol
 @options.limits
 @options.as_json

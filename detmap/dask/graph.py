@@ -30,6 +30,7 @@ from detmap.matching.matcher import find_matches
 from detmap.protocols import Protocol
 from detmap.protocols.rules import CONDITIONS
 from detmap.protocols.standard import choose_protocol
+from detmap.scoring.confidence import Confidence
 from detmap.scoring.result import Result
 from detmap.scoring.summarize import summarise
 from detmap.streaming.known_truth import KnownTruth
@@ -41,7 +42,7 @@ _ONE_PROCESS_RULES = (
     *CONDITIONS,
     *("subsets", "metrics", "max_per_class", "order", "empty_images", "clip_to_image", "tile_nms"),
 )
-_NEED_EVERY_DETECTION = "only_detected_images", "classes", "image_ids"
+_NEED_EVERY_DETECTION = "only_detected_images", "classes", "image_ids", "settings"
 
 
 def evaluate(
@@ -97,8 +98,8 @@ def evaluate(
             "benchmarks. Score in "
             "one process, or in shards with --save-matches."
         )
-    with pipeline(rules, None, input_options, confidence) as steps, ExitStack() as stack:
-        options, given = steps
+    with pipeline(rules, None, input_options) as steps, ExitStack() as stack:
+        options, given = steps.options, None if confidence is None else Confidence.of(confidence)
         refused = [name for name in _NEED_EVERY_DETECTION if getattr(options, name)]
         if refused or (given and given.saved):
             what = refused[0] if refused else "a saved threshold"

@@ -9,11 +9,14 @@ import numpy as np
 
 from detmap.io.join.subsets import keep_images
 from detmap.io.load import Loaded, Written
-from detmap.matching.matches import Matches, operating_threshold
+from detmap.matching.matches import Matches, flag, operating_threshold
+from detmap.scoring.accumulate import Cutoff
 from detmap.scoring.reading import detections_per_image
 from detmap.scoring.result import Result
-from detmap.support.dtypes import Bools
+from detmap.support.dtypes import Bools, Floats
 
+_HIGH_CUT = 0.1  # validation runs keep scores down to between 0.001 and 0.05
+_SAMPLE = 4001
 _LOW_AP = 0.45  # a fix must double the score to be named
 _NEAR_ZERO_AP = 0.01
 _FEWEST_BOXES = 3  # on each side, for a score of zero to mean anything
@@ -37,6 +40,33 @@ def suspicions(loaded: Loaded, result: Result) -> Iterator[str]:
             "images, and the objects in the rest count as missed. If the model ran on part of the "
             "set: with --only-detected-images, AP50 would be "
             f"{rescoring.trial(*sides, matches.protocol).ap:.2f}."
+        )
+
+
+def of_operating_point(cutoff: Cutoff) -> list[str]:
+    """A sample says if most hits score within the tenth of the range that F1 is smoothed over."""
+    matches = cutoff.matches
+    every = slice(None, None, len(matches.score) // _SAMPLE + 1)
+    scores = matches.score[every]
+    of_hits = np.sort(scores[flag(matches.hits[:, every], matches.layout.bit(cutoff.threshold))])
+    if not len(of_hits):
+        return []
+    low, high = min(scores.min(), 0), max(scores.max(), 1)
+    if of_hits[len(of_hits) * 3 // 4] / 2 - of_hits[len(of_hits) // 4] / 2 > high / 20 - low / 20:
+        return []
+    from detmap.scoring.steady_f1 import of_poor_point
+
+    return list(of_poor_point(cutoff))
+
+
+def of_high_cut(scores: Floats) -> Iterator[str]:
+    lowest, highest = scores.min(initial=np.inf), scores.max(initial=0)
+    scale = 1 if highest <= 1 else 100
+    if len(scores) and highest <= 100 and lowest >= _HIGH_CUT * scale:
+        yield (
+            f"the lowest score is {lowest:g}, so the detections seem to be cut at a confidence "
+            "already. That lowers AP and hides every threshold below it. Save them again with a "
+            "cut near 0.001."
         )
 
 

@@ -56,6 +56,14 @@ class Loaded(NamedTuple):
     detections: Detections
     remarks: Remarks
     written: Written
+    every_class: tuple[Truths, Detections]  # before `classes` left some out
+
+    @classmethod
+    def of(cls, written: Written, options: InputOptions, remarks: Remarks) -> Loaded:
+        """Leave out what is not to be scored."""
+        detections = without_strays(written.detections, options, len(written.truths.images))
+        sides = subsets.narrow_images(written.truths, detections, options, remarks)
+        return cls(*subsets.narrow_classes(*sides, options, remarks), remarks, written, sides)
 
 
 def load(gt: Any, dt: Any, options: InputOptions) -> Loaded:
@@ -108,14 +116,15 @@ def join(truth: Records, found: Records, options: InputOptions) -> Loaded:
     truths = truths_of(truth, options, remarks, may_lack_sizes=normalized or not len(found))
     classes = ClassJoin.of(Labels.of(found, options), truth.header, truths, options, remarks)
     truths, coded, by = detections_of(found, truth.header, truths, options, remarks)
+    if options.settings:
+        coded = options.settings.applied(coded, len(truths.images), remarks)
     classes.note_strays(coded, len(found), remarks)
-    sides = truths, detections = classes.applied(truths, coded)
+    sides = classes.applied(truths, coded)
     box_format = options.box_format or found.box_format or "xywh"
     written = Written(
         *sides, classes, found.label.codes, found.boxes, normalized, truth.header, box_format, by
     )
-    detections = without_strays(detections, options, len(truths.images))
-    return Loaded(*subsets.narrow(truths, detections, options, remarks), remarks, written)
+    return Loaded.of(written, options, remarks)
 
 
 def truths_of(

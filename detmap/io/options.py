@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
 from detmap.errors import InputError, show
 from detmap.geometry.boxes import BOX_FORMATS, BoxFormat
@@ -16,6 +16,9 @@ from detmap.io.values import plain
 from detmap.protocols import Protocol
 from detmap.protocols.standard import COCO
 from detmap.support.checks import check_choice
+
+if TYPE_CHECKING:
+    from detmap.io.postprocessing import Postprocessing
 
 if sys.version_info >= (3, 11):
     from typing import Unpack as Unpack
@@ -49,6 +52,7 @@ class InputKeywords(EvaluatorKeywords, total=False):
     only_detected_images: bool
     classes: Iterable[int | str] | int | str | None
     image_ids: Iterable[int | str] | int | str | None
+    settings: Any
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -69,6 +73,7 @@ class InputOptions:
     only_detected_images: bool = False
     classes: list[Any] | None = None
     image_ids: list[Any] | None = None
+    settings: Postprocessing | None = None
     image_labels: Any = None
     hierarchy: PathLike | Mapping[str, Any] | None = None
 
@@ -128,6 +133,10 @@ def _checked(name: str, value: Any) -> Any:
         )
     elif name in ("box_format", "gt_box_format"):
         check_choice(value, BOX_FORMATS, name)
+    elif name == "settings":
+        from detmap.io.postprocessing import Postprocessing
+
+        return Postprocessing.read(value)
     elif name in ("classes", "image_ids"):
         value = plain(value)
         return (

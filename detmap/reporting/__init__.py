@@ -10,7 +10,7 @@ from typing import Any
 from detmap.analysis.difference import Difference, attributed, paired
 from detmap.analysis.error_analysis import ErrorAnalysis
 from detmap.api.inputs import BY_DEFAULT, Inputs
-from detmap.api.pipeline import Evaluation, pipeline
+from detmap.api.pipeline import Evaluation, Pipeline, pipeline
 from detmap.errors import InputError, announce, import_extra
 from detmap.io.options import InputKeywords, Unpack
 from detmap.protocols import Protocol
@@ -19,7 +19,7 @@ from detmap.reporting import charts, pictures
 from detmap.reporting.findings import findings
 from detmap.reporting.model import Model
 from detmap.support import display
-from detmap.support.atomic import write_text
+from detmap.support.atomic import refuse_inputs, write_text
 from detmap.support.checks import check_count
 from detmap.uncertainty.extras import Extras
 from detmap.uncertainty.intervals import step_warnings, whole_scopes
@@ -36,6 +36,7 @@ def report(
     seed: int = 0,
     slice_by: str | Sequence[str] | None = None,
     attributes: Any = None,
+    group_by: str | None = None,
     confidence: Any = None,
     top: int = 10,
     protocol: str | Protocol = BY_DEFAULT,
@@ -61,9 +62,11 @@ def report(
         Add 95% intervals, from that many resamples of the images.
     slice_by, attributes
         Add AP for each value of these image attributes. `attributes` is a table of them.
+    group_by
+        Resample images in groups, such as videos: an image attribute, or "folder".
     confidence
         The confidence threshold of the operating point: a number, or a choice from `threshold`
-        or its file. By default it is where F1 is best.
+        or its file. By default it is what `threshold` advises.
     top
         The length of each list.
     protocol
@@ -106,16 +109,13 @@ def report(
         raise InputError(
             "give the detections of at least one model, and a different label for each or for none."
         )
-    if any(
-        _is_path(source) and os.path.realpath(source) == os.path.realpath(out)
-        for source in (gt, *models)
-    ):
-        raise InputError(f"{os.fspath(out)} is one of the inputs. Write the report elsewhere.")
+    refuse_inputs(out, [gt, *models])
     rules = inputs.rules(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
-    extras = Extras.of(bootstrap, seed, slice_by, attributes)
+    extras = Extras.of(bootstrap, seed, slice_by, attributes, group_by)
     with pipeline(rules, threads, input_options, confidence) as steps:
+        steps = steps if steps.confidence else steps.advising()
         runs = steps.evaluate_each(inputs)
-        shown = _models(names, runs, extras, top)
+        shown = _models(names, runs, steps, extras.grouped(*(run.result for run in runs)), top)
     warnings = attributed({model.name: model.warnings for model in shown})
     photos = [pictures.worst(model.errors, steps.options.images, warnings) for model in shown]
 
@@ -152,8 +152,10 @@ def report(
     return [f"{finding.lead} {finding.rest}".strip() for finding in found]
 
 
-def _models(names: list[str], runs: list[Evaluation], extras: Extras, top: int) -> list[Model]:
-    errors = [ErrorAnalysis.of(run, top, run.result._matches.protocol) for run in runs]
+def _models(
+    names: list[str], runs: list[Evaluation], steps: Pipeline, extras: Extras, top: int
+) -> list[Model]:
+    errors = [ErrorAnalysis.of(run, steps, top, run.result._matches.protocol) for run in runs]
     scopes, draws = [whole_scopes(run.result._matches) for run in runs], extras.draws
     resampled = paired(runs, scopes, draws) if draws else []
     models = []
@@ -165,7 +167,7 @@ def _models(names: list[str], runs: list[Evaluation], extras: Extras, top: int) 
             headline = metric_named(result.headline, result._matches.protocol)
             difference = Difference.of([runs[0], run], pair, headline, draws, top)
             doubts = list(step_warnings(pair[1].metrics["AP"] - pair[0].metrics["AP"]))
-        models.append(Model(names[at], result, errors[at], difference, doubts))
+        models.append(Model(names[at], result, run.cutoff, errors[at], difference, doubts))
     return models
 
 

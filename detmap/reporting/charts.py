@@ -42,8 +42,8 @@ def data_of(model: Model) -> dict[str, Any]:
 
 def _slider(model: Model) -> dict[str, Any]:
     """True pooled counts at round confidences, and at the operating point itself."""
-    matches, chosen = model.errors._outcomes.matches, model.errors.operating_point.confidence
-    threshold = operating_threshold(matches.protocol)
+    matches, chosen = model.cutoff.matches, model.errors.operating_point.confidence
+    threshold = model.cutoff.threshold
     low, high = accumulate.confidence_grid(matches.score)[[0, -1]]
     share = np.arange(_SLIDER_STEPS + 1) / _SLIDER_STEPS
     chosen = (low / 2 + high / 2) if chosen is None else chosen

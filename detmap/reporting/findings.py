@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from statistics import NormalDist
 from typing import NamedTuple
 
-from detmap.errors import counted
+from numpy import format_float_positional
+
+from detmap.errors import counted, show_some
 from detmap.protocols.metrics import metric_named
 from detmap.reporting.model import Model
 from detmap.support import display
@@ -130,24 +132,41 @@ def _deployment(model: Model) -> Iterator[Finding]:
     at = (
         "each class's own confidence"
         if point.confidence is None
-        else f"confidence {point.confidence:.3g}"
+        else f"confidence {point.confidence:.6g}"
     )
+    apart = point.get("unlabelled")
+    counts = apart.without if apart and apart.without.precision is not None else pooled
+    scope = "" if counts is pooled else " in the labelled classes"
     yield Finding(
-        f"At {at}, it finds {pooled.recall:.0%} of the objects, and {pooled.precision:.0%} of its "
-        "detections are right.",
-        f"That is {pooled.fp / images:.2g} false positives per image."
+        f"At {at}, it finds {counts.recall:.0%} of the objects, and {counts.precision:.0%} of its "
+        f"detections{scope} are right.",
+        f"That is {_two_figures(counts.fp / images)} false positives per image."
         + ("" if point.chosen_by == "as given" else " This confidence gives the best mean F1."),
     )
+    if apart:
+        yield Finding(
+            f"It also detects classes that the ground truth never labels: {show_some(apart.classes, 3)}.",
+            f"If those {counted(apart.detections, 'detection')} count as false, {pooled.precision:.0%} "
+            "are right. The label errors and the worst images leave them out.",
+        )
     if (
         calibration
-        and calibration["ece_deployed"] >= 2 * _NOTABLE_GAP
+        and (calibration["ece_deployed"] or 0) >= 2 * _NOTABLE_GAP
         and pooled.tp + pooled.fp >= 100
     ):
         yield Finding(
             "Its scores are not calibrated.",
             "Among the detections kept, score and precision differ by "
-            f"{calibration['ece_deployed']:.2f} on average.",
+            f"{calibration['ece_deployed']:.2f} on average. detmap tune fits a calibration.",
         )
+
+
+def _two_figures(rate: float) -> str:
+    return (
+        f"{rate:,.0f}"
+        if rate >= 10
+        else format_float_positional(rate, 2, fractional=False, trim="-")
+    )
 
 
 def _slices(model: Model) -> Iterator[Finding]:

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 from detmap.analysis.difference import Difference
 from detmap.analysis.error_analysis import ErrorAnalysis
+from detmap.scoring.accumulate import Cutoff
 from detmap.scoring.result import Result
 
 
 class Model(NamedTuple):
     name: str
     result: Result
+    cutoff: Cutoff  # the operating point
     errors: ErrorAnalysis
     difference: Difference | None  # from the first model
     doubts: list[str]  # about that difference

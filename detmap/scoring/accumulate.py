@@ -31,6 +31,7 @@ class Cutoff(NamedTuple):
     threshold: int  # the position of the IoU threshold
     confidence: float | Floats
     targets: Targets = Targets()
+    chosen_by: str = "as given"
 
     def kept(self) -> Bools:
         """The detections that are scored, and reach the confidence."""
@@ -50,6 +51,7 @@ class Choices(NamedTuple):
     grid: Floats | None = None
     given: float | None = None  # with no grid, None means that each class has its own
     targets: Targets = Targets()
+    chosen_by: str = "as given"  # with no grid
 
 
 @dataclass(eq=False, repr=False)
@@ -181,9 +183,8 @@ def choices_at(cutoff: Cutoff) -> Choices:
     curves = ConfidenceCurves(
         precision, hits / np.maximum(matches.objects[0], 1)[:, None], hits, detections
     )
-    return Choices(
-        matches.protocol.iou_thresholds[cutoff.threshold], curves, None, given, cutoff.targets
-    )
+    iou = matches.protocol.iou_thresholds[cutoff.threshold]
+    return Choices(iou, curves, None, given, cutoff.targets, cutoff.chosen_by)
 
 
 def coco_arrays(matches: Matches, recalls: Floats | None = None) -> tuple[Array, Array]:

@@ -19,7 +19,7 @@ from detmap.scoring.targets import Targets
 from detmap.support.dtypes import Floats
 
 if TYPE_CHECKING:
-    from detmap.io.threshold_file import SavedThreshold
+    from detmap.io.saved.threshold_file import SavedThreshold
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,12 +35,9 @@ class Confidence:
             return cls(float(given))
         if not (isinstance(given, str | os.PathLike) or hasattr(given, "to_dict")):
             raise InputError(f"confidence is {show(given)}. Give a number, or a saved threshold.")
-        from detmap.io import threshold_file  # imports pydantic, which is slow
+        from detmap.io.saved import threshold_file  # imports pydantic, which is slow
 
-        if isinstance(given, str | os.PathLike):
-            saved = threshold_file.read(given)
-        else:
-            saved = threshold_file.check(given.to_dict(), "confidence")
+        saved = threshold_file.read(given)
         return cls(saved.confidence, saved)
 
     @property

@@ -19,7 +19,7 @@ from detmap.support import display, export
 from detmap.support.checks import check_choice
 
 _BOOTSTRAP_NOTE = (
-    "Intervals are from {replicates:,} resamples of the images, with seed {seed}. They reach further "
+    "Intervals are from {replicates:,} resamples of the {units}, with seed {seed}. They reach further "
     "down than up, because AP runs high on a finite sample."
 )
 _SLICE_TITLE = (
@@ -117,6 +117,7 @@ class Result(Answer):
             per = "image" if protocol.max_per_image else per
             sizes.append(f"{accumulated.past_limit:,} of them past the limit per {per}")
         geometry = f", {protocol.geometry}" if protocol._spec.fields else ""
+        resampled = Bootstrap(self.bootstrap or {})
         empty = sum(row.AP is None for row in self.per_class)
         return [
             f"Protocol {self.protocol}{geometry}: {', '.join(sizes)}",
@@ -128,7 +129,7 @@ class Result(Answer):
             *([f"Classes with no objects, not listed or averaged: {empty:,}"] if empty else []),
             *_point_blocks(self.operating_point),
             self._slice_table(),
-            *([_BOOTSTRAP_NOTE.format(**self.bootstrap)] if self.bootstrap else []),
+            *([_BOOTSTRAP_NOTE.format(**resampled, units=resampled.units)] if resampled else []),
         ]
 
     def _metric_table(self) -> display.Table:
@@ -164,6 +165,9 @@ class Result(Answer):
         table = display.Table(
             [*_SLICE_HEADER, "Precision", "Recall"], rows, _SLICE_TITLE, text_columns=2
         )
+        if slices and "precision_labelled" in slices[0]:
+            labelled = [display.decimal(row.precision_labelled) for row in slices]
+            table = table.with_column("Precision, labelled classes", labelled)
         if not self.bootstrap:
             return table
         return table.with_column("AP's 95% interval", [display.span(r.interval) for r in slices])
@@ -202,6 +206,8 @@ def _point_blocks(point: OperatingPoint) -> list[display.Block]:
     blocks: list[display.Block] = [
         display.Table(["", "Precision", "Recall", "F1", "TP", "FP", "FN"], rows, title)
     ]
+    if "unlabelled" in point:
+        blocks.append(point.unlabelled.sentence())
     if "targets" in point:
         scope = "for every class" if point.confidence is None else "pooled"
         verdict = "met" if point["targets_met"] else "NOT MET"

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
+from detmap.errors import show_some
+from detmap.support.display import decimal
+
 Value = TypeVar("Value")
 Kind = TypeVar("Kind", bound="Row")
 OnRequest = Annotated[Value, "may be absent"]
@@ -48,6 +51,21 @@ class Counts(Row):
         )
 
 
+class Unlabelled(Row):
+    """The detections kept in classes that have no objects. Nothing shows if these are right."""
+
+    classes: list[str]
+    detections: int
+    without: Counts  # the pooled counts of the other classes
+
+    def sentence(self) -> str:
+        return (
+            f"Of the false positives, {self.detections:,} are in classes that the ground truth "
+            f"never labels ({show_some(self.classes, 3)}). Without them, precision is "
+            f"{decimal(self.without.precision)}."
+        )
+
+
 class OperatingPoint(Row):
     """A confidence, with precision, recall and F1 as means over the classes that have objects."""
 
@@ -58,6 +76,7 @@ class OperatingPoint(Row):
     pooled: Counts
     iou: float
     chosen_by: str
+    unlabelled: OnRequest[Unlabelled]
     targets: OnRequest[dict[str, float]]
     targets_met: OnRequest[bool]
 
@@ -87,6 +106,7 @@ class SliceRow(Row):
     AP_same_classes: float | None
     precision: float | None
     recall: float | None
+    precision_labelled: OnRequest[float | None]  # without the classes that are never labelled
     interval: OnRequest[list[float] | None]
 
 
@@ -94,4 +114,13 @@ class Bootstrap(Row):
     replicates: int
     seed: int
     level: float
+    group_by: OnRequest[str]
+    groups: OnRequest[int]
     bias: OnRequest[dict[str, float | None]]
+
+    @property
+    def units(self) -> str:
+        """What was resampled."""
+        return (
+            f"{self.groups:,} groups of images by {self.group_by}" if "groups" in self else "images"
+        )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detmap.ap.per_class import best_f1_point, f1_of
-from detmap.data import Remarks
+from detmap.data import Classes, Remarks
 from detmap.matching.matches import Matches
 from detmap.protocols.metrics import summary_of
 from detmap.protocols.standard import deviations
@@ -15,7 +15,7 @@ from detmap.scoring.accumulate import Accumulated, Choices
 from detmap.scoring.measures import averaged, mean, measure
 from detmap.scoring.reading import Reading
 from detmap.scoring.result import Result
-from detmap.scoring.rows import ClassRow, Counts, OperatingPoint
+from detmap.scoring.rows import ClassRow, Counts, OperatingPoint, Unlabelled
 from detmap.support.dtypes import Array, Floats, Ints
 
 
@@ -34,7 +34,9 @@ def summarise(
     protocol, objects = accumulated.protocol, accumulated.objects[0]
     summary = summary_of(protocol)
     metrics = {metric.name: measure(accumulated, metric) for metric in summary.metrics}
-    point, rates = operating_point(accumulated.choices, objects, accumulated.images)
+    point, rates = operating_point(
+        accumulated.choices, accumulated.classes, objects, accumulated.images
+    )
     stats = map((point | metrics).get, summary.stats)
     warnings = [*remarks.warnings, *accumulated.warnings]
     if not objects.any():
@@ -78,7 +80,7 @@ def _per_class(accumulated: Accumulated, rates: ClassRates) -> list[ClassRow]:
 
 
 def operating_point(
-    choices: Choices, objects: Ints, images: int
+    choices: Choices, classes: Classes, objects: Ints, images: int
 ) -> tuple[OperatingPoint, ClassRates]:
     curves, present, best, confidence = choices.curves, objects > 0, 0, choices.given
     if choices.grid is not None:
@@ -93,8 +95,15 @@ def operating_point(
         **{name: mean(rate[present]) for name, rate in rates._asdict().items()},
         pooled=Counts.of(*counts.sum(axis=1)),
         iou=choices.iou,
-        chosen_by="as given" if choices.grid is None else "best smoothed F1",
+        chosen_by=choices.chosen_by if choices.grid is None else "best smoothed F1",
     )
+    if present.any() and (apart := np.flatnonzero(counts[1] * ~present)).size:
+        commonest_first = apart[np.argsort(-counts[1, apart], kind="stable")].tolist()
+        point["unlabelled"] = Unlabelled(
+            classes=[classes.names[label] for label in commonest_first],
+            detections=int(counts[1, apart].sum()),
+            without=Counts.of(*counts[:, present].sum(axis=1)),
+        )
     if choices.targets.given():
         hits, kept, objects = counts[:, present] if confidence is None else counts.sum(axis=1)
         reached = (

@@ -8,8 +8,6 @@ import numpy as np
 
 from detmap.data import Id, Images, Remarks, in_id_order
 from detmap.errors import InputError
-from detmap.io.join.classes import without_strays
-from detmap.io.join.subsets import narrow
 from detmap.io.load import Loaded, Written
 from detmap.io.options import InputOptions
 from detmap.streaming.chunks import Batch, join_batches
@@ -37,9 +35,7 @@ class Kept:
         written = _in_id_order(join_batches(batches, options, known, running))
         remarks = (known.remarks if known else Remarks()).followed_by(running.summed())
         remarks.warnings += never_fed(len(unfed), len(listed))
-        truths = written.truths
-        detections = without_strays(written.detections, options, len(truths.images))
-        return Loaded(*narrow(truths, detections, options, remarks), remarks, written)
+        return Loaded.of(written, options, remarks)
 
     def _each_image_once(self) -> list[Batch]:
         seen: set[Id] = set()

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from detmap.errors import DetmapError
+from detmap.errors import DetmapError, InputError
 
 
 @contextmanager
@@ -56,3 +56,10 @@ def write_bytes(path: str | os.PathLike[str], data: bytes) -> None:
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:
     write_bytes(path, text.encode("utf-8", "backslashreplace"))
+
+
+def refuse_inputs(out: str | os.PathLike[str] | None, sources: Iterable[object]) -> None:
+    """Before any slow work, see that the file to write is not one of those to read."""
+    paths = (source for source in sources if isinstance(source, str | os.PathLike))
+    if out is not None and os.path.realpath(out) in map(os.path.realpath, paths):
+        raise InputError(f"{os.fspath(out)} is one of the inputs. Write elsewhere.")

@@ -9,17 +9,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detmap.ap.envelope import PLAIN, Bits, Interpolation, area_under, recall_grid
+from detmap.data import Id
 from detmap.errors import InputError, show
+from detmap.io.spelling import Lookup
 from detmap.kernels import grouping
 from detmap.kernels import resampling as kernels
 from detmap.matching.matches import Matches
 from detmap.scoring import pooled
 from detmap.scoring.measures import Scope, averaged
+from detmap.scoring.rows import Bootstrap
 from detmap.support import parallel
 from detmap.support.checks import check_count
 from detmap.support.dtypes import Array, Floats, Floats2D, Indices, Indices2D
+from detmap.uncertainty.groups import Groups, units_of
 
 FEWEST_REPLICATES, MOST_REPLICATES = 10, 20_000
+LEVEL = 0.95
 HALVES = 64
 FEWEST_OBJECTS = 10  # for a class to be judged
 _WORK_PER_TASK = 1 << 20
@@ -35,6 +40,7 @@ class Draws:
 
     replicates: int
     seed: int = 0
+    groups: Groups | None = None  # which are then drawn in place of images
 
     def __post_init__(self) -> None:
         check_count(self.replicates, "bootstrap")
@@ -44,6 +50,12 @@ class Draws:
                 f"bootstrap is {show(self.replicates)}. Give {FEWEST_REPLICATES} to "
                 f"{MOST_REPLICATES:,} replicates; 1000 is usual."
             )
+
+    def described(self) -> Bootstrap:
+        row = Bootstrap(replicates=int(self.replicates), seed=int(self.seed), level=LEVEL)
+        if self.groups:
+            row.update(group_by=self.groups.by, groups=self.groups.size)
+        return row
 
     def weights(self, replicates: range, images: int) -> Indices2D:
         """How often each image is drawn in each replicate."""
@@ -81,11 +93,26 @@ class Replicates(NamedTuple):
     per_class: dict[int, Series]  # of the first metric, for the classes with FEWEST_OBJECTS or more
 
 
+class Pool(NamedTuple):
+    """What is drawn from, and the place in that of each image of some matches."""
+
+    unit: Indices
+    units: int
+
+    @classmethod
+    def of(cls, matches: Matches, draws: Draws, among: list[Id] | None = None) -> Pool:
+        unit, units = units_of(among or matches.images.ids, draws.groups)
+        return cls(unit[Lookup(among).each(matches.images.ids)] if among else unit, units)
+
+    def weights(self, draws: Draws, batch: range) -> Indices2D:
+        return draws.weights(batch, self.units).take(self.unit, axis=1)
+
+
 def replicate(
-    matches: Matches, scopes: Mapping[str, Scope], draws: Draws, pool: Indices | None = None
+    matches: Matches, scopes: Mapping[str, Scope], draws: Draws, among: list[Id] | None = None
 ) -> Replicates:
-    """`pool` gives, for each image to draw from, its place in `matches`, or -1 if it is not there."""
-    pool = np.arange(len(matches.images), dtype=np.int32) if pool is None else pool
+    """`among` has the images to draw from, if those are more than `matches` has."""
+    pool = Pool.of(matches, draws, among)
     metrics: dict[str, Series] = {}
     per_class: dict[int, Series] = {}
     for kind, area in dict.fromkeys((scope.kind, scope.area) for scope in scopes.values()):
@@ -101,19 +128,11 @@ def replicate(
     return Replicates({name: metrics[name] for name in scopes}, per_class)
 
 
-def _weights(draws: Draws, batch: range, pool: Indices, images: int) -> Indices2D:
-    weights = np.zeros((len(batch), images), np.int32)
-    weights[:, pool[pool >= 0]] = draws.weights(batch, len(pool))[:, pool >= 0]
-    return weights
-
-
-def _replicate_pooled(
-    matches: Matches, kind: str, area: int, draws: Draws, pool: Indices
-) -> Series:
+def _replicate_pooled(matches: Matches, kind: str, area: int, draws: Draws, pool: Pool) -> Series:
     ranked = pooled.ranked_for(kind, matches, area)
 
     def score(replicate: int) -> float:
-        [weights] = _weights(draws, range(replicate, replicate + 1), pool, len(matches.images))
+        [weights] = pool.weights(draws, range(replicate, replicate + 1))
         return pooled.figure(kind, ranked.resampled(weights))
 
     figures = np.array(list(parallel.stream(score, range(draws.replicates), "resampling")))
@@ -121,7 +140,7 @@ def _replicate_pooled(
 
 
 def _replicate_ap(
-    matches: Matches, scopes: Mapping[str, Scope], area: int, draws: Draws, pool: Indices
+    matches: Matches, scopes: Mapping[str, Scope], area: int, draws: Draws, pool: Pool
 ) -> Replicates:
     images, protocol = len(matches.images), matches.protocol
     kind = PlainResampler if protocol.interpolation in PLAIN else Resampler
@@ -130,7 +149,7 @@ def _replicate_ap(
     judged = np.flatnonzero(matches.objects[area] >= FEWEST_OBJECTS)
 
     def score(batch: range) -> Array:
-        return resampler.ap(_weights(draws, batch, pool, images))
+        return resampler.ap(pool.weights(draws, batch))
 
     def over_classes(figures: Array) -> Array:
         """The last two axes of `figures` are some rows and the classes; the one before, the scopes."""
@@ -143,7 +162,7 @@ def _replicate_ap(
         return over_classes(figures), figures[:, 0][..., judged]
 
     def in_batches(work: Callable[[range], Any], every: range) -> list[Any]:
-        size = max(len(matches.classes) * len(scopes) * 8, len(pool), len(matches.score) // 8, 1)
+        size = max(len(matches.classes) * len(scopes) * 8, images, len(matches.score) // 8, 1)
         step = _WORK_PER_TASK // size + 1
         batches = [every[at : at + step] for at in range(0, len(every), step)]
         return list(parallel.stream(work, batches, "resampling"))

@@ -14,11 +14,11 @@ from detmap.errors import counted
 from detmap.matching.matches import Matches
 from detmap.scoring.measures import Scope, resampled_scopes
 from detmap.scoring.result import Result
-from detmap.scoring.rows import Bootstrap, ClassRow
+from detmap.scoring.rows import ClassRow
 from detmap.support.dtypes import Bools, Ints
-from detmap.uncertainty.bootstrap import FEWEST_OBJECTS, Draws, Replicates, Series, replicate
+from detmap.uncertainty.bootstrap import FEWEST_OBJECTS, LEVEL, Draws, Replicates, Series, replicate
+from detmap.uncertainty.groups import Groups, units_of
 
-LEVEL = 0.95
 FEWEST_IMAGES = 5  # for a class to be judged
 _Z = NormalDist().inv_cdf((1 + LEVEL) / 2)
 _STEP_SHARE = 0.1  # of the variance
@@ -74,16 +74,23 @@ class Support(NamedTuple):
     objects: Ints  # per class
     class_images: Ints
     images: int  # that hold any object
+    unit: str = "image"  # with groups, the last two count those
 
     @classmethod
-    def of(cls, matches: Matches, area: int = 0) -> Support:
+    def of(cls, matches: Matches, area: int = 0, groups: Groups | None = None) -> Support:
         image, label = (
             c[matches.counted(area)] for c in (matches.object_image, matches.object_label)
         )
+        image = units_of(matches.images.ids, groups)[0][image]
         classes = max(len(matches.classes), 1)
         pairs = np.unique(image.astype(np.int64) * classes + label)
         class_images = np.bincount(pairs % classes, minlength=len(matches.classes))
-        return cls(matches.objects[area], class_images, len(np.unique(image)))
+        return cls(
+            matches.objects[area],
+            class_images,
+            len(np.unique(image)),
+            "group" if groups else "image",
+        )
 
     @property
     def thin(self) -> Bools:
@@ -95,7 +102,7 @@ class Support(NamedTuple):
         thin, classes = int(self.thin.sum()), int(np.count_nonzero(self.objects))
         causes = []
         if 0 < self.images < _SMALL_SET:
-            causes.append(f"the objects are in only {counted(self.images, 'image')}")
+            causes.append(f"the objects are in only {counted(self.images, self.unit)}")
         if thin > _THIN_SHARE * classes:
             causes.append(f"{thin:,} of {counted(classes, 'class')} are too thin to judge")
         if causes:
@@ -125,11 +132,12 @@ def whole_scopes(matches: Matches) -> dict[str, Scope]:
 
 
 def with_intervals(result: Result, draws: Draws, resampled: Replicates | None = None) -> Result:
-    matches, support = result._matches, Support.of(result._matches)
+    matches, support = result._matches, Support.of(result._matches, groups=draws.groups)
     scopes = whole_scopes(matches)
     resampled = resampled or replicate(matches, scopes, draws)
     supports = {
-        area: Support.of(matches, area) for area in {scope.area for scope in scopes.values()}
+        area: Support.of(matches, area, draws.groups)
+        for area in {scope.area for scope in scopes.values()}
     }
 
     def estimate(value: float | None, column: Series, images: int) -> Estimate | None:
@@ -148,7 +156,14 @@ def with_intervals(result: Result, draws: Draws, resampled: Replicates | None = 
         own = None if thin or column is None else estimate(row.AP, column, images)
         per_class.append(ClassRow(row, interval=own and own.interval(), thin=thin))
     intervals = {name: e and e.interval() for name, e in estimates.items()}
-    bootstrap = Bootstrap(replicates=int(draws.replicates), seed=int(draws.seed), level=LEVEL)
+    bootstrap = draws.described()
     bootstrap["bias"] = {name: e and e.bias for name, e in estimates.items()}
     result = replace(result, per_class=per_class, intervals=intervals, bootstrap=bootstrap)
-    return replace(result, warnings=[*result.warnings, *support.warnings()])
+    return replace(
+        result,
+        warnings=[
+            *result.warnings,
+            *(draws.groups.warnings if draws.groups else []),
+            *support.warnings(),
+        ],
+    )

@@ -18,10 +18,10 @@ from detmap.io.values import as_id
 from detmap.support.dtypes import Bools
 
 
-def narrow(
+def narrow_images(
     truths: Truths, detections: Detections, options: InputOptions, remarks: Remarks
 ) -> tuple[Truths, Detections]:
-    images, classes = truths.images, truths.classes
+    images = truths.images
     wanted = np.ones(len(images), bool)
     if options.image_ids is not None:
         wanted = _chosen(options.image_ids, "image", images.ids, FileNames(images.names))
@@ -37,7 +37,13 @@ def narrow(
     if not wanted.all():
         remarks.deviations.append(f"scored {wanted.sum():,} of {len(images):,} images")
         truths, detections = keep_images(truths, detections, wanted)
+    return truths, detections
 
+
+def narrow_classes(
+    truths: Truths, detections: Detections, options: InputOptions, remarks: Remarks
+) -> tuple[Truths, Detections]:
+    classes = truths.classes
     if options.classes is not None:
         wanted = _chosen(options.classes, "class", classes.ids, by_name(classes))
         if not wanted.all():

@@ -1,0 +1,36 @@
+"""`detmap audit`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from detmap.cli import options
+from detmap.cli.base import Command, emit
+from detmap.support.atomic import refuse_inputs
+
+
+@click.command("audit", cls=Command)
+@click.argument("gt")
+@click.argument("dt", nargs=-1)
+@click.option("--csv", metavar="FILE", help="Write every issue, as a list to review.")
+@options.top
+@click.option(
+    "--seed", type=int, default=0, metavar="N", help="For what is learnt of each model. Default: 0."
+)
+@options.as_json
+@options.inputs
+@options.threads
+def command(gt: str, dt: tuple[str, ...], csv: str | None, as_json: bool, **settings: Any) -> None:
+    """Find labels to fix in the ground truth GT, which is never changed.
+
+    With models' detections DT, it also ranks missing, misplaced, spurious and wrong-class labels.
+    """
+    from detmap.auditing import audit
+
+    refuse_inputs(csv, [gt, *dt])
+    answer = audit(gt, *dt, **settings)
+    if csv:
+        answer.to_csv(csv)
+    emit(as_json, answer.to_dict(), answer.__str__)
