@@ -60,7 +60,6 @@ def test_each_kind_of_error_is_found_with_its_fix(warehouse, models):
     truth["annotations"].append(sound[90] | {"id": 9999, "bbox": [5, 5, 60, 50]})
     before = copy.deepcopy(truth)
     audit = quietly(detmap.audit, truth, *[found] * models)
-    print(audit)
     top = {row.kind: row for row in audit.issues[:4]}
     names = {row["id"]: row["name"] for row in truth["categories"]}
     assert (top["wrong_class"].object, top["wrong_class"].new_class) == (

@@ -10,6 +10,7 @@ from detmap.support.dtypes import Array, Floats2D, Ints
 
 _HIDDEN, _BATCH, _STEPS = 48, 256, 1200
 _RATE, _DECAY = 0.02, 1e-3
+_LEAST_SPREAD = 0.1  # a feature that hardly varies is not magnified
 
 
 class Classifier(NamedTuple):
@@ -20,7 +21,7 @@ class Classifier(NamedTuple):
     @classmethod
     def fit(cls, features: Floats2D, answer: Ints, rng: np.random.Generator) -> Classifier:
         """Answer 0 is "sound". Half of each batch is sound, and the result allows for that."""
-        centre, spread = features.mean(axis=0), features.std(axis=0) + 1e-6
+        centre, spread = features.mean(axis=0), np.maximum(features.std(axis=0), _LEAST_SPREAD)
         width, kinds = features.shape[1], int(answer.max()) + 1
         first = rng.normal(0, width**-0.5, (width, _HIDDEN))
         rest = np.zeros(_HIDDEN), np.zeros((_HIDDEN, kinds)), np.zeros(kinds)

@@ -19,6 +19,7 @@ from detmap.io.postprocessing import Postprocessing
 from detmap.support.dtypes import Array, Floats, Floats2D, Ints
 
 _LABELS_LEARNT_FROM, _MOST_COPIES = 60_000, 20
+_FOLDS = 3
 _HALF_TRUSTED = 100  # with this many labels, what is learnt weighs as much as the plain rule
 _PRIOR = 0.5  # errors are taken to be this common, beside those planted
 
@@ -30,6 +31,12 @@ class Doubts(NamedTuple):
     new_label: Ints
     new_box: Floats2D
     missing: Detections  # with their odds as scores
+
+
+class Lesson(NamedTuple):
+    features: Floats2D
+    answers: Ints  # 0 for sound
+    image: Array
 
 
 def suspects(truths: Truths, models: Sequence[Detections], seed: int) -> list[Flagged]:
@@ -53,12 +60,21 @@ def _doubts(truths: Truths, witness: Witness, seed: int) -> Doubts:
     of_labels, of_missing = evidence.rule_for_labels(), evidence.rule_for_unlabelled()[:, None]
     lessons = _lessons(truths, witness, rng)
     trust = len(truths) / (len(truths) + _HALF_TRUSTED)
-    tasks = (of_labels, evidence.of_labels()), (of_missing, evidence.of_unlabelled())
-    for (odds, features), (examples, answers) in zip(tasks, lessons, strict=True):
-        if answers.any() and not answers.all():
-            learnt = Classifier.fit(examples, answers, rng).log_odds(features) + np.log(_PRIOR)
-            kinds = slice(learnt.shape[1])
-            odds[:, kinds] = np.exp(trust * learnt) * odds[:, kinds] ** (1 - trust)
+    tasks = (
+        (of_labels, evidence.of_labels(), truths.image),
+        (of_missing, evidence.of_unlabelled(), witness.found.image[evidence.unlabelled]),
+    )
+    # A real error is "sound" in every copy. So no image is judged by a network that has seen it.
+    fold = rng.permutation(len(truths.images)) % _FOLDS
+    for (odds, features, image), lesson in zip(tasks, lessons, strict=True):
+        for left_out in range(_FOLDS):
+            taught, judged = fold[lesson.image] != left_out, fold[image] == left_out
+            answers = lesson.answers[taught]
+            if judged.any() and answers.any() and not answers.all():
+                network = Classifier.fit(lesson.features[taught], answers, rng)
+                learnt = network.log_odds(features[judged]) + np.log(_PRIOR)
+                cells = judged, slice(learnt.shape[1])
+                odds[cells] = np.exp(trust * learnt) * odds[cells] ** (1 - trust)
     found = witness.found
     new_label = np.append(found.label, -1)[evidence.detection_in(evidence.rival)]
     new_box = np.vstack([found.boxes, np.full(4, np.nan)])[evidence.detection_in(evidence.nearby)]
@@ -66,10 +82,8 @@ def _doubts(truths: Truths, witness: Witness, seed: int) -> Doubts:
     return Doubts(of_labels, new_label, new_box, missing)
 
 
-def _lessons(
-    truths: Truths, witness: Witness, rng: np.random.Generator
-) -> list[tuple[Array, Array]]:
-    """Features and answers from copies with planted errors: for labels, and for detections with none."""
+def _lessons(truths: Truths, witness: Witness, rng: np.random.Generator) -> list[Lesson]:
+    """From copies with planted errors: one for labels, and one for detections with none."""
     if len(truths) > _LABELS_LEARNT_FROM:
         wanted = rng.random(len(truths.images)) < _LABELS_LEARNT_FROM / len(truths)
         wanted[rng.choice(truths.image[~truths.crowd])] = True
@@ -78,17 +92,14 @@ def _lessons(
     for _ in range(np.clip(_LABELS_LEARNT_FROM // len(truths), 1, _MOST_COPIES)):
         planted = planting.plant(truths, witness.frames, rng)
         evidence, single = Evidence(planted.truths, witness), ~planted.truths.crowd
-        labels.append((evidence.of_labels()[single], planted.kind[single] + 1))
+        columns = evidence.of_labels(), planted.kind + 1, planted.truths.image
+        labels.append([column[single] for column in columns])
         found = witness.found.take(evidence.unlabelled)
         pairs = Overlaps.of(planted.removed, found, SAME, most=4)
         alike = planted.removed.label[pairs.member] == found.label[pairs.found]
-        gaps.append(
-            (evidence.of_unlabelled(), highest(pairs.found, alike, len(found)).astype(np.int64))
-        )
-    return [
-        (np.vstack([f for f, _ in own]), np.concatenate([a for _, a in own]))
-        for own in (labels, gaps)
-    ]
+        was_removed = highest(pairs.found, alike, len(found)).astype(np.int64)
+        gaps.append([evidence.of_unlabelled(), was_removed, found.image])
+    return [Lesson(*map(np.concatenate, zip(*own, strict=True))) for own in (labels, gaps)]
 
 
 def _share(odds: Array) -> Floats:
