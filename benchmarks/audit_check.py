@@ -12,7 +12,6 @@ import tempfile
 import time
 import warnings
 from collections import defaultdict
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -126,10 +125,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--per-box", action="store_true", help="spoil a twentieth of the labels")
+    parser.add_argument("--objectlab", action="store_true", help="needs cleanlab, and is slow")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     rankers = {"audit": by_audit, "Obvious rule": obvious_rule}
-    rankers |= {"ObjectLab": objectlab} if find_spec("cleanlab") else {}
+    rankers |= {"ObjectLab": objectlab} if arguments.objectlab else {}
     print("| Data | " + " | ".join(rankers) + " | Chance | Least lead | audit's seconds |")
     print("| --- " * (len(rankers) + 4) + "|")
     for name, (gt, dt, options) in SETS.items():

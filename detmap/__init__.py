@@ -28,6 +28,7 @@ _NAMES = {
     "scoring.result": ("Result",),
     "tuning": ("Tuning", "tune"),
     "auditing": ("Audit", "audit"),
+    "viewing": ("Viewer", "view"),
 }
 
 if TYPE_CHECKING:  # with no __getattr__ in sight, a misspelt name is a type error
@@ -62,6 +63,8 @@ if TYPE_CHECKING:  # with no __getattr__ in sight, a misspelt name is a type err
     from detmap.scoring.result import Result as Result
     from detmap.tuning import Tuning as Tuning
     from detmap.tuning import tune as tune
+    from detmap.viewing import Viewer as Viewer
+    from detmap.viewing import view as view
 else:
     _HOMES = {name: home for home, names in _NAMES.items() for name in names}
     __all__ = ["DetmapError", "DetmapWarning", "InputError", "__version__", "curves", "plots"]

@@ -75,9 +75,8 @@ def test_to_dict_gives_a_copy(entry):
 
 def test_real_output_fits_the_schemas():
     documents = list(surface.documents())
-    assert (
-        {command for command, _ in documents} == DOCUMENTS.keys() == detmap.cli.cli.commands.keys()
-    )
+    with_json = detmap.cli.cli.commands.keys() - {"view"}
+    assert {command for command, _ in documents} == DOCUMENTS.keys() == with_json
     for command, document in documents:
         DOCUMENTS[command].model_validate_json(json.dumps(document))
         assert DOCUMENTS[command].model_json_schema()["required"]

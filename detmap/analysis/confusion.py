@@ -11,7 +11,7 @@ from detmap.analysis.error_tables import as_rows
 from detmap.analysis.outcomes import Outcomes
 from detmap.matching.matcher import find_matches
 from detmap.scoring.rows import Row
-from detmap.support.dtypes import Bools, Floats, Ints2D
+from detmap.support.dtypes import Array, Bools, Floats, Ints2D
 
 BINS = 10
 
@@ -36,25 +36,31 @@ class Calibration(Row):
     ece_deployed: float | None
 
 
-def confusion(outcomes: Outcomes) -> Ints2D:
-    """Rows of true class, predicted class and count, the largest first. Background is last.
-
-    Hits are the diagonal. False positives and missed objects are then matched across classes.
-    """
-    background = len(outcomes.matches.classes)
-    false = replace(outcomes.found.take(outcomes.false), origin=None)
-    missed = replace(outcomes.objects.take(outcomes.missed), origin=None)
+def mix_ups(outcomes: Outcomes) -> tuple[Array, Array]:
+    """The false positives that lie on a missed object of another class, and those objects."""
+    rows, members = np.flatnonzero(outcomes.false), np.flatnonzero(outcomes.missed)
     # With one label throughout, tied scores keep their order.
-    sides = replace(missed, label=0 * missed.label), replace(false, label=0 * false.label)
-    crossed = find_matches(*sides, any_class(outcomes.matches.protocol, outcomes.iou))
-    rows, members = crossed.record[crossed.hits[0] != 0], crossed.partner[crossed.hits[0] != 0]
-    differ = false.label[rows] != missed.label[members]
-    true = np.full(len(false), background)
-    true[rows[differ]] = missed.label[members[differ]]
-    hits = outcomes.found.label[outcomes.kept & outcomes.hit]
-    unseen = np.delete(missed.label, members[differ])
-    pairs = np.concatenate([hits, true, unseen]) * (background + 1)
-    pairs += np.concatenate([hits, false.label, np.full(len(unseen), background)])
+    false, missed = outcomes.found.take(rows), outcomes.objects.take(members)
+    crossed = find_matches(
+        replace(missed, label=0 * missed.label, origin=None),
+        replace(false, label=0 * false.label, origin=None),
+        any_class(outcomes.matches.protocol, outcomes.iou),
+    )
+    hit = crossed.hits[0] != 0
+    rows, members = rows[crossed.record[hit]], members[crossed.partner[hit]]
+    differ = outcomes.found.label[rows] != outcomes.objects.label[members]
+    return rows[differ], members[differ]
+
+
+def confusion(outcomes: Outcomes, mixed_up: tuple[Array, Array]) -> Ints2D:
+    """Rows of true class, predicted class and count, the largest first. Background is last."""
+    background, (rows, members) = len(outcomes.matches.classes), mixed_up
+    true = np.where(outcomes.hit, outcomes.found.label, background).astype(np.int64)
+    true[rows] = outcomes.objects.label[members]
+    unseen = outcomes.missed.copy()
+    unseen[members] = False
+    pairs = np.append(true[outcomes.kept], outcomes.objects.label[unseen]) * (background + 1)
+    pairs += np.append(outcomes.found.label[outcomes.kept], np.full(unseen.sum(), background))
     cells, counts = np.unique(pairs, return_counts=True)
     order = np.argsort(-counts, kind="stable")
     table = np.column_stack([*np.divmod(cells[order], background + 1), counts[order]])

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from detmap.analysis import error_kinds, error_tables
-from detmap.analysis.confusion import Calibration, Confusion, calibration, confusion
+from detmap.analysis.confusion import Calibration, Confusion, calibration, confusion, mix_ups
 from detmap.analysis.error_kinds import DUPLICATE, MEANINGS, ErrorCost, Kinds
 from detmap.analysis.error_tables import DetectionRow, ImageRow, as_rows
 from detmap.analysis.outcomes import Outcomes
@@ -31,7 +31,7 @@ from detmap.support.dtypes import Ints2D
 
 TABLES = "images", "detections", "missed"
 MOST_CLASSES_IN_JSON = 500
-_CLASSES_DRAWN = 12
+CLASSES_DRAWN = 12
 _QUESTIONS = {
     "class": "is the label's class wrong?",
     "localisation": "is the label's box loose?",
@@ -62,14 +62,20 @@ class ErrorAnalysis(Answer):
 
     @classmethod
     def of(cls, run: Evaluation, steps: Pipeline, top: int, rules: Protocol) -> ErrorAnalysis:
-        outcomes, result = Outcomes.of(run, steps), run.result
+        outcomes = Outcomes.of(run, steps)
+        return cls._of_kinds(run, outcomes, Kinds.of(outcomes), top, rules)
+
+    @classmethod
+    def _of_kinds(
+        cls, run: Evaluation, outcomes: Outcomes, kinds: Kinds, top: int, rules: Protocol
+    ) -> ErrorAnalysis:
+        result = run.result
         if not run.cutoff.matches.counted().any():
             raise InputError(
                 "no object in the ground truth counts, so there are no errors to weigh.\n"
                 "Check that it is the annotated split."
             )
-        kinds = Kinds.of(outcomes)
-        cells = confusion(outcomes)
+        cells = confusion(outcomes, mix_ups(outcomes))
         background = len(outcomes.matches.classes)
         swaps = cells[(cells[:, 0] != cells[:, 1]) & (cells[:, :2].max(axis=1) < background)][:top]
         doubtful = np.flatnonzero(outcomes.false & outcomes.judged & (kinds.kind != DUPLICATE))
@@ -141,7 +147,7 @@ class ErrorAnalysis(Answer):
             np.bincount(true, weight, len(labels)) + np.bincount(predicted, weight, len(labels))
         )[:-1]
         shown = np.sort(
-            np.argsort(-errors, kind="stable")[: min(_CLASSES_DRAWN, np.count_nonzero(errors))]
+            np.argsort(-errors, kind="stable")[: min(CLASSES_DRAWN, np.count_nonzero(errors))]
         )
         names = [labels[label] for label in shown]
         if np.count_nonzero(errors) > len(shown):

@@ -83,6 +83,12 @@ class Kinds:
         past_limit = _matched_anew(outcomes, np.flatnonzero(beyond), np.flatnonzero(~taken))
         return cls(kind, near, overlap, claimant, past_limit, ~taken)
 
+    def closest(self, outcomes: Outcomes) -> Indices:
+        """Per object, the detection that found it or came nearest to that, or -1."""
+        closest = self.claimant.copy()
+        closest[outcomes.partner[outcomes.hit]] = np.flatnonzero(outcomes.hit)
+        return np.where(self.past_limit >= 0, self.past_limit, closest)
+
     @property
     def unexplained(self) -> Bools:
         return self.unfound & (self.claimant < 0)

@@ -65,10 +65,7 @@ def detections(outcomes: Outcomes, kinds: Kinds, rows: Array) -> dict[str, Array
 
 def missed(outcomes: Outcomes, kinds: Kinds) -> dict[str, Array]:
     rows = np.flatnonzero(outcomes.missed & outcomes.asked[outcomes.objects.label])
-    closest = kinds.claimant.copy()
-    crowded_out = kinds.past_limit >= 0
-    closest[outcomes.partner[outcomes.hit]] = np.flatnonzero(outcomes.hit)
-    closest[crowded_out] = kinds.past_limit[crowded_out]
+    closest, crowded_out = kinds.closest(outcomes), kinds.past_limit >= 0
     rows = rows[np.argsort(outcomes.object_record[rows])]
     reasons = np.array([*KINDS[:MISSED], "unseen", "low score", "past limit"], object)
     return {

@@ -17,25 +17,25 @@ from detmap.matching.matcher import find_matches
 from detmap.matching.matches import Matches, flag, operating_threshold
 from detmap.scoring.accumulate import Cutoff
 from detmap.scoring.rows import Counts
-from detmap.support.dtypes import Array, Bools, Indices, Ints
+from detmap.support.dtypes import Array, Bools, Floats, Indices, Ints
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Outcomes:
-    """Detections are in the order of `matches`. Only the objects that count are here."""
+    """Detections are in the order of `matches`. `objects` are those that count."""
 
     matches: Matches
     iou: float
     found: Detections
     objects: Truths
+    truths: Truths  # with the objects that do not count
     object_record: Indices
     hit: Bools
     ignored: Bools
-    kept: Bools  # scored, and at or above the confidence
+    confidence: float | Floats  # for all classes, or for each
     partner: Indices  # a hit's object, or -1
-    chosen: Bools | None = (
-        None  # per class, if only some are asked about. The others explain errors
-    )
+    # Per class, if only some are asked about. The others explain errors.
+    chosen: Bools | None = None
 
     @classmethod
     def of(cls, run: Evaluation, steps: Pipeline) -> Outcomes:
@@ -60,10 +60,21 @@ class Outcomes:
         records = matches.object_record[counted]
         objects = _aligned(truths, records, matches.object_label[counted])
         partner = np.full(len(hit), -1, np.int32)
-        partner[hit] = _rows(records, matches.partner[hit])
+        partner[hit] = rows_of(records, matches.partner[hit])
         found = _aligned(detections, matches.record, matches.label)
         objects = replace(objects, classes=matches.classes)
-        return cls(matches, iou, found, objects, records, hit, ignored, cutoff.kept(), partner)
+        return cls(
+            matches, iou, found, objects, truths, records, hit, ignored, cutoff.confidence, partner
+        )
+
+    @cached_property
+    def confident(self) -> Bools:
+        each = isinstance(self.confidence, np.ndarray)
+        return self.found.score >= (np.take(self.confidence, self.found.label) if each else self.confidence)
+
+    @cached_property
+    def kept(self) -> Bools:
+        return self.confident & ~self.ignored
 
     @cached_property
     def asked(self) -> Bools:
@@ -143,11 +154,12 @@ def _counted(matches: Matches, kept: Bools, hit: Bools, asked: Bools) -> dict[st
     return {"image_id": ids, "file_name": names} | counts
 
 
-def _rows(records: Indices, wanted: Indices) -> Indices:
+def rows_of(records: Indices, wanted: Indices) -> Indices:
+    """Where each wanted record is among these."""
     row_of = np.zeros(records.max(initial=-1) + 1, np.int32)
     row_of[records] = np.arange(len(records))
     return row_of[wanted]
 
 
 def _aligned(side: Columns, records: Indices, label: Indices) -> Columns:
-    return replace(side.take(_rows(side.every_record(), records)), origin=None, label=label)
+    return replace(side.take(rows_of(side.every_record(), records)), origin=None, label=label)

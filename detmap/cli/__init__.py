@@ -14,7 +14,7 @@ import click
 from detmap.cli.base import CRASHED, Group
 from detmap.version import __version__
 
-_COMMANDS = "audit compare convert diff errors eval explain merge report threshold tune warmup"
+_COMMANDS = "audit compare convert diff errors eval explain merge report threshold tune view warmup"
 
 
 class _Commands(UserDict[str, Any]):

@@ -41,13 +41,16 @@ def box_format(name: str, help: str) -> Decorator:
     )
 
 
+attributes = click.option(
+    "--attributes", metavar="FILE", help="A table of images and their attributes."
+)
 groups = together(
     click.option(
         "--group-by",
         metavar="ATTRIBUTE",
         help="Images that belong together, such as a video's frames: an image attribute, or folder.",
     ),
-    click.option("--attributes", metavar="FILE", help="A table of images and their attributes."),
+    attributes,
 )
 
 
@@ -76,6 +79,11 @@ def _as_number(text: str | None) -> float | str | None:
 
 
 files = together(click.argument("gt"), click.argument("dt"))
+models = together(
+    click.argument("gt"),
+    click.argument("dt", nargs=-1, required=True),
+    many("--labels", str, "NAME", "What to call each model. Default: its file."),
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 threads = click.option(
     "--threads",

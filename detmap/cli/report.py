@@ -11,10 +11,8 @@ from detmap.cli.base import Command, emit
 
 
 @click.command("report", cls=Command)
-@click.argument("gt")
-@click.argument("dt", nargs=-1, required=True)
+@options.models
 @click.option("-o", "--out", default="report.html", metavar="FILE", show_default=True)
-@options.many("--labels", str, "NAME", "What to call each model. Default: its file.")
 @options.bootstrap(1000)
 @options.slices
 @options.confidence

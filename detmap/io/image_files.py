@@ -56,4 +56,4 @@ def complete(truth: Records, folder: Path) -> None:
         lacking, sizes_of([paths[place] for _, place in lacking]), strict=True
     ):
         entry.update(size)
-    truth.images, truth.complete = entries, True
+    truth.images, truth.complete, truth.photos = entries, True, str(folder)

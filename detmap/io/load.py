@@ -41,6 +41,9 @@ class Written(NamedTuple):
     truth: Header
     box_format: str  # of `boxes`
     images_by: str
+    # Only for drawing.
+    photos: str | None = None
+    categories: list[dict[str, Any]] | None = None
 
     @property
     def labels(self) -> Labels:
@@ -124,6 +127,7 @@ def join(truth: Records, found: Records, options: InputOptions) -> Loaded:
     written = Written(
         *sides, classes, found.label.codes, found.boxes, normalized, truth.header, box_format, by
     )
+    written = written._replace(photos=truth.photos, categories=truth.categories)
     return Loaded.of(written, options, remarks)
 
 

@@ -101,6 +101,7 @@ class Records:
     images: Sequence[dict[str, Any]] | None = None
     categories: list[dict[str, Any]] | None = None
     info: Any = None
+    photos: str | None = None  # the folder in which its images were found
 
     complete: bool = True  # False if `images` lacks those without boxes
     pose: tuple[int, ...] = ()  # of YOLO lines with keypoints: how many, and the numbers to each

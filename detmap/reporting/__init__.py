@@ -16,8 +16,8 @@ from detmap.io.options import InputKeywords, Unpack
 from detmap.protocols import Protocol
 from detmap.protocols.metrics import metric_named
 from detmap.reporting import charts, pictures
-from detmap.reporting.findings import findings
-from detmap.reporting.model import Model
+from detmap.analysis.findings import findings
+from detmap.analysis.model import Model, file_name_of, model_names
 from detmap.support import display
 from detmap.support.atomic import refuse_inputs, write_text
 from detmap.support.checks import check_count
@@ -104,11 +104,7 @@ def report(
     check_count(top, "top", least=1)
     inputs = Inputs.of(gt, models)
     models = tuple(inputs.models)
-    names = _names(models) if labels is None else list(map(str, labels))
-    if not models or len(set(names)) != len(models) or len(names) != len(models):
-        raise InputError(
-            "give the detections of at least one model, and a different label for each or for none."
-        )
+    names = model_names(models, labels)
     refuse_inputs(out, [gt, *models])
     rules = inputs.rules(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
     extras = Extras.of(bootstrap, seed, slice_by, attributes, group_by)
@@ -136,7 +132,7 @@ def report(
     best = figures.index((max if headline.higher_is_better else min)(figures))
     found = findings(shown, shown[best])
     page = environment.get_template("report.html").render(
-        truth=Path(gt).name if _is_path(gt) else None,
+        truth=file_name_of(gt),
         models=shown,
         best=best,
         deviations=attributed({model.name: model.result.deviations for model in shown}),
@@ -171,21 +167,3 @@ def _models(
     return models
 
 
-def _is_path(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike)
-
-
-def _names(models: Sequence[Any]) -> list[str]:
-    """The shortest ends of the paths that tell them apart."""
-    paths = [
-        Path(dt).absolute().parts if _is_path(dt) else (f"model {n + 1}",)
-        for n, dt in enumerate(models)
-    ]
-    for length in range(1, max(map(len, paths), default=0) + 1):
-        if len({parts[-length:] for parts in paths}) == len(set(paths)):
-            names = ["/".join(parts[-length:]) for parts in paths]
-            return [
-                f"{name} ({n + 1})" if names.count(name) > 1 else name
-                for n, name in enumerate(names)
-            ]
-    return []

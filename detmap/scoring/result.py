@@ -26,7 +26,7 @@ _SLICE_TITLE = (
     "Slices. Overall is the AP of the same classes on all images; precision and recall are pooled."
 )
 _SLICE_HEADER = "Attribute", "Value", "Images", "Objects", "AP", "Overall", "AP50"
-_NO_VALUE = "(no value)"
+NO_VALUE = "(no value)"
 _CLASS_COLUMNS = ("id", "name", "objects", "AP", "AP50", "precision", "recall", "f1")
 
 
@@ -77,7 +77,7 @@ class Result(Answer):
             (name,): value for name, value in flat.items()
         }
         for row in self.slices or []:
-            paths["AP_by_slice" if safe_keys else "AP", row.attribute, row.value or _NO_VALUE] = (
+            paths["AP_by_slice" if safe_keys else "AP", row.attribute, row.value or NO_VALUE] = (
                 row.AP
             )
         names = Counter(row.name for row in self.per_class)
@@ -158,7 +158,7 @@ class Result(Answer):
         slices = self.slices or []
         figures = "AP", "AP_same_classes", "AP50", "precision", "recall"
         rows = [
-            [row.attribute, row.value or _NO_VALUE, f"{row.images:,}", f"{row.objects:,}"]
+            [row.attribute, row.value or NO_VALUE, f"{row.images:,}", f"{row.objects:,}"]
             + [display.decimal(row[name]) for name in figures]
             for row in slices
         ]

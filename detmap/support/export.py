@@ -7,7 +7,7 @@ import io
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any
 
@@ -30,13 +30,18 @@ def as_frame(columns: Columns) -> Any:
 
 def write_csv(columns: Columns, path: str | os.PathLike[str]) -> None:
     with replacing(path) as file:
-        text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
-        writer = csv.writer(text)
-        writer.writerow(map(_as_cell, columns))
-        for first in range(0, len(next(iter(columns.values()))), _ROWS_AT_ONCE):
-            parts = (_cells(column[first : first + _ROWS_AT_ONCE]) for column in columns.values())
-            writer.writerows(zip(*parts, strict=True))
-        text.detach()
+        file.writelines(csv_lines(columns))
+
+
+def csv_lines(columns: Columns) -> Iterator[bytes]:
+    def written(rows: Iterable[Iterable[object]]) -> bytes:
+        csv.writer(text := io.StringIO(newline="")).writerows(rows)
+        return text.getvalue().encode("utf-8", "backslashreplace")
+
+    yield written([map(_as_cell, columns)])
+    for first in range(0, len(next(iter(columns.values()))), _ROWS_AT_ONCE):
+        parts = (_cells(column[first : first + _ROWS_AT_ONCE]) for column in columns.values())
+        yield written(zip(*parts, strict=True))
 
 
 def json_rows(columns: Columns) -> Iterator[bytes]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -45,9 +45,7 @@ def attribute(name: str, columns: dict[str, list[Any]], images: Images) -> tuple
     """Look in the table, then among the images' own fields and those of the objects they hold."""
     if (place := Lookup.of_names(list(columns))(name)) != NOT_FOUND:
         return list(columns.items())[place]
-    flat = images.details
-    if any(issubclass(kind, Mapping) for kind in {type(v) for own in flat for v in own.values()}):
-        flat = list(map(_flattened, flat))
+    flat = own_fields(images)
     known = list(dict.fromkeys(chain.from_iterable(flat)))
     if (place := Lookup.of_names(known)(name)) == NOT_FOUND:
         raise InputError(
@@ -56,6 +54,13 @@ def attribute(name: str, columns: dict[str, list[Any]], images: Images) -> tuple
             "Choose one of those, or pass --attributes with a table that has it."
         )
     return str(known[place]), [own.get(known[place]) for own in flat]
+
+
+def own_fields(images: Images) -> Sequence[Mapping[str, Any]]:
+    """Each image's fields, with those of the objects that it holds."""
+    kinds = {type(value) for own in images.details for value in own.values()}
+    nested = any(issubclass(kind, Mapping) for kind in kinds)
+    return list(map(_flattened, images.details)) if nested else images.details
 
 
 def _flattened(details: Mapping[str, Any]) -> dict[str, Any]:

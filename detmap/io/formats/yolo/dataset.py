@@ -99,6 +99,7 @@ def read_yaml(source: Source) -> Records:
     root = os.path.commonpath(list({path.rpartition(os.sep)[0] + os.sep for path in images}))
     entries, sizes = image_entries(relative_names(root, images)), image_files.sizes_of(images)
     records.images = [entry | size for entry, size in zip(entries, sizes, strict=True)]
+    records.photos = root
     records.image = Keys(lines.file, [entries[at]["id"] for at in labelled])
     if orphans := present - set(labels):
         records.warnings.append(

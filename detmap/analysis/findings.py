@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -10,7 +10,8 @@ from numpy import format_float_positional
 
 from detmap.errors import counted, show_some
 from detmap.protocols.metrics import metric_named
-from detmap.reporting.model import Model
+from detmap.analysis.model import Model
+from detmap.scoring.result import NO_VALUE
 from detmap.support import display
 from detmap.uncertainty.bootstrap import FEWEST_OBJECTS
 from detmap.uncertainty.intervals import FEWEST_IMAGES, Support
@@ -43,24 +44,37 @@ _NOTABLE_COST, _NOTABLE_GAP = 0.005, 0.05
 class Finding(NamedTuple):
     lead: str
     rest: str = ""
+    section: str = "summary"  # of the report
+    filters: Mapping[str, str] = {}  # that show its boxes in the viewer
 
 
 def findings(models: list[Model], best: Model) -> list[Finding]:
     """Each comparison, then the details of the model with the best headline."""
-    first = models[0]
-    found = [_headline(best, several=len(models) > 1)]
-    for model in models[1:]:
-        if model.difference:
-            lead, colon, rest = model.difference._sentence(first.name, model.name).rpartition(": ")
-            moved = [row for row in model.difference.per_class if row["moved"]]
-            moved = sorted(moved, key=lambda row: -abs(row["delta"]))[:_NAMED]
-            classes = ", ".join(f"{row['name']} ({row['delta']:+.3f})" for row in moved)
-            if model.difference.verdict == "no difference":
-                lead, rest = lead + colon + rest, ""
-            if moved and len(model.difference.per_class) > 1:
-                rest += f" Moved most: {classes}."
-            found.append(Finding(lead.removesuffix(".") + ".", rest))
-    return [*found, *_errors(best), *_classes(best), *_deployment(best), *_slices(best)]
+    several = len(models) > 1
+    found = [_headline(best, several=several)]
+    found += [_comparison(models[0], model) for model in models[1:] if model.difference]
+    found += [*_errors(best), *_classes(best), *_deployment(best)]
+    for model in models:
+        found += _slices(model, f" for {model.name}" if several else "")
+    return found
+
+
+def _comparison(first: Model, model: Model) -> Finding:
+    difference = model.difference
+    assert difference
+    sentence = difference._sentence(first.name, model.name)
+    if difference.verdict == "no difference":
+        return Finding(sentence)
+    lead, _, rest = sentence.rpartition(": ")
+    rows = difference.per_class
+    moved = sorted((row for row in rows if row.moved), key=lambda row: -abs(row.delta))
+    if moved and len(rows) > 1:
+        listed = ", ".join(f"{row.name} ({row.delta:+.3f})" for row in moved[:_NAMED])
+        more = f", and {len(moved) - _NAMED:,} more" if len(moved) > _NAMED else ""
+        rest += f" Classes that moved by more than chance: {listed}{more}."
+    if (thin := sum(row.thin for row in rows)) and len(rows) > 1:
+        rest += f" For {thin:,} of {counted(len(rows), 'class')} there are too few objects to judge."
+    return Finding(f"{lead}.", rest, "classes")
 
 
 def _headline(model: Model, *, several: bool) -> Finding:
@@ -85,7 +99,7 @@ def _errors(model: Model) -> Iterator[Finding]:
             f"Fixing that alone would raise AP at {overlap} {errors.iou:g} from {errors.AP:.3f} to "
             f"{min(errors.AP + worst['cost'], 1):.3f}."
         )
-        yield Finding(f"The biggest loss comes from {what}.", f"{gain} {advice}")
+        yield Finding(f"The biggest loss comes from {what}.", f"{gain} {advice}", "errors", {"outcome": worst.kind.replace("missed", "unexplained")})
     loose, tight = (model.result.metrics.get(name) for name in ("AP50", "AP75"))
     if (
         loose
@@ -96,11 +110,15 @@ def _errors(model: Model) -> Iterator[Finding]:
         yield Finding(
             "Many hits fit loosely.",
             f"AP falls from {loose:.3f} at {overlap} 0.5 to {tight:.3f} at 0.75.",
+            "curves",
+            {"outcome": "localisation", "iou": "0.75"},
         )
     if errors.confusions and (swap := errors.confusions[0])["count"] >= 3:
         yield Finding(
             f"The commonest mix-up is {swap['true']} taken for {swap['predicted']}.",
             f"It happens {swap['count']:,} times.",
+            "confusions",
+            {"true": swap.true, "predicted": swap.predicted},
         )
 
 
@@ -112,22 +130,24 @@ def _classes(model: Model) -> Iterator[Finding]:
         if row.objects and not few
     ]
     weakest = sorted(judged, key=lambda row: row["AP"])[: min(_NAMED, len(judged) // 2)]
+    highest = max((row["AP"] for row in judged), default=0)
+    weakest = [row for row in weakest if round(row["AP"], 3) < round(highest, 3)]
     few = f"{sum(thin):,} of {counted(len(judged) + sum(thin), 'class')}"
     rest = f"For {few} there are too few objects to judge." if any(thin) else ""
     if weakest:
         listed = ", ".join(f"{row.name} ({row.AP:.3f})" for row in weakest)
-        yield Finding(
-            f"The weakest {'classes are' if len(weakest) > 1 else 'class is'} {listed}.", rest
-        )
+        lead = f"The weakest {'classes are' if len(weakest) > 1 else 'class is'} {listed}."
+        rest = rest.replace("judge.", "judge, so those are not ranked.")
+        yield Finding(lead, rest, "classes", {"class": weakest[0].name, "outcome": "error"})
     elif rest:
-        yield Finding(rest)
+        yield Finding(rest, section="classes")
 
 
 def _deployment(model: Model) -> Iterator[Finding]:
     point, images = model.errors.operating_point, model.result._accumulated.images
     pooled, calibration = point.pooled, model.errors.calibration
     if pooled.precision is None:
-        yield Finding("No detection is kept at the operating point.")
+        yield Finding("No detection is kept at the operating point.", section="confidence")
         return
     at = (
         "each class's own confidence"
@@ -142,12 +162,16 @@ def _deployment(model: Model) -> Iterator[Finding]:
         f"detections{scope} are right.",
         f"That is {_two_figures(counts.fp / images)} false positives per image."
         + ("" if point.chosen_by == "as given" else " This confidence gives the best mean F1."),
+        "confidence",
+        {"outcome": "error", "labelled": "yes"} if apart else {"outcome": "error"},
     )
     if apart:
         yield Finding(
             f"It also detects classes that the ground truth never labels: {show_some(apart.classes, 3)}.",
             f"If those {counted(apart.detections, 'detection')} count as false, {pooled.precision:.0%} "
             "are right. The label errors and the worst images leave them out.",
+            "errors",
+            {"labelled": "no"},
         )
     if (
         calibration
@@ -158,6 +182,8 @@ def _deployment(model: Model) -> Iterator[Finding]:
             "Its scores are not calibrated.",
             "Among the detections kept, score and precision differ by "
             f"{calibration['ece_deployed']:.2f} on average. detmap tune fits a calibration.",
+            "errors",
+            {"outcome": "false", "sort": "score"},
         )
 
 
@@ -169,20 +195,35 @@ def _two_figures(rate: float) -> str:
     )
 
 
-def _slices(model: Model) -> Iterator[Finding]:
-    rows = [
-        row
-        for row in model.result.slices or []
-        if row["objects"] >= FEWEST_OBJECTS and row["images"] >= FEWEST_IMAGES
-    ]
+def _slices(model: Model, whose: str) -> Iterator[Finding]:
+    if not (every := model.result.slices):
+        return
+    rows = [row for row in every if row.objects >= FEWEST_OBJECTS and row.images >= FEWEST_IMAGES]
+    skipped = f"{len(every) - len(rows):,} of {counted(len(every), 'slice')}"
+    skipped = f"For {skipped} there is too little data to judge." if len(rows) < len(every) else ""
     worst = min(rows, key=lambda row: row["AP"] - row["AP_same_classes"], default=None)
-    if worst and (gap := worst["AP_same_classes"] - worst["AP"]) >= _NOTABLE_GAP:
-        # The worst of many slices is low by chance alone, so its interval is widened to suit.
-        wider = NormalDist().inv_cdf(0.025 / len(rows)) / NormalDist().inv_cdf(0.025)
-        sure = worst.get("interval") and gap > wider * (worst["interval"][1] - worst["AP"])
-        yield Finding(
-            f"AP falls furthest where {worst['attribute']} is {worst['value'] or 'not given'}.",
-            f"It is {worst['AP']:.3f} on those {counted(worst['images'], 'image')}, against "
-            f"{worst['AP_same_classes']:.3f} for the same classes overall."
-            + ("" if sure else " Chance could explain that."),
-        )
+    if worst is None:
+        yield Finding(skipped, section="slices")
+        return
+    place = f"where {worst.attribute} is {worst.value or 'not given'}"
+    figures = (
+        f"{worst.AP:.3f} on those {counted(worst.images, 'image')}, against "
+        f"{worst.AP_same_classes:.3f} for the same classes overall."
+    )
+    filters = {"attribute": worst.attribute, "value": worst.value or NO_VALUE, "show": "images"}
+    if (gap := worst["AP_same_classes"] - worst["AP"]) < _NOTABLE_GAP:
+        rest = f"AP is lowest {place}: {figures} {skipped}"
+        yield Finding(f"No slice is much weaker than the rest{whose}.", rest.strip(), "slices", filters)
+        return
+    doubt = "Chance could explain that."
+    if not worst.get("interval"):
+        doubt = "Without intervals, chance is not ruled out."
+    # The worst of many slices is low by chance alone, so its interval is widened to suit.
+    elif gap > _widening(len(rows)) * (worst["interval"][1] - worst["AP"]):
+        doubt = ""
+    rest = " ".join(filter(None, [f"It is {figures}", skipped, doubt]))
+    yield Finding(f"AP falls furthest{whose} {place}.", rest, "slices", filters)
+
+
+def _widening(slices: int) -> float:
+    return NormalDist().inv_cdf(0.025 / slices) / NormalDist().inv_cdf(0.025)

@@ -1,0 +1,40 @@
+"""`detmap view`."""
+
+from __future__ import annotations
+
+import threading
+import webbrowser
+from typing import Any
+
+import click
+
+from detmap.cli import options
+from detmap.cli.base import Command
+
+
+@click.command("view", cls=Command)
+@options.models
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Default: any free port."
+)
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@options.attributes
+@options.many("--slice-by", str, "NAME", "The image attributes to filter by. Default: all.")
+@options.confidence
+@options.protocol
+@options.rules
+@options.inputs
+@options.threads
+def command(gt: str, dt: tuple[str, ...], no_browser: bool, **settings: Any) -> None:
+    """Browse every false positive and miss, on the photos in --images.
+
+    It prints an address on this machine, and serves until Ctrl-C.
+    """
+    from detmap.viewing import view
+
+    with view(gt, *dt, **options.with_rules(settings)) as viewer:
+        click.echo(viewer.url)
+        click.echo("Open that address in a browser. Press Ctrl-C to stop.", err=True)
+        if not no_browser:  # some browsers return only when they are closed
+            threading.Thread(target=webbrowser.open, args=[viewer.url], daemon=True).start()
+        viewer.wait()

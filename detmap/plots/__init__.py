@@ -1,0 +1,85 @@
+"""Drawing curves with matplotlib. Each function takes an Axes, or makes one, and returns it.
+
+Give one model, or several as a dict by name. The region that meets the targets is shaded.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from detmap.errors import import_extra
+from detmap.plots.analyses import confusion, error_costs, reliability, tuning_surface
+from detmap.plots.canvas import by_name
+from detmap.plots.lines import ap_by_iou, by_confidence, froc, miss_rate, precision_recall, roc
+from detmap.scoring.result import Result
+from detmap.support.atomic import replacing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from detmap.analysis.error_analysis import ErrorAnalysis
+    from detmap.tuning import Tuning
+
+__all__ = [
+    "ap_by_iou",
+    "by_confidence",
+    "confusion",
+    "error_costs",
+    "froc",
+    "miss_rate",
+    "precision_recall",
+    "reliability",
+    "roc",
+    "save_all",
+    "tuning_surface",
+]
+
+
+def save_all(
+    models: Result | Mapping[str, Result] | ErrorAnalysis | Tuning, folder: str | os.PathLike[str]
+) -> list[Path]:
+    """Write every plot that applies as a PNG file.
+
+    Parameters
+    ----------
+    models
+        A `Result`, several as a dict by name, or what `find_errors` or `tune` gave.
+    folder
+        Where to write them.
+
+    Returns
+    -------
+    list of Path
+        The files written.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> import detmap
+    >>> gt = [{"image_id": 1, "category_id": 1, "bbox": [10, 10, 50, 50]}]
+    >>> dt = [gt[0] | {"score": 0.05}]
+    >>> result = detmap.evaluate(gt, dt)
+    >>> len(save_all(result, folder.name))
+    4
+    >>> folder.cleanup()
+    """
+    drawings: list[Callable[..., Axes]] = [precision_recall, by_confidence, froc, ap_by_iou]
+    if hasattr(models, "surface"):
+        drawings = [tuning_surface]
+    elif not isinstance(models, Result | Mapping):
+        drawings = [error_costs, reliability, confusion]
+    elif any("MR" in result.metrics for result in by_name(models).values()):
+        drawings.append(miss_rate)
+    paths = [Path(folder, f"{draw.__name__}.png") for draw in drawings]
+    for draw, path in zip(drawings, paths, strict=True):
+        figure = import_extra("matplotlib.figure", "plot").Figure(
+            figsize=(6.4, 4.8), layout="constrained"
+        )
+        draw(models, figure.subplots())
+        with replacing(path) as file:
+            figure.savefig(file, format="png", dpi=150)
+    return paths
