@@ -79,7 +79,8 @@ def outcomes(
     resampled = [replicate(part, {"AP": Scope()}, draws) for part in parts]
     a, series = with_intervals(a, draws, resampled[0]), [own.metrics["AP"] for own in resampled]
     deltas, ap = series[1] - series[0], whole[0].metrics["AP"]
-    change = Estimate.of(b.metrics["AP"] - a.metrics["AP"], deltas, Support.of(parts[0]).images)
+    units = Support.of(parts[0], groups=draws.groups).images
+    change = Estimate.of(b.metrics["AP"] - a.metrics["AP"], deltas, units)
     classes = zip(a.per_class, whole[0].per_class, strict=True)
     for name, (low, high), value in [
         ("one model", a.intervals["AP"], ap),

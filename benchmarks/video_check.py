@@ -7,14 +7,15 @@ change their scores a little. The truth is the AP of all the videos that each te
 from __future__ import annotations
 
 import warnings
-from collections import defaultdict
 
 import numpy as np
 import workloads
-from coverage_check import two_models
+from coverage_check import outcomes, two_models
 
 import detmap
 from detmap.kernels.grouping import ranges
+from detmap.uncertainty.bootstrap import Draws
+from detmap.uncertainty.groups import Groups
 
 SETTINGS = (1, 200), (5, 100), (5, 300), (20, 400)  # classes, and videos in a test set
 RULES = detmap.get_protocol("coco").replace(area_ranges=[("all", 0, None)], max_detections=100)
@@ -32,7 +33,9 @@ def filmed(columns: Columns, lengths: np.ndarray) -> Columns:
     return take(columns, np.arange(len(scene)).repeat(lengths[scene])) | {"image_id": frames}
 
 
-def measure(classes: int, videos: int, trials: int = 500, population: int = 20_000) -> dict:
+def measure(
+    classes: int, videos: int, trials: int = 100, population: int = 20_000, worlds: int = 5
+) -> list[float]:
     rng = np.random.default_rng(0)
     lengths = rng.integers(2, 15, population)
     scenes = workloads.simulate(workloads.Workload(population, classes, 7.5, 20, 60))
@@ -40,25 +43,22 @@ def measure(classes: int, videos: int, trials: int = 500, population: int = 20_0
     found = take(found, rng.random(len(found["score"])) > 0.05)
     found["bbox"] = workloads.slipped(found["bbox"], rng.normal(0, 0.01, found["bbox"].shape))
     found["score"] = found["score"] * rng.uniform(0.9, 1, len(found["score"]))
-    models, video = two_models(found, rng), np.arange(population).repeat(lengths)
-
-    def part(wanted: np.ndarray) -> list:
-        gt, *dt = (take(side, wanted[video[side["image_id"]]]) for side in (truth, *models))
-        images = [{"id": int(at), "video": int(video[at])} for at in np.flatnonzero(wanted[video])]
-        return [gt | {"images": images, "categories": range(1, classes + 1)}, *dt]
-
-    gt, *dt = part(np.ones(population, bool))
-    a, b = (detmap.evaluate(gt, model, protocol=RULES).metrics["AP"] for model in dt)
-    held = defaultdict(list)
-    for trial in range(trials):
-        gt, *dt = part(rng.permutation(population) < videos)
-        for group_by in "video", None:
-            options = {"protocol": RULES, "bootstrap": 100, "seed": trial, "group_by": group_by}
-            low, high = detmap.evaluate(gt, dt[0], **options).intervals["AP"]
-            held["one model", group_by].append(low <= a <= high)
-            low, high = detmap.diff(gt, *dt, **options).interval
-            held["difference", group_by].append(low <= b - a <= high)
-    return {name: float(np.mean(each)) for name, each in held.items()}
+    video = np.arange(population).repeat(lengths)
+    listed = truth | {"images": range(len(video)), "categories": range(1, classes + 1)}
+    held = []
+    for _ in range(worlds):
+        whole = [detmap.evaluate(listed, model, protocol=RULES) for model in two_models(found, rng)]
+        for trial in range(trials):
+            wanted = (rng.permutation(population) < videos)[video]
+            of_frame = dict(
+                zip(np.flatnonzero(wanted).tolist(), video[wanted].tolist(), strict=True)
+            )
+            each = (
+                dict(outcomes(whole, wanted, Draws(100, trial, groups)))
+                for groups in (Groups("video", of_frame, []), None)
+            )
+            held.append([own[name] for own in each for name in ("one model", "difference")])
+    return np.mean(held, axis=0).tolist()
 
 
 if __name__ == "__main__":
@@ -68,5 +68,5 @@ if __name__ == "__main__":
     )
     print("| --- " * 6 + "|")
     for classes, videos in SETTINGS:
-        shares = " | ".join(f"{share:.1%}" for share in measure(classes, videos).values())
+        shares = " | ".join(f"{share:.1%}" for share in measure(classes, videos))
         print(f"| {classes} | {videos} | {shares} |", flush=True)

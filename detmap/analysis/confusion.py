@@ -67,6 +67,14 @@ def confusion(outcomes: Outcomes, mixed_up: tuple[Array, Array]) -> Ints2D:
     return np.asarray(table[np.append(outcomes.asked, False)[table[:, :2]].any(axis=1)])
 
 
+def between_classes(cells: Ints2D, outcomes: Outcomes) -> Ints2D:
+    """Without the diagonal and the background."""
+    true, predicted, _ = cells.T
+    return np.asarray(
+        cells[(true != predicted) & (np.maximum(true, predicted) < len(outcomes.asked))]
+    )
+
+
 def calibration(outcomes: Outcomes) -> Calibration | None:
     """Precision by band of score, in the classes that are labelled. None unless the scores run from 0 to 1."""
     score, scored = outcomes.found.score, ~outcomes.ignored & outcomes.judged

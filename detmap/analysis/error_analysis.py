@@ -11,7 +11,14 @@ from typing import Any
 import numpy as np
 
 from detmap.analysis import error_kinds, error_tables
-from detmap.analysis.confusion import Calibration, Confusion, calibration, confusion, mix_ups
+from detmap.analysis.confusion import (
+    Calibration,
+    Confusion,
+    between_classes,
+    calibration,
+    confusion,
+    mix_ups,
+)
 from detmap.analysis.error_kinds import DUPLICATE, MEANINGS, ErrorCost, Kinds
 from detmap.analysis.error_tables import DetectionRow, ImageRow, as_rows
 from detmap.analysis.outcomes import Outcomes
@@ -76,8 +83,7 @@ class ErrorAnalysis(Answer):
                 "Check that it is the annotated split."
             )
         cells = confusion(outcomes, mix_ups(outcomes))
-        background = len(outcomes.matches.classes)
-        swaps = cells[(cells[:, 0] != cells[:, 1]) & (cells[:, :2].max(axis=1) < background)][:top]
+        swaps = between_classes(cells, outcomes)[:top]
         doubtful = np.flatnonzero(outcomes.false & outcomes.judged & (kinds.kind != DUPLICATE))
         doubtful = doubtful[np.argsort(-outcomes.found.score[doubtful], kind="stable")[:top]]
         errors = outcomes.per_image["errors"]

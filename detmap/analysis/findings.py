@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from numpy import format_float_positional
 
+from detmap.analysis.model import Model
 from detmap.errors import counted, show_some
 from detmap.protocols.metrics import metric_named
-from detmap.analysis.model import Model
 from detmap.scoring.result import NO_VALUE
 from detmap.support import display
 from detmap.uncertainty.bootstrap import FEWEST_OBJECTS
@@ -73,7 +73,9 @@ def _comparison(first: Model, model: Model) -> Finding:
         more = f", and {len(moved) - _NAMED:,} more" if len(moved) > _NAMED else ""
         rest += f" Classes that moved by more than chance: {listed}{more}."
     if (thin := sum(row.thin for row in rows)) and len(rows) > 1:
-        rest += f" For {thin:,} of {counted(len(rows), 'class')} there are too few objects to judge."
+        rest += (
+            f" For {thin:,} of {counted(len(rows), 'class')} there are too few objects to judge."
+        )
     return Finding(f"{lead}.", rest, "classes")
 
 
@@ -99,7 +101,12 @@ def _errors(model: Model) -> Iterator[Finding]:
             f"Fixing that alone would raise AP at {overlap} {errors.iou:g} from {errors.AP:.3f} to "
             f"{min(errors.AP + worst['cost'], 1):.3f}."
         )
-        yield Finding(f"The biggest loss comes from {what}.", f"{gain} {advice}", "errors", {"outcome": worst.kind.replace("missed", "unexplained")})
+        yield Finding(
+            f"The biggest loss comes from {what}.",
+            f"{gain} {advice}",
+            "errors",
+            {"outcome": worst.kind.replace("missed", "unexplained")},
+        )
     loose, tight = (model.result.metrics.get(name) for name in ("AP50", "AP75"))
     if (
         loose
@@ -213,7 +220,9 @@ def _slices(model: Model, whose: str) -> Iterator[Finding]:
     filters = {"attribute": worst.attribute, "value": worst.value or NO_VALUE, "show": "images"}
     if (gap := worst["AP_same_classes"] - worst["AP"]) < _NOTABLE_GAP:
         rest = f"AP is lowest {place}: {figures} {skipped}"
-        yield Finding(f"No slice is much weaker than the rest{whose}.", rest.strip(), "slices", filters)
+        yield Finding(
+            f"No slice is much weaker than the rest{whose}.", rest.strip(), "slices", filters
+        )
         return
     doubt = "Chance could explain that."
     if not worst.get("interval"):

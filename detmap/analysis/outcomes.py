@@ -70,7 +70,9 @@ class Outcomes:
     @cached_property
     def confident(self) -> Bools:
         each = isinstance(self.confidence, np.ndarray)
-        return self.found.score >= (np.take(self.confidence, self.found.label) if each else self.confidence)
+        return self.found.score >= (
+            np.take(self.confidence, self.found.label) if each else self.confidence
+        )
 
     @cached_property
     def kept(self) -> Bools:

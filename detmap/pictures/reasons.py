@@ -4,7 +4,15 @@ from __future__ import annotations
 
 import math
 
-from detmap.analysis.error_kinds import BACKGROUND, BOTH, CLASS, DUPLICATE, HIT, IGNORED, LOCALISATION
+from detmap.analysis.error_kinds import (
+    BACKGROUND,
+    BOTH,
+    CLASS,
+    DUPLICATE,
+    HIT,
+    IGNORED,
+    LOCALISATION,
+)
 from detmap.pictures.marks import BELOW_CONFIDENCE, FOUND, NONE, SPARED, Marks
 
 _OF_DETECTIONS = {
@@ -28,14 +36,22 @@ def reason(marks: Marks, row: int, partner: int, overlap: float) -> str:
     matches, detection = outcomes.matches, row if row < marks.detections else partner
     if outcome == SPARED:
         crowd = outcomes.truths.crowd[row - marks.detections]
-        return "It is a crowd, which need not be found." if crowd else "The protocol ignores this object."
+        return (
+            "It is a crowd, which need not be found."
+            if crowd
+            else "The protocol ignores this object."
+        )
     if detection == NONE:
         return "No detection is near it."
     past_limit = matches.rank[detection] >= matches.protocol._limit
     if outcome == IGNORED:
         if matches.partner[row] >= 0:
             return "It lies on a crowd or an ignored object."
-        return "It is past the limit on detections." if past_limit else "The protocol does not score it."
+        return (
+            "It is past the limit on detections."
+            if past_limit
+            else "The protocol does not score it."
+        )
     if row == detection:
         template = _OF_DETECTIONS[outcome]
         if not matches.objects[0, marks.label[row]]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from detmap.plots.canvas import Plot, as_written, axes_or_new, by_name, legend_entry
+from detmap.support.display import printable, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -115,7 +116,7 @@ def confusion(errors: ErrorAnalysis, ax: Axes | None = None) -> Axes:
         axes.text(
             column, row, str(counts[row, column]), ha="center", va="center", color=colour, size=7
         )
-    labels = [legend_entry(name, "").removesuffix(": ") for name in names]
+    labels = shortened(list(map(printable, names)), 32)
     axes.set_xticks(range(len(names)), labels, rotation=45, ha="right")
     axes.set_yticks(range(len(names)), labels)
     as_written([*axes.get_xticklabels(), *axes.get_yticklabels()])

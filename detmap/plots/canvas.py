@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from detmap.errors import announce, import_extra, show
-from detmap.support.display import printable
+from detmap.support.display import printable, shortened
 from detmap.support.dtypes import Array
 
 if TYPE_CHECKING:
@@ -29,8 +29,7 @@ def by_name(models: Model | Mapping[str, Model]) -> Mapping[str, Model]:
 
 
 def legend_entry(name: object, figure: str) -> str:
-    text = printable(str(name))
-    text = text if len(text) <= 32 else f"{text[:15]}…{text[-16:]}"
+    [text] = shortened([printable(str(name))], 32)
     return f"{text}: {figure}" if text else figure
 
 

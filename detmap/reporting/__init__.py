@@ -9,15 +9,17 @@ from typing import Any
 
 from detmap.analysis.difference import Difference, attributed, paired
 from detmap.analysis.error_analysis import ErrorAnalysis
+from detmap.analysis.findings import findings
+from detmap.analysis.model import Model, file_name_of, model_names
 from detmap.api.inputs import BY_DEFAULT, Inputs
 from detmap.api.pipeline import Evaluation, Pipeline, pipeline
 from detmap.errors import InputError, announce, import_extra
 from detmap.io.options import InputKeywords, Unpack
+from detmap.pictures.scenes import skeletons
 from detmap.protocols import Protocol
 from detmap.protocols.metrics import metric_named
-from detmap.reporting import charts, pictures
-from detmap.analysis.findings import findings
-from detmap.analysis.model import Model, file_name_of, model_names
+from detmap.reporting import charts
+from detmap.reporting.pictures import pictures_of
 from detmap.support import display
 from detmap.support.atomic import refuse_inputs, write_text
 from detmap.support.checks import check_count
@@ -112,11 +114,14 @@ def report(
         steps = steps if steps.confidence else steps.advising()
         runs = steps.evaluate_each(inputs)
         shown = _models(names, runs, steps, extras.grouped(*(run.result for run in runs)), top)
-    warnings = attributed({model.name: model.warnings for model in shown})
-    photos = [pictures.worst(model.errors, steps.options.images, warnings) for model in shown]
+    albums = [pictures_of(model.errors, steps.options.images, len(shown)) for model in shown]
+    pairs = zip(shown, albums, strict=True)
+    warnings = attributed({model.name: model.warnings + said for model, (_, said) in pairs})
 
     environment = jinja.Environment(
-        loader=jinja.PackageLoader(__name__, "page"),
+        loader=jinja.ChoiceLoader(
+            [jinja.PackageLoader(own, "page") for own in (__name__, "detmap.pictures")]
+        ),
         autoescape=True,
         undefined=jinja.StrictUndefined,
         trim_blocks=True,
@@ -137,14 +142,17 @@ def report(
         best=best,
         deviations=attributed({model.name: model.result.deviations for model in shown}),
         findings=found,
-        warnings=list(dict.fromkeys(warnings)),
-        photos=photos,
+        warnings=warnings,
+        pictures=[own for own, _ in albums],
+        skeletons=skeletons(runs[0].loaded),
+        compared=charts.compared_classes(shown),
+        short_names=display.shortened(names, 40),
         data=list(map(charts.data_of, shown)),
         plotly=plotly.get_plotlyjs(),
         version=__version__,
     )
     write_text(out, page)
-    announce(list(dict.fromkeys(warnings)))
+    announce(warnings)
     return [f"{finding.lead} {finding.rest}".strip() for finding in found]
 
 
@@ -165,5 +173,3 @@ def _models(
             doubts = list(step_warnings(pair[1].metrics["AP"] - pair[0].metrics["AP"]))
         models.append(Model(names[at], result, run.cutoff, errors[at], difference, doubts))
     return models
-
-

@@ -1,111 +1,112 @@
-"""The worst images, small enough to embed, with the outlines to draw on them."""
+"""The pictures in a report, with their photos embedded."""
 
 from __future__ import annotations
 
 import base64
-import io
+import json
 import os
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
 
+from detmap.analysis.confusion import between_classes
 from detmap.analysis.error_analysis import ErrorAnalysis
-from detmap.analysis.outcomes import Outcomes
-from detmap.data import PHOTO_BOX, Boxes, Images
-from detmap.errors import show
-from detmap.geometry.boxes import as_xywh, outlines
-from detmap.io import values
-from detmap.io.file_names import FileNames
-from detmap.io.folders import relative_names
-from detmap.io.image_files import images_under
-from detmap.io.image_sizes import frames_of
+from detmap.analysis.outcomes import rows_of
+from detmap.errors import counted, show
 from detmap.io.spelling import Lookup
-from detmap.support.dtypes import Bools
+from detmap.pictures import scenes
+from detmap.pictures.marks import FOUND, Marks
+from detmap.pictures.photos import Box, Photos, UnreadablePhotoError
+from detmap.pictures.scenes import Scene
+from detmap.support.dtypes import Array
 
-_LONGEST_SIDE = 720
-_MOST_OUTLINES = 300  # of a kind, on one image
-
-
-class Outline(NamedTuple):
-    kind: str
-    corners: list[float]  # x and y by turns, in the picture's pixels
-    text: str
-
-
-class Picture(NamedTuple):
-    row: dict[str, Any]
-    size: tuple[int, int]
-    jpeg: str  # in base 64
-    outlines: list[Outline]
+MOST_BYTES = 10_000_000  # of all models' pictures together
+_IMAGE_SIDE, _CROP_SIDE = 720, 256
+_MOST_MARKS, _CROPS_PER_PAIR = 300, 6
 
 
-def worst(
-    errors: ErrorAnalysis, folder: str | os.PathLike[str] | None, warnings: list[str]
-) -> list[Picture]:
+class Pictures(NamedTuple):
+    """In the order of the analysis' own lists. None stands for one that is not shown."""
+
+    worst: list[Scene | None]
+    confusions: list[list[Scene | None]]
+    doubts: list[Scene | None]
+
+
+class _Album:
+    def __init__(self, marks: Marks, folder: str | os.PathLike[str], room: int) -> None:
+        outcomes = marks.outcomes
+        self.photos = Photos.of(outcomes.matches.images, folder, sized=outcomes.truths.sized)
+        self.marks, self.room, self.past_limit = marks, room, 0
+        self.unreadable: dict[str, str] = {}
+
+    def whole(self, image: int) -> Scene | None:
+        rows = self.marks.on_image(image)
+        rows = rows[self.marks.outcome[rows] != FOUND]
+        return self._scene(image, scenes.foremost(self.marks, rows, rows, _MOST_MARKS), crop=False)
+
+    def crop(self, row: int) -> Scene | None:
+        rows = scenes.with_partners(self.marks, np.array([row]))
+        return self._scene(int(self.marks.image[row]), rows, crop=True)
+
+    def _scene(self, image: int, rows: Array, *, crop: bool) -> Scene | None:
+        def embedded(image: int, part: Box) -> str:
+            jpeg = self.photos.jpeg(image, _CROP_SIDE if crop else _IMAGE_SIDE, part)
+            return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
+
+        if self.room > 0:
+            try:
+                scene = scenes.backdrop(
+                    self.photos, image, self.marks.boxes(rows), embedded, crop=crop
+                )
+            except UnreadablePhotoError as error:
+                self.unreadable[self.photos.names[image]] = str(error)
+                return None
+            if "note" in scene:
+                self.unreadable[self.photos.names[image]] = "it is not in the folder of images"
+                return None
+            scene["marks"] = scenes.drawn(self.marks, rows)
+            self.room -= len(json.dumps(scene))
+            if self.room >= 0:
+                return scene
+        self.past_limit += 1
+        return None
+
+    def warnings(self) -> list[str]:
+        said = []
+        if self.unreadable:
+            name, why = next(iter(self.unreadable.items()))
+            more = (
+                f" Nor are {len(self.unreadable) - 1:,} more." if len(self.unreadable) > 1 else ""
+            )
+            said.append(
+                f"the photo {show(name)} is not shown: {why}.{more} Put sound copies in --images."
+            )
+        if self.past_limit:
+            said.append(
+                f"left out {counted(self.past_limit, 'picture')}, to keep the report's pictures under "
+                f"{MOST_BYTES / 1e6:g} MB. Lower --top, or see them all with detmap view."
+            )
+        return said
+
+
+def pictures_of(
+    errors: ErrorAnalysis, folder: str | os.PathLike[str] | None, models: int
+) -> tuple[Pictures, list[str]]:
+    """Also give warnings about those that are not shown."""
     if folder is None:
-        return []
-    outcomes, paths, pictures = errors._outcomes, images_under(os.fspath(folder)), []
-    images = outcomes.matches.images
-    files, _ = FileNames(relative_names(os.fspath(folder), paths)).each(images.names)
-    by_id = Lookup(images.ids)
-    for row in errors.worst_images:
-        if (place := files[image := by_id(row["image_id"])]) < 0:
-            warnings.append(
-                f"{folder} has no image {show(row['file_name'])}, so it is not shown. Add it there."
-            )
-            continue
-        [frame] = frames_of(Images([], [images.details[image]]))
-        try:
-            small = _shrunk(paths[place], frame)
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            warnings.append(
-                f"{paths[place]} is not shown: {error}. Replace it with a smaller or sound copy."
-            )
-            continue
-        small.save(packed := io.BytesIO(), "JPEG", quality=75)
-        photo = values.box_column([images.details[image].get(PHOTO_BOX, [0, 0, *frame])], [])[0]
-        drawn = _outlines(
-            outcomes, image, np.tile(photo[:2], 4), np.tile(small.size / photo[2:], 4)
-        )
-        pictures.append(
-            Picture(row, small.size, base64.b64encode(packed.getvalue()).decode(), drawn)
-        )
-    return pictures
-
-
-def _shrunk(path: str, frame: Any) -> Image.Image:
-    with Image.open(path) as file:
-        stored = file.size
-        file.draft("RGB", (_LONGEST_SIDE, _LONGEST_SIDE))
-        turned = ImageOps.exif_transpose(file)
-        # Labels whose size is that of the stored pixels were drawn before any turning.
-        image = file if turned.size != file.size and stored == tuple(frame) else turned
-        if image.mode.startswith(("I", "F")):  # converting would clip these to white
-            pixels = np.nan_to_num(np.asarray(image, np.float32))
-            image = Image.fromarray(
-                ((pixels - pixels.min()) * (255 / (np.ptp(pixels) or 1))).astype(np.uint8)
-            )
-        image = image.convert("RGB")
-    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-    return image
-
-
-def _outlines(outcomes: Outcomes, image: int, origin: Any, scale: Any) -> list[Outline]:
-    drawn = []
-    kinds: list[tuple[str, Boxes, Bools]] = [
-        ("hit", outcomes.found, outcomes.kept & outcomes.hit),
-        ("missed", outcomes.objects, outcomes.missed),
-        ("false", outcomes.found, outcomes.false),
-    ]
-    for kind, side, chosen in kinds:
-        own = side.take(np.flatnonzero(chosen & (side.image == image))[:_MOST_OUTLINES])
-        corners = getattr(own.shapes, "corners", outlines(as_xywh(own.boxes, own.box_format)))
-        texts = outcomes.class_names(own.label).tolist()
-        if kind != "missed":
-            texts = [
-                f"{name} {score:.2f}" for name, score in zip(texts, vars(own)["score"], strict=True)
-            ]
-        points = ((corners.reshape(-1, 8) - origin) * scale).round(1).tolist()
-        drawn += [Outline(kind, *pair) for pair in zip(points, texts, strict=True)]
-    return drawn
+        return Pictures([], [], []), []
+    marks, matches = Marks.of(errors._outcomes, errors._kinds), errors._outcomes.matches
+    album = _Album(marks, folder, MOST_BYTES // models)
+    # The crops are small, so they come first.
+    doubted = np.array([row.detection for row in errors.possible_label_errors], np.int32)
+    doubts = list(map(album.crop, rows_of(matches.record, doubted).tolist()))
+    confusions = []
+    for true, predicted, _ in between_classes(errors._cells, marks.outcomes)[
+        : len(errors.confusions)
+    ]:
+        rows = marks.in_cell(true, predicted)
+        surest = rows[np.argsort(-marks.scores(rows), kind="stable")[:_CROPS_PER_PAIR]]
+        confusions.append(list(map(album.crop, surest.tolist())))
+    images = Lookup(matches.images.ids).each([row.image_id for row in errors.worst_images])
+    return Pictures(list(map(album.whole, images)), confusions, doubts), album.warnings()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Sequence
+from os.path import commonprefix
 from typing import NamedTuple
 
 
@@ -31,6 +32,24 @@ def decimal(value: float | None, places: int = 3) -> str:
 
 def span(interval: Sequence[float] | None, style: str = ".3f") -> str:
     return "-" if interval is None else f"{interval[0]:{style}} to {interval[1]:{style}}"
+
+
+def shortened(names: Sequence[str], most: int) -> list[str]:
+    """Cut long names, and keep the part in which one differs from those that would look the same."""
+    half = (most - 1) // 2
+    alike: dict[str, list[str]] = {}
+    for name in dict.fromkeys(names):
+        alike.setdefault(name if len(name) <= most else f"{name[:half]}…{name[-half:]}", []).append(
+            name
+        )
+    short = {}
+    for cut, group in alike.items():
+        start = max(len(commonprefix(group)) - 3, 0)
+        parts = [f"{name[:4]}…{name[start : start + most - 6]}…" for name in group]
+        if len(set(parts)) < len(parts):
+            parts = [f"{cut} ({number})" for number in range(1, len(group) + 1)]
+        short |= zip(group, parts if len(group) > 1 else [cut], strict=True)
+    return [short[name] for name in names]
 
 
 def printable(text: str) -> str:

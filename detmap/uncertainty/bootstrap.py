@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,11 +82,15 @@ class Series:
     draws: Floats  # NaN for a replicate with no object
     grid_steps: Floats  # how far each lies from the exact area under its envelope
     bias: float  # how much higher it runs than it would on endless data
+    grouped: bool = False
+    bias_error: float = 0.0  # a standard error
 
     def __sub__(self, other: Series) -> Series:
-        return Series(
-            self.draws - other.draws, self.grid_steps - other.grid_steps, self.bias - other.bias
-        )
+        # Frames that are alike make a curve jagged, and more so for a steadier model. So on video
+        # the biases do not cancel, and simulation shows what is left to be known only roughly.
+        bias = self.bias - other.bias
+        steps, error = self.grid_steps - other.grid_steps, abs(bias) / 2 if self.grouped else 0.0
+        return Series(self.draws - other.draws, steps, bias, self.grouped, error)
 
 
 class Replicates(NamedTuple):
@@ -173,11 +178,12 @@ def _replicate_ap(
     rise = np.concatenate(halves, axis=1) - resampler.ap(np.ones((1, images), np.int32))[0]
     rise = rise.transpose(0, 2, 1)
     bias = _mean(rise, ~np.isnan(rise)) * _bias_per_rise(matches.objects[area])
+    series = partial(Series, grouped=draws.groups is not None)
     metrics = map(
-        Series, *np.concatenate(means, axis=2), over_classes(bias[:, None])[:, 0].tolist()
+        series, *np.concatenate(means, axis=2), over_classes(bias[:, None])[:, 0].tolist()
     )
     per_class = map(
-        Series, *np.concatenate(own, axis=1).transpose(0, 2, 1), bias[0, judged].tolist()
+        series, *np.concatenate(own, axis=1).transpose(0, 2, 1), bias[0, judged].tolist()
     )
     return Replicates(
         dict(zip(scopes, metrics, strict=True)), dict(zip(judged.tolist(), per_class, strict=True))

@@ -37,10 +37,10 @@ class Estimate(NamedTuple):
         draws = resampled.draws[~np.isnan(resampled.draws)]
         if min(images, len(draws)) < 2:
             return None
-        # AP moves in steps as recall passes its grid. The truth lies on a step of its own, which
-        # the noise of a sample smooths over. Replicates show about half of that variance.
+        # AP is read at 101 recalls, and that rounding shifts the true AP too. Replicates show
+        # about half of the variance of that shift.
         variance = draws.var(ddof=1) + 2 * np.nanvar(resampled.grid_steps, ddof=1)
-        error = math.sqrt(variance * images / (images - 1))
+        error = math.sqrt(variance * images / (images - 1) + resampled.bias_error**2)
         freedom = max(1 / (1 / (images - 1) + 1 / (len(draws) - 1)), 1)
         return cls(value, error, resampled.bias, freedom)
 

@@ -14,6 +14,7 @@ from detmap.analysis.findings import findings
 from detmap.analysis.model import Model
 from detmap.pictures.marks import COUNTS, Marks
 from detmap.pictures.scenes import skeletons
+from detmap.support.display import shortened
 from detmap.support.dtypes import Array
 from detmap.uncertainty.extras import Extras
 from detmap.viewing.changes import changes
@@ -48,14 +49,15 @@ def _described(detector: Detector) -> dict[str, Any]:
     result, outcomes = detector.run.result, detector.first.outcomes
     ap = {row.id: row.AP for row in result.per_class}
     used = np.bincount(detector.first.label, minlength=len(outcomes.asked)) > 0
-    classes = outcomes.matches.classes.ids, detector.class_keys, outcomes.matches.objects[0].tolist()
+    classes, keys = outcomes.matches.classes, detector.class_keys
+    columns = classes.ids, keys, shortened(keys, 20), outcomes.matches.objects[0].tolist()
     return {
         "name": detector.name,
         "headline": [result.headline, result.metrics[result.headline]],
         "reading": result.reading and result.reading.line(),
         "classes": [
-            {"label": label, "key": key, "objects": objects, "AP": ap[own]}
-            for label, (own, key, objects) in enumerate(zip(*classes, strict=True))
+            {"label": label, "key": key, "short": short, "objects": objects, "AP": ap[own]}
+            for label, (own, key, short, objects) in enumerate(zip(*columns, strict=True))
             if own in ap and used[label]
         ],
         "stops": _stops(outcomes.found.score, outcomes.found.score[outcomes.hit]),
@@ -67,7 +69,9 @@ def _stops(scores: Array, of_hits: Array) -> list[float]:
     low, high = scores.min(initial=0), scores.max(initial=1)
     shares = np.arange(_SLIDER_STEPS + 1) / _SLIDER_STEPS
     crowded = np.quantile(of_hits, shares) if len(of_hits) else []
-    return sorted({float(f"{stop:.4g}") for stop in [*(low * (1 - shares) + high * shares), *crowded]})
+    return sorted(
+        {float(f"{stop:.4g}") for stop in [*(low * (1 - shares) + high * shares), *crowded]}
+    )
 
 
 def _named(counts: Array) -> dict[str, int]:
@@ -86,7 +90,10 @@ def totals(study: Study, query: Query) -> list[dict[str, Any]]:
 
 def overview(study: Study, query: Query) -> dict[str, Any]:
     shown = study.shown(query)
-    marks, keys = study.marks(shown[-1], query), [*study.detectors[shown[-1]].class_keys, BACKGROUND]
+    marks, keys = (
+        study.marks(shown[-1], query),
+        [*study.detectors[shown[-1]].class_keys, BACKGROUND],
+    )
     cells = confusion(marks.outcomes, marks.mixed_up).tolist()
     return {
         "models": [_tables(study, model, study.marks(model, query)) for model in shown],
@@ -122,7 +129,9 @@ def advice(study: Study, model: int) -> dict[str, Any]:
     """At the confidence and IoU that the viewer started with. This is slow, so the page does not wait."""
     detector = study.detectors[model]
     run, marks = detector.run, detector.first
-    errors = ErrorAnalysis._of_kinds(run, marks.outcomes, marks.kinds, 1, run.result._matches.protocol)
+    errors = ErrorAnalysis._of_kinds(
+        run, marks.outcomes, marks.kinds, 1, run.result._matches.protocol
+    )
     result = Extras(None, list(study.slices) or None, study.table).added_to(run.result, run.cutoff)
     described = Model(detector.name, result, run.cutoff, errors, None, [])
     return {

@@ -22,8 +22,8 @@ _MARKS_ON_THUMBNAIL, _MARKS_ON_LARGE = 80, 2000
 
 def _source(side: int, run: str) -> Source:
     """`run` keeps the browser's cache of one data set from serving another on the same port."""
-    return lambda image, part: f"photos/{image}?" + urlencode(
-        {"side": side, "part": ",".join(map(str, part)), "run": run}
+    return lambda image, part: (
+        f"photos/{image}?" + urlencode({"side": side, "part": ",".join(map(str, part)), "run": run})
     )
 
 
@@ -32,7 +32,10 @@ def page(selection: Selection, run: str) -> dict[str, Any]:
     size = _PER_PAGE[query.show]
     pages = max(-(-total // size), 1)
     number = min(query.page, pages)
-    places, source = selection.first(number * size)[(number - 1) * size :].tolist(), _source(THUMBNAIL, run)
+    places, source = (
+        selection.first(number * size)[(number - 1) * size :].tolist(),
+        _source(THUMBNAIL, run),
+    )
     if query.show == "boxes":
         tiles = [_crop(selection, place, source) for place in places]
     else:
@@ -93,12 +96,14 @@ def _whole(selection: Selection, image: int, source: Source, most: int) -> Scene
             rows = scenes.with_partners(marks, rows)
         stress = wanted if query.narrows_boxes and model in selection.parts else None
         counts = marks.per_image[own].tolist() if own != NONE else [0] * len(COUNTS)
-        panes.append({
-            "model": model,
-            "marks": scenes.drawn(marks, rows, stress),
-            "counts": dict(zip(COUNTS, counts, strict=True)),
-            "hidden": len(np.setdiff1d(every, rows)),
-        })
+        panes.append(
+            {
+                "model": model,
+                "marks": scenes.drawn(marks, rows, stress),
+                "counts": dict(zip(COUNTS, counts, strict=True)),
+                "hidden": len(np.setdiff1d(every, rows)),
+            }
+        )
         boxes.append(marks.boxes(rows))
     backdrop = scenes.backdrop(study.photos, image, np.vstack(boxes), source)
     return backdrop | {"image": image, "panes": panes}

@@ -36,12 +36,16 @@ class _Checked(BaseModel):
             return cls.model_validate({key: value for key, value in given.items() if value})
         except ValidationError as error:
             first = error.errors()[0]
-            raise InputError(f"{first['loc'][0]} is {show(first['input'])}. {first['msg']}.") from None
+            raise InputError(
+                f"{first['loc'][0]} is {show(first['input'])}. {first['msg']}."
+            ) from None
 
 
 class PhotoQuery(_Checked):
     side: int = Field(THUMBNAIL, ge=1, le=LARGE)
-    part: Annotated[tuple[Share, Share, Extent, Extent], BeforeValidator(lambda text: text.split(","))] = (0, 0, 1, 1)
+    part: Annotated[
+        tuple[Share, Share, Extent, Extent], BeforeValidator(lambda text: text.split(","))
+    ] = (0, 0, 1, 1)
 
 
 class Query(_Checked):

@@ -42,7 +42,10 @@ _THUMBNAILS_KEPT, _DECODED_AT_ONCE = 600, 2
 def application(study: Study, threads: int | None) -> Starlette:
     answers = _Answers(study, threads)
     routes = [
-        *(Route(f"/api/{name}", answers.endpoint(name)) for name in ("study", "overview", "gallery", "image")),
+        *(
+            Route(f"/api/{name}", answers.endpoint(name))
+            for name in ("study", "overview", "gallery", "image")
+        ),
         Route("/api/findings", answers.findings),
         Route("/api/selection.csv", answers.selection),
         Route("/photos/{image}", answers.photo),
@@ -126,4 +129,6 @@ class _Answers:
         with self._decoding:
             make = self._thumbnail if small else self._study.photos.jpeg
             jpeg = make(int(number), asked.side, asked.part)
-        return Response(jpeg, 200, _HEADERS | {"Cache-Control": "private, max-age=3600"}, "image/jpeg")
+        return Response(
+            jpeg, 200, _HEADERS | {"Cache-Control": "private, max-age=3600"}, "image/jpeg"
+        )

@@ -80,7 +80,9 @@ class Selection:
     def _narrowed(self, model: int, marks: Marks, rows: Array) -> Array:
         query = self.query
         if query.true is not None or query.predicted is not None:
-            cell = marks.in_cell(self._label(model, query.true), self._label(model, query.predicted))
+            cell = marks.in_cell(
+                self._label(model, query.true), self._label(model, query.predicted)
+            )
             # With --classes, a mix-up is listed if either of its classes is asked about.
             rows = cell if rows is marks.listed else np.intersect1d(cell, rows)
         if query.label is not None:
@@ -109,7 +111,10 @@ class Selection:
     def image_of_box(self) -> Array:
         study, query, parts = self.study, self.query, self.parts.items()
         return np.concatenate(
-            [study.detectors[m].shared_image[study.marks(m, query).image[rows]] for m, rows in parts]
+            [
+                study.detectors[m].shared_image[study.marks(m, query).image[rows]]
+                for m, rows in parts
+            ]
         )
 
     @cached_property
@@ -140,7 +145,9 @@ class Selection:
             return np.asarray(-self._name_order()[self.image_of_box])
         if query.sort == "suspicion":
             of_boxes = self._suspicion().of_boxes
-            return np.concatenate([of_boxes(study, m, query, rows) for m, rows in self.parts.items()])
+            return np.concatenate(
+                [of_boxes(study, m, query, rows) for m, rows in self.parts.items()]
+            )
         scores = self.column(Marks.scores) * (-1 if query.sort == "lowest" else 1)
         if query.sort != "errors":
             return np.where(np.isnan(scores), -np.inf, scores)

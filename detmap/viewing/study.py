@@ -31,17 +31,29 @@ from detmap.viewing.query import BACKGROUND, Query
 _MOST_VALUES_UNASKED = 50
 _NOT_ATTRIBUTES = {
     *("id", "file_name", "im_name", "width", "height", "license", "date_captured"),
-    *(data.ABSENT, data.PRESENT, data.PARTIAL, data.FRAME, data.CORRUPT, data.POSITION, data.PHOTO_BOX),
+    *(
+        data.ABSENT,
+        data.PRESENT,
+        data.PARTIAL,
+        data.FRAME,
+        data.CORRUPT,
+        data.POSITION,
+        data.PHOTO_BOX,
+    ),
 }
 
 
 class Detector:
     """One model. It keeps its marks at the first IoU, and at the last one asked for."""
 
-    def __init__(self, name: str, run: Evaluation, steps: Pipeline, place_of: dict[Id, int]) -> None:
+    def __init__(
+        self, name: str, run: Evaluation, steps: Pipeline, place_of: dict[Id, int]
+    ) -> None:
         self.name, self.run, self.steps = name, run, steps
         self.first = self._at_iou = self._last = _marks_of(run, steps)
-        self.shared_image = np.array([place_of[key] for key in run.loaded.truths.images.ids], np.int32)
+        self.shared_image = np.array(
+            [place_of[key] for key in run.loaded.truths.images.ids], np.int32
+        )
         self.own_image = np.full(len(place_of), NONE, np.int32)
         self.own_image[self.shared_image] = np.arange(len(self.shared_image))
         classes = self.first.outcomes.matches.classes
@@ -82,7 +94,12 @@ def _marks_of(run: Evaluation, steps: Pipeline) -> Marks:
 
 class Study:
     def __init__(
-        self, truth: str | None, runs: dict[str, Evaluation], steps: Pipeline, slice_by: Any, table: Any
+        self,
+        truth: str | None,
+        runs: dict[str, Evaluation],
+        steps: Pipeline,
+        slice_by: Any,
+        table: Any,
     ) -> None:
         loads = [run.loaded for run in runs.values()]
         details: dict[Id, dict[str, Any]] = {}
@@ -93,10 +110,12 @@ class Study:
         self.images = Images(list(details), list(details.values()))
         folder = steps.options.images or loads[0].written.photos
         self.photos = Photos.of(self.images, folder, sized=loads[0].truths.sized)
-        self.warnings = attributed({
-            name: [*run.result.warnings, *of_high_cut(run.cutoff.matches.score)]
-            for name, run in runs.items()
-        })
+        self.warnings = attributed(
+            {
+                name: [*run.result.warnings, *of_high_cut(run.cutoff.matches.score)]
+                for name, run in runs.items()
+            }
+        )
         if self.photos.sought and (lacking := self.photos.paths.count(None)):
             name = self.photos.names[self.photos.paths.index(None)]
             self.warnings.append(
@@ -148,11 +167,16 @@ def _slices(
         fields, names = own_fields(images), list(columns)
         most = min(_MOST_VALUES_UNASKED, len(images) / 2)
         for name in dict.fromkeys(chain.from_iterable(fields)):
-            if name not in _NOT_ATTRIBUTES and 1 < len({str(own.get(name)) for own in fields}) <= most:
+            if (
+                name not in _NOT_ATTRIBUTES
+                and 1 < len({str(own.get(name)) for own in fields}) <= most
+            ):
                 names.append(name)
     slices = {}
     for name in [names] if isinstance(names, str) else names:
         spelled, values = attribute(name, columns, images)
         groups = images_by_value(spelled, values).items()
-        slices[spelled] = {value or NO_VALUE: np.array(members, np.intp) for value, members in groups}
+        slices[spelled] = {
+            value or NO_VALUE: np.array(members, np.intp) for value, members in groups
+        }
     return slices

@@ -31,7 +31,9 @@ class Suspicion(NamedTuple):
         labels, gaps = flagged.take(flagged.member >= 0), flagged.take(flagged.member < 0)
         np.maximum.at(of_records, sides.records[labels.member], labels.suspicion)
         names = study.class_codes(sides.truths.classes.names)[gaps.label]
-        return cls(of_images, of_records, Places(shared[gaps.image], names, gaps.box, gaps.suspicion))
+        return cls(
+            of_images, of_records, Places(shared[gaps.image], names, gaps.box, gaps.suspicion)
+        )
 
     def of_boxes(self, study: Study, model: int, query: Query, rows: Array) -> Floats:
         """A detection has that of the label that it lies on, or that of the label that it suggests."""

@@ -14,7 +14,9 @@ ADDRESS = "127.0.0.1"
 
 def listening(port: int) -> socket.socket:
     if not (isinstance(port, int) and 0 <= port <= 65535):
-        raise InputError(f"port is {show(port)}. Give a number up to 65535, or 0 for any free port.")
+        raise InputError(
+            f"port is {show(port)}. Give a number up to 65535, or 0 for any free port."
+        )
     try:
         return socket.create_server((ADDRESS, port))
     except OSError as error:

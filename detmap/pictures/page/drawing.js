@@ -1,7 +1,7 @@
 "use strict";
 // A photo with its marks, as SVG. pictures/scenes.py makes the data. Users' text is only ever set as text.
 class Drawing {
-  // From the top. Each has a sign and a kind of line, so colour is not the only cue.
+  // Each has a sign and a kind of line, so colour is not the only cue.
   static LAYERS = {
     false: { name: "False positive", sign: "✕" },
     missed: { name: "Missed", sign: "?" },
@@ -30,17 +30,16 @@ class Drawing {
   }
 
   // Scores that crowd near 1 need a third decimal to differ.
-  static score = (score) => (score > 0.99 && score < 1 ? (Math.floor(score * 1000) / 1000).toFixed(3) : score.toFixed(2));
+  static score = (score) => (score >= 0.985 && score < 1 ? (Math.floor(score * 1000) / 1000).toFixed(3) : score.toFixed(2));
 
-  static #text({ layer, class: name, score }) {
-    return `${Drawing.LAYERS[layer].sign} ${Labels.shorten(name)}${score === null ? "" : ` ${Drawing.score(score)}`}`;
+  #text({ layer, class: name, score }) {
+    return `${Drawing.LAYERS[layer].sign} ${Labels.shorten(name)}${score === null || !this.scores ? "" : ` ${Drawing.score(score)}`}`;
   }
 
-  constructor(scene, marks, { skeletons = new Map(), labelled = ["false", "missed", "hit"], mostLabels = 14 } = {}) {
+  // The first marks are drawn on top, and get the best places for their labels.
+  constructor(scene, marks, { skeletons = new Map(), labelled = ["false", "missed", "hit"], mostLabels = 12, scores = true } = {}) {
     const node = Drawing.#node;
-    const order = Object.keys(Drawing.LAYERS);
-    Object.assign(this, { view: scene.view, labelled, mostLabels, hidden: new Set(), selected: new Set() });
-    this.marks = marks.toSorted((a, b) => a.faint - b.faint || order.indexOf(a.layer) - order.indexOf(b.layer));
+    Object.assign(this, { marks, view: scene.view, labelled, mostLabels, scores, hidden: new Set(), selected: new Set() });
     this.shapes = new Map(this.marks.map((mark) => [mark.id, Drawing.#shape(mark, skeletons.get(mark.class))]));
     this.world = node("g", {}, node("rect", { class: "frame", ...Drawing.#rectangle([0, 0, ...scene.frame]) }));
     this.tags = node("g", { class: "tags" });
@@ -107,7 +106,7 @@ class Drawing {
     const named = this.marks.filter((mark) => (this.selected.size ? this.selected.has(mark.id) : isShown(mark)));
     const items = named.map((mark) => {
       const [markX, markY, markWidth, markHeight] = mark.box.map((value) => value * scale);
-      return { mark, text: Drawing.#text(mark), box: [markX + left, markY + top, markWidth, markHeight] };
+      return { mark, text: this.#text(mark), box: [markX + left, markY + top, markWidth, markHeight] };
     });
     const tags = Labels.place(items, room).slice(0, this.mostLabels).map((tag) => {
       const words = { x: tag.x + Labels.PADDING, y: tag.y + 12.5, textLength: tag.width - 2 * Labels.PADDING, lengthAdjust: "spacingAndGlyphs" };

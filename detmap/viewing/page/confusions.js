@@ -5,10 +5,11 @@ import { count, link, named, table } from "./tables.js";
 
 const BACKGROUND = "background";
 
-function busiest(cells) {
+function busiest(cells, classes) {
   const weights = new Map();
   for (const [truth, predicted, number] of cells) {
-    const weight = truth === predicted ? 1e-9 : truth === BACKGROUND || predicted === BACKGROUND ? 1e-3 : 1;
+    const isError = truth !== predicted && (truth !== BACKGROUND || classes.get(predicted)?.objects);
+    const weight = !isError ? 1e-9 : truth === BACKGROUND || predicted === BACKGROUND ? 1e-3 : 1;
     for (const name of [truth, predicted]) weights.set(name, (weights.get(name) ?? 0) + weight * number);
   }
   weights.delete(BACKGROUND);
@@ -16,8 +17,9 @@ function busiest(cells) {
   return { names: [...names.slice(0, study.classesInMatrix).sort(), BACKGROUND], hidden: names.length - study.classesInMatrix };
 }
 
-function matrix(cells) {
-  const { names, hidden } = busiest(cells);
+function matrix(cells, classes) {
+  const { names, hidden } = busiest(cells, classes);
+  const short = (name) => classes.get(name)?.short ?? Labels.shorten(name);
   const counts = new Map(cells.map(([truth, predicted, number]) => [JSON.stringify([truth, predicted]), number]));
   const row = (truth) => {
     const own = names.map((predicted) => counts.get(JSON.stringify([truth, predicted])) ?? 0);
@@ -27,11 +29,11 @@ function matrix(cells) {
       const title = `${truth} taken for ${predicted}`;
       return make("td", { className: `shade-${shade}`, title }, own[at] > 0 && link({ true: truth, predicted }, whole(own[at])));
     };
-    return make("tr", {}, make("th", { scope: "row", title: truth }, Labels.shorten(truth, 18)), names.map(cell));
+    return make("tr", {}, make("th", { scope: "row", title: truth }, short(truth)), names.map(cell));
   };
-  const head = (name) => make("th", { scope: "col", title: name }, make("span", {}, Labels.shorten(name, 18)));
+  const head = (name) => make("th", { scope: "col", title: name }, make("span", {}, short(name)));
   return make("div", {},
-    make("div", { className: "scroll whole" }, make("table", { id: "matrix" },
+    make("div", { className: "scroll" }, make("table", { id: "matrix" },
       make("thead", {}, make("tr", {}, make("td", { className: "quiet" }, "Detected as →", make("br"), "Labelled ↓"), names.map(head))),
       make("tbody", {}, names.map(row)),
     )),
@@ -39,12 +41,12 @@ function matrix(cells) {
   );
 }
 
-export function confusions(cells) {
+export function confusions(cells, classes) {
   const mixUps = cells.filter(([truth, predicted]) => truth !== predicted && truth !== BACKGROUND && predicted !== BACKGROUND);
   const rows = mixUps.map(([truth, predicted, number]) => {
     const filters = { true: truth, predicted };
     return [named(truth, filters), named(predicted, filters), count(number, filters)];
   });
   const list = rows.length ? table("mix-ups", ["Labelled", "Detected as", "Count"], rows) : make("p", { className: "note" }, "No class is taken for another.");
-  return make("div", { className: "pair" }, matrix(cells), list);
+  return make("div", { className: "pair" }, matrix(cells, new Map(classes.map((row) => [row.key, row]))), list);
 }

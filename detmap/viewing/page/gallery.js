@@ -11,7 +11,7 @@ function tile(view, scene) {
     const shown = subject ? marks : marks.filter(({ layer }) => layer !== "found");
     const labelled = subject ? Object.keys(Drawing.LAYERS) : ["false", "missed", ...(view.outcome === "hit" ? ["hit"] : [])];
     const words = [panes.length > 1 && study.models[model].name, counts && tally(counts)].filter(Boolean).join(": ");
-    const { element } = new Drawing(scene, shown, { skeletons, labelled, mostLabels: 8 });
+    const { element } = new Drawing(scene, shown, { skeletons, labelled, mostLabels: 5, scores: Boolean(subject) });
     return make("div", {}, element, words && make("p", { className: "quiet", title: words }, words));
   };
   const suspicion = "suspicion" in scene && make("span", { className: "quiet" }, ` Suspicion ${scene.suspicion.toFixed(2)}`);

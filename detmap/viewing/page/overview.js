@@ -94,7 +94,7 @@ export function overview(view, answer) {
     section(`Findings for ${own.name}`, ("confidence" in view || "iou" in view) && "These are for the confidence and overlap that the viewer started with.", whenAdvised(model, findings)),
     section("Classes", "AP is the protocol's own, over all confidences. The counts follow the controls above.", classes(models, totals)),
     section("Kinds of error", "“AP lost” is what fixing that kind alone would gain, at any confidence.", whenAdvised(model, (known) => kinds(models, iou, known))),
-    section("Confusions", "The background column holds misses, and its row false positives.", confusions(answer.confusions)),
+    section("Confusions", "The background column holds misses, and its row false positives.", confusions(answer.confusions, own.classes)),
     study.slices.length > 0 && section("Slices", null, slices(models)),
     study.sizes && section("Sizes", "The square root of each box's own area.", sizes(models)),
     make("p", { className: "note" }, own.reading),

@@ -2,8 +2,10 @@
 import { only } from "./address.js";
 import { decimal, make, whole } from "./dom.js";
 
-const FIRST_ROWS = 300;
-const sorts = new Map(); // by table, so that the order outlasts a change of confidence
+const FIRST_ROWS = 25;
+// By table, so that these outlast a change of confidence.
+const sorts = new Map();
+const unfolded = new Set();
 
 export const link = (filters, ...text) => make("a", { href: only({ show: "boxes", ...filters }) }, text);
 
@@ -17,7 +19,7 @@ export const count = (value, filters) => ({ value, node: value && filters ? link
 export function moved(cell, before, format = whole) {
   const change = before === undefined || before === null || cell.value < 0 ? 0 : cell.value - before;
   const text = /[1-9]/.test(format(Math.abs(change))) ? `${change > 0 ? "+" : "−"}${format(Math.abs(change))}` : "";
-  return before === undefined ? cell : { ...cell, node: [cell.node, make("small", { className: "move" }, text)] };
+  return before === undefined ? cell : { ...cell, moves: true, node: [cell.node, make("small", { className: "move" }, text)] };
 }
 
 export const COUNT_HEADINGS = ["True positives", "False positives", "Misses", "Precision", "Recall"];
@@ -33,16 +35,21 @@ export function countCells({ tp, fp, fn }, filters, before) {
 
 export function table(id, headings, rows) {
   const body = make("tbody");
-  const more = make("button", { type: "button", className: "more", onclick: () => fill(Infinity) }, `Show all ${whole(rows.length)}`);
+  const more = make("button", { type: "button", className: "more", onclick: unfold }, `Show all ${whole(rows.length)}`);
+  function unfold() {
+    unfolded.add(id);
+    fill();
+  }
   const heads = headings.map((heading, column) => {
     const onclick = () => {
       const last = sorts.get(id);
       sorts.set(id, { column, rising: last?.column === column ? !last.rising : Boolean(rows[0][column].text) });
-      fill(more.hidden ? Infinity : FIRST_ROWS);
+      fill();
     };
-    return make("th", { scope: "col", className: rows[0]?.[column].text ? "text" : "" }, make("button", { type: "button", onclick }, heading));
+    return make("th", { scope: "col", className: rows[0]?.[column].text ? "text" : rows[0]?.[column].moves ? "moves" : "" }, make("button", { type: "button", onclick }, heading));
   });
-  function fill(most) {
+  function fill() {
+    const most = unfolded.has(id) ? Infinity : FIRST_ROWS;
     const { column, rising } = sorts.get(id) ?? {};
     const compare = (a, b) => (a.text ? a.value.localeCompare(b.value, undefined, { numeric: true }) : a.value - b.value);
     const sorted = column in heads ? rows.toSorted((a, b) => (rising ? 1 : -1) * compare(a[column], b[column])) : rows;
@@ -51,6 +58,6 @@ export function table(id, headings, rows) {
     body.replaceChildren(...sorted.slice(0, most).map((row) => make("tr", {}, row.map(cell))));
     more.hidden = rows.length <= most;
   }
-  fill(FIRST_ROWS);
+  fill();
   return make("div", { className: "scroll", tabIndex: 0 }, make("table", { id }, make("thead", {}, make("tr", {}, heads)), body), more);
 }
