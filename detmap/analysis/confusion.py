@@ -59,8 +59,11 @@ def confusion(outcomes: Outcomes, mixed_up: tuple[Array, Array]) -> Ints2D:
     true[rows] = outcomes.objects.label[members]
     unseen = outcomes.missed.copy()
     unseen[members] = False
-    pairs = np.append(true[outcomes.kept], outcomes.objects.label[unseen]) * (background + 1)
-    pairs += np.append(outcomes.found.label[outcomes.kept], np.full(unseen.sum(), background))
+    labelled = np.append(true[outcomes.kept], outcomes.objects.label[unseen])
+    predicted: Array = np.append(
+        outcomes.found.label[outcomes.kept], np.full(unseen.sum(), background)
+    )
+    pairs = labelled * (background + 1) + predicted
     cells, counts = np.unique(pairs, return_counts=True)
     order = np.argsort(-counts, kind="stable")
     table = np.column_stack([*np.divmod(cells[order], background + 1), counts[order]])

@@ -221,7 +221,9 @@ class ErrorAnalysis(Answer):
         places = 0 if self._outcomes.objects.sized else 3
         doubts = []
         for row in self.possible_label_errors:
-            box = ", ".join(f"{row[side]:.{places}f}" for side in "xywh")
+            box = ", ".join(
+                f"{round(row[side], places) + 0.0:.{places}f}" for side in "xywh"
+            )  # no -0
             classes = row["class"], row.object_class or "-"
             doubts.append(
                 [row.file_name, *classes, _QUESTIONS[row.outcome], box, f"{row.score:.3f}"]

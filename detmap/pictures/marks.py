@@ -166,7 +166,7 @@ class Marks:
             return np.empty(0, np.intp)
         order, starts = self._objects_by_image
         ends = np.searchsorted(self.outcomes.found.image, np.array([image, image + 1], np.int32))
-        rows = np.append(
+        rows: Array = np.append(
             np.arange(*ends), self.detections + order[starts[image] : starts[image + 1]]
         )
         shown = (self.outcome[rows] != BELOW_CONFIDENCE) & self.outcomes.asked[self.label[rows]]

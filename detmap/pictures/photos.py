@@ -37,7 +37,7 @@ class Photos(NamedTuple):
     def of(cls, images: Images, folder: str | os.PathLike[str] | None, *, sized: bool) -> Photos:
         if folder is None:
             return cls(images, [None] * len(images), images.names, sized, sought=False)
-        paths = images_under(folder)
+        paths = images_under(os.fspath(folder))
         files = relative_names(os.fspath(folder), paths)
         places, _ = FileNames(files).each(given := images.names)
         names = [name if at < 0 else files[at] for name, at in zip(given, places, strict=True)]

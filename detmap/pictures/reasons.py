@@ -62,10 +62,11 @@ def reason(marks: Marks, row: int, partner: int, overlap: float) -> str:
         template = "Its detection is past the limit on detections."
     else:
         template = _OF_MISSES[int(marks.kinds.kind[detection])]
+    # Rounded down, so that a near miss never reads as the threshold itself.
+    floored = math.floor(overlap * 100 + 1e-9) / 100 if overlap > 0 else 0
     return template.format(
         other="object" if partner == NONE else matches.classes.names[marks.label[partner]],
-        # Rounded down, so that a near miss never reads as the threshold itself.
-        overlap=f"{matches.protocol._spec.overlap} {math.floor(overlap * 100 + 1e-9) / 100 if overlap > 0 else 0:.2f}",
+        overlap=f"{matches.protocol._spec.overlap} {floored:.2f}",
         needed=f"{outcomes.iou:g}",
         score=f"{outcomes.found.score[detection]:.4g}",
     )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from detmap.analysis.difference import Difference, attributed, paired
@@ -13,7 +12,7 @@ from detmap.analysis.findings import findings
 from detmap.analysis.model import Model, file_name_of, model_names
 from detmap.api.inputs import BY_DEFAULT, Inputs
 from detmap.api.pipeline import Evaluation, Pipeline, pipeline
-from detmap.errors import InputError, announce, import_extra
+from detmap.errors import announce, import_extra
 from detmap.io.options import InputKeywords, Unpack
 from detmap.pictures.scenes import skeletons
 from detmap.protocols import Protocol

@@ -39,12 +39,11 @@ def shortened(names: Sequence[str], most: int) -> list[str]:
     half = (most - 1) // 2
     alike: dict[str, list[str]] = {}
     for name in dict.fromkeys(names):
-        alike.setdefault(name if len(name) <= most else f"{name[:half]}…{name[-half:]}", []).append(
-            name
-        )
-    short = {}
+        cut = name if len(name) <= most else f"{name[:half]}…{name[-half:]}"
+        alike.setdefault(cut, []).append(name)
+    short: dict[str, str] = {}
     for cut, group in alike.items():
-        start = max(len(commonprefix(group)) - 3, 0)
+        start = max(len(commonprefix(group)) - 3, 0)  # noqa: RUF071 (these are not paths)
         parts = [f"{name[:4]}…{name[start : start + most - 6]}…" for name in group]
         if len(set(parts)) < len(parts):
             parts = [f"{cut} ({number})" for number in range(1, len(group) + 1)]

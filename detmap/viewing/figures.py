@@ -68,7 +68,7 @@ def _stops(scores: Array, of_hits: Array) -> list[float]:
     """Where the slider rests: at even steps, and at the true positives' quantiles, wherever those crowd."""
     low, high = scores.min(initial=0), scores.max(initial=1)
     shares = np.arange(_SLIDER_STEPS + 1) / _SLIDER_STEPS
-    crowded = np.quantile(of_hits, shares) if len(of_hits) else []
+    crowded = np.quantile(of_hits, shares).tolist() if len(of_hits) else []
     return sorted(
         {float(f"{stop:.4g}") for stop in [*(low * (1 - shares) + high * shares), *crowded]}
     )
