@@ -16,9 +16,7 @@ INTERPRETED = os.environ.get("NUMBA_DISABLE_JIT") == "1"
 
 settings.register_profile(
     "seeded",
-    max_examples=int(
-        os.environ.get("DETMAP_TEST_EXAMPLES", 10 if INTERPRETED else 25 if CHECKED else 60)
-    ),
+    max_examples=int(os.environ.get("DETMAP_TEST_EXAMPLES", 15 if INTERPRETED else 120)),
     derandomize=True,
     database=None,
     # Shrinking a scene takes minutes, so it is done only in a longer run.

@@ -63,7 +63,7 @@ def test_bad_records_are_named_or_skipped(lines, results, client):
     result = quietly(detmap.dask.evaluate, WAREHOUSE[0], lines, scheduler=client, skip_invalid=True)
     assert result.stats == detmap.evaluate(WAREHOUSE[0], results).stats
     assert "left out 1 invalid detection" in result.warnings[0]
-    with pytest.raises(detmap.InputError, match="holds no flags"):
+    with pytest.raises(detmap.InputError, match="holds no matches"):
         detmap.curves.froc(result)
 
 

@@ -84,7 +84,7 @@ def test_more_hits_than_objects_are_refused():
             return entry and entry | {"dtMatches": entry["dtMatches"] + 1}
 
     gt = detmap.compat.COCO(WAREHOUSE[0])
-    with pytest.raises(detmap.InputError, match="more hits than objects"):
+    with pytest.raises(detmap.InputError, match="more true positives than objects"):
         finished(Generous(gt, gt.loadRes(WAREHOUSE[1]), "bbox"))
 
 

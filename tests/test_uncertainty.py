@@ -36,7 +36,9 @@ def test_the_bootstrap_is_seeded_and_marks_thin_classes():
     assert one == again and one.intervals != other.intervals
     assert all(low < one.metrics[name] < high for name, (low, high) in one.intervals.items())
     assert [row.name for row in one.per_class if row.thin and row.interval is None] == ["forklift"]
-    assert "too thin to judge" in str(one) and "1 of 5 classes are too thin" in one.warnings[0]
+    assert (
+        "too few objects" in str(one) and "1 of 5 classes have too few objects" in one.warnings[0]
+    )
     document = json.loads(run("eval", GT, DT, "--bootstrap", 200, "--seed", 1, "--json").stdout)
     assert document == one.to_dict()
     assert "in only 2 images" in run("eval", GT, DT, "--bootstrap", 10, "--image-ids", 1, 4).stderr
@@ -52,7 +54,7 @@ def test_merged_shards_and_empty_data_have_intervals_too(tmp_path):
 
 def test_rare_classes_do_not_lift_the_interval(shared):
     files = shared / "data/coco100/gt.json", shared / "data/coco100/bbox.json"
-    with pytest.warns(detmap.DetmapWarning, match="of 70 classes are too thin"):
+    with pytest.warns(detmap.DetmapWarning, match="of 70 classes have too few objects"):
         result = detmap.evaluate(*files, bootstrap=500)
     low, high = result.intervals["AP"]
     assert (low + high) / 2 < result.metrics["AP"] < high and result.bootstrap["bias"]["AP"] > 0

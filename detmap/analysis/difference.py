@@ -167,8 +167,8 @@ class Difference(Answer):
             for row in self.worse_images
         ]
         of_classes = (
-            f"Classes that moved by more than chance, allowing for their number: {len(moved):,} of "
-            f"{len(judged):,}." + (f" Too thin to judge: {thin:,} more." if thin else "")
+            f"Classes that moved by more than chance: {len(moved):,} of "
+            f"{len(judged):,}." + (f" {thin:,} more had too few objects to judge." if thin else "")
         )
         return [
             *([of_classes] if self.per_class else []),

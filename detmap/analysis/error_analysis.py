@@ -186,7 +186,7 @@ class ErrorAnalysis(Answer):
             self._costs(),
             f"With no false positives AP would gain {self.bounds['false_positives']:.4f}, and "
             f"with no misses {self.bounds['false_negatives']:.4f}. The costs do not add up.",
-            f"Deployed at confidence {confidence} ({point.chosen_by}): {pooled.tp:,} hits, "
+            f"Deployed at confidence {confidence} ({point.chosen_by}): {pooled.tp:,} true positives, "
             f"{pooled.fp:,} false positives, {pooled.fn:,} misses.",
             *self._unlabelled_lines(),
             *self._details().values(),

@@ -115,7 +115,7 @@ def _errors(model: Model) -> Iterator[Finding]:
         and worst["kind"] != "localisation"
     ):
         yield Finding(
-            "Many hits fit loosely.",
+            "Many true positives fit loosely.",
             f"AP falls from {loose:.3f} at {overlap} 0.5 to {tight:.3f} at 0.75.",
             "curves",
             {"outcome": "localisation", "iou": "0.75"},
@@ -225,10 +225,10 @@ def _slices(model: Model, whose: str) -> Iterator[Finding]:
         )
         return
     doubt = "Chance could explain that."
-    if not worst.get("interval"):
+    if not model.result.bootstrap:
         doubt = "Without intervals, chance is not ruled out."
     # The worst of many slices is low by chance alone, so its interval is widened to suit.
-    elif gap > _widening(len(rows)) * (worst["interval"][1] - worst["AP"]):
+    elif worst.interval and gap > _widening(len(rows)) * (worst.interval[1] - worst["AP"]):
         doubt = ""
     rest = " ".join(filter(None, [f"It is {figures}", skipped, doubt]))
     yield Finding(f"AP falls furthest{whose} {place}.", rest, "slices", filters)

@@ -34,7 +34,9 @@ class _Commands(UserDict[str, Any]):
 )
 @click.version_option(__version__, prog_name="detmap")
 def cli() -> None:
-    """Score object detectors.
+    """Score object detectors: mAP, precision and recall, and what to do next.
+
+    Start with: detmap eval GT DT. GT is the ground truth, and DT the detections.
 
     Exit 0 with a result, 1 when a requested check fails, 2 for bad input or usage.
     """

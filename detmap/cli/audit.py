@@ -16,16 +16,15 @@ from detmap.support.atomic import refuse_inputs
 @click.argument("dt", nargs=-1)
 @click.option("--csv", metavar="FILE", help="Write every issue, as a list to review.")
 @options.top
-@click.option(
-    "--seed", type=int, default=0, metavar="N", help="For what is learnt of each model. Default: 0."
-)
+@click.option("--seed", type=int, default=0, metavar="N", help="The random seed. Default: 0.")
 @options.as_json
 @options.inputs
 @options.threads
 def command(gt: str, dt: tuple[str, ...], csv: str | None, as_json: bool, **settings: Any) -> None:
-    """Find labels to fix in the ground truth GT, which is never changed.
+    """Find wrong labels in the ground truth GT.
 
     With models' detections DT, it also ranks missing, misplaced, spurious and wrong-class labels.
+    GT is never changed.
     """
     from detmap.auditing import audit
 

@@ -17,7 +17,10 @@ from detmap.cli.base import CHECK_FAILED, Command, emit
 @options.as_json
 @options.threads
 def command(gt: str, dt: str, as_json: bool, threads: int | None, **rules: Any) -> None:
-    """Run pycocotools on the same files, and exit 1 unless the two agree."""
+    """Check the numbers against pycocotools.
+
+    It runs both on the same COCO files, and exits 1 unless they agree.
+    """
     from detmap.analysis.reference import compare
     from detmap.protocols.standard import choose_protocol
 

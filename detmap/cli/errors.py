@@ -13,7 +13,9 @@ from detmap.errors import import_extra
 
 @click.command("errors", cls=Command)
 @options.files
-@click.option("--iou", type=float, metavar="T", help="The overlap that makes a hit. Default: 0.5.")
+@click.option(
+    "--iou", type=float, metavar="T", help="The IoU that a true positive needs. Default: 0.5."
+)
 @options.confidence
 @options.top
 @click.option("--csv", metavar="DIR", help="Write a table each of images, detections and misses.")
@@ -28,7 +30,10 @@ from detmap.errors import import_extra
 def command(
     gt: str, dt: str, as_json: bool, csv: str | None, plots: str | None, **settings: Any
 ) -> None:
-    """Show what costs the most AP, and the worst images."""
+    """Show which kinds of error cost the most mAP.
+
+    It also lists confused classes, possible label errors and the worst images.
+    """
     from detmap.analysis.error_analysis import find_errors
 
     if plots:

@@ -20,7 +20,7 @@ from detmap.cli.base import Command
 @click.option(
     "--dask", "on_dask", is_flag=True, help="Score Parquet or JSON Lines on a local Dask cluster."
 )
-@click.option("--scheduler", metavar="ADDRESS", help="The same, on this Dask cluster.")
+@click.option("--scheduler", metavar="ADDRESS", help="Score on the Dask cluster at this address.")
 @click.option("--save-protocol", metavar="FILE", help="Write the rules in force, as YAML or JSON.")
 def command(
     gt: str,
@@ -30,7 +30,11 @@ def command(
     scheduler: str | None,
     **settings: Any,
 ) -> None:
-    """Score the detections DT against the ground truth GT."""
+    """Give mAP, precision and recall.
+
+    GT is the ground truth and DT the detections, each a file or folder in any known format.
+    Under the default protocol, AP is mAP50-95 and AP50 is mAP50.
+    """
     output, settings = results.Output(settings), options.with_rules(settings)
     if save_protocol:
         from detmap.protocols.standard import choose_protocol

@@ -19,7 +19,10 @@ from detmap.cli.base import Command, emit
 @options.inputs
 @options.threads
 def command(gt: str, dt: str, as_json: bool, **settings: Any) -> None:
-    """Show why two protocols give different APs, rule by rule."""
+    """Show why two protocols give different mAPs.
+
+    It changes one rule at a time, and gives the effect of each.
+    """
     from detmap.analysis.explanation import explain
 
     explanation = explain(gt, dt, **settings)

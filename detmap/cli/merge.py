@@ -15,7 +15,7 @@ from detmap.cli.base import Command
 @results.options
 @options.threads
 def command(files: tuple[str, ...], **settings: Any) -> None:
-    """Score the shards that --save-matches wrote, as one data set."""
+    """Score files from --save-matches as one data set."""
     from detmap.api.merge import merge
 
     output = results.Output(settings)

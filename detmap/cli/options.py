@@ -42,7 +42,7 @@ def box_format(name: str, help: str) -> Decorator:
 
 
 attributes = click.option(
-    "--attributes", metavar="FILE", help="A table of images and their attributes."
+    "--attributes", metavar="FILE", help="A CSV table of images and their attributes."
 )
 groups = together(
     click.option(
@@ -62,10 +62,14 @@ def bootstrap(default: int | None) -> Decorator:
             default=default,
             show_default=True,
             metavar="N",
-            help="Resample the images this often, for 95% intervals.",
+            help="The number of resamples behind the 95% confidence intervals.",
         ),
         click.option(
-            "--seed", type=int, default=0, metavar="N", help="For the resampling. Default: 0."
+            "--seed",
+            type=int,
+            default=0,
+            metavar="N",
+            help="The random seed for resampling. Default: 0.",
         ),
         groups,
     )
@@ -89,19 +93,29 @@ threads = click.option(
     "--threads",
     type=click.IntRange(1),
     metavar="N",
-    help="Default: every core this process may use.",
+    help="How many threads to use. Default: one per core.",
 )
 confidence = click.option(
     "--confidence",
     metavar="X|FILE",
     callback=lambda _, __, text: _as_number(text),
-    help="Take the operating point here, not at the best F1: a number, or a saved threshold.",
+    help="The confidence threshold: a number, or a file from detmap threshold. Default: the best F1's.",
 )
 goal = together(
-    click.option("--min-precision", type=float, metavar="P", help="A target, from 0 to 1."),
-    click.option("--min-recall", type=float, metavar="R", help="A target, from 0 to 1."),
     click.option(
-        "--max-fp-per-image", type=float, metavar="N", help="A target for false positives."
+        "--min-precision",
+        type=float,
+        metavar="P",
+        help="The least precision to accept, from 0 to 1.",
+    ),
+    click.option(
+        "--min-recall", type=float, metavar="R", help="The least recall to accept, from 0 to 1."
+    ),
+    click.option(
+        "--max-fp-per-image",
+        type=float,
+        metavar="N",
+        help="The most false positives per image to accept.",
     ),
     click.option("--beta", type=float, metavar="B", help="Take the exact best F-beta; 1 is F1."),
 )
@@ -115,14 +129,15 @@ geometry = together(
         type=click.Choice(list(GEOMETRIES), case_sensitive=False),
         help="What is scored: boxes (default), masks, keypoints or rotated boxes.",
     ),
-    many("--sigmas", float, "S", "For keypoints, one per point. Default: COCO's 17."),
+    many("--sigmas", float, "S", "The OKS sigmas of keypoints, one per point. Default: COCO's 17."),
 )
 protocol = together(
     click.option(
         "--protocol",
         metavar="NAME",
-        help="coco (default), ultralytics, ultralytics@VERSION, voc, voc07, lvis, openimages, kaist, "
-        "citypersons, crowdhuman, widerface, lvis-fixed, dota, visdrone, crowdpose, or a .yaml or .json file.",
+        help="The rules to score by: coco (default), ultralytics, ultralytics@VERSION, voc, voc07, lvis, "
+        "openimages, kaist, citypersons, crowdhuman, widerface, lvis-fixed, dota, visdrone, crowdpose, "
+        "or a .yaml or .json file.",
     ),
     click.option(
         "--rule",
@@ -130,7 +145,7 @@ protocol = together(
         metavar="RULE=VALUE",
         help="Change one of the protocol's rules, as in crowds=dropped.",
     ),
-    many("--metrics", str, "NAME", "Add figures: MR (log-average miss rate), FROC or oLRP."),
+    many("--metrics", str, "NAME", "Add metrics: MR (log-average miss rate), FROC or oLRP."),
     click.option(
         "--ignore",
         multiple=True,
@@ -161,15 +176,21 @@ inputs = together(
     click.option("--skip-invalid", is_flag=True, help="Leave out records that cannot be scored."),
     click.option("--settings", metavar="FILE", help="First apply what detmap tune --save wrote."),
     box_format("--box-format", "What the four numbers of a detection mean."),
-    box_format("--gt-box-format", "The same, for the ground truth."),
+    box_format("--gt-box-format", "What the four numbers of a ground-truth box mean."),
     click.option("--normalized", is_flag=True, help="The detections are fractions of the image."),
-    click.option("--gt-normalized", is_flag=True, help="The same, for the ground truth."),
+    click.option(
+        "--gt-normalized", is_flag=True, help="The ground truth is in fractions of the image."
+    ),
     click.option(
         "--dt-format",
         metavar="NAME",
-        help=f"{', '.join(names_for('detection'))}. Default: by content.",
+        help=f"The detections' format: {', '.join(names_for('detection'))}. Default: by content.",
     ),
-    click.option("--gt-format", metavar="NAME", help=f"{', '.join(names_for('annotation'))}."),
+    click.option(
+        "--gt-format",
+        metavar="NAME",
+        help=f"The ground truth's format: {', '.join(names_for('annotation'))}. Default: by content.",
+    ),
     click.option(
         "--class-map",
         metavar="MAP",
@@ -179,7 +200,9 @@ inputs = together(
         "--names", metavar="FILE", help="The names of numbered classes, one per line, from 0."
     ),
     click.option(
-        "--images", metavar="DIR", help="The images, for their sizes and for those with no objects."
+        "--images",
+        metavar="DIR",
+        help="The folder of images. It gives their sizes, those with no objects, and any pictures.",
     ),
     click.option(
         "--split", metavar="NAME", help="The split of a data set. Default for a data.yaml: val."

@@ -23,7 +23,10 @@ from detmap.cli.base import Command, emit
 @options.inputs
 @options.threads
 def command(gt: str, dt: tuple[str, ...], out: str, as_json: bool, **settings: Any) -> None:
-    """Write one HTML file on one model or several. With --images, it shows the worst ones."""
+    """Write an HTML report on one model or several.
+
+    With --images, it holds pictures of the worst images and the confusions.
+    """
     from detmap.reporting import report
 
     findings = report(gt, *dt, out=out, **options.with_rules(settings))

@@ -23,7 +23,7 @@ options = together(
     as_json,
     click.option("--csv", metavar="FILE", help="Write the per-class table."),
     click.option("--plots", metavar="DIR", help="Write the curves as PNG files."),
-    click.option("--save-matches", metavar="FILE", help="Write the flags, for detmap merge."),
+    click.option("--save-matches", metavar="FILE", help="Save the matches, for detmap merge."),
     click.option(
         "--fail-under",
         multiple=True,

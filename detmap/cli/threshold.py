@@ -20,8 +20,14 @@ from detmap.cli.base import CHECK_FAILED, Command, emit, say
     metavar="A",
     help="The chance that the targets hold on new data, such as 0.95.",
 )
-@click.option("--per-class", is_flag=True, help="Choose a confidence for each class.")
-@click.option("--iou", type=float, default=0.5, metavar="T", show_default=True)
+@click.option("--per-class", is_flag=True, help="Choose a threshold for each class.")
+@click.option(
+    "--iou",
+    type=float,
+    default=0.5,
+    metavar="T",
+    help="The IoU that a true positive needs. Default: 0.5.",
+)
 @click.option("-o", "--save", metavar="FILE", help="Save the choice for eval --confidence.")
 @options.groups
 @options.protocol
@@ -30,9 +36,9 @@ from detmap.cli.base import CHECK_FAILED, Command, emit, say
 @options.inputs
 @options.threads
 def command(gt: str, dt: str | None, as_json: bool, save: str | None, **settings: Any) -> None:
-    """Choose the confidence to deploy at: by F1, or by targets.
+    """Choose the confidence threshold to deploy at.
 
-    A file of saved matches stands for both GT and DT.
+    It takes the best F1, unless you give targets. A file of saved matches stands for both GT and DT.
     """
     from detmap.analysis.thresholds import threshold
 

@@ -26,7 +26,9 @@ from detmap.support.atomic import refuse_inputs
 @click.option(
     "-o", "--save", metavar="FILE", help="Save the settings, for any command's --settings."
 )
-@click.option("--plots", metavar="DIR", help="Draw the surface searched as a PNG file.")
+@click.option(
+    "--plots", metavar="DIR", help="Draw the figure at every setting tried, as a PNG file."
+)
 @options.bootstrap(1000)
 @options.as_json
 @options.protocol
@@ -36,8 +38,9 @@ from detmap.support.atomic import refuse_inputs
 def command(
     gt: str, dt: str, as_json: bool, save: str | None, plots: str | None, **settings: Any
 ) -> None:
-    """Find the NMS IoU, limit per image and confidence to deploy with.
+    """Find the best NMS settings to deploy with.
 
+    It searches the NMS IoU, the limit per image and the confidence threshold.
     Save DT with loose NMS or none. A gain is claimed only if it holds on images left out.
     """
     from detmap.tuning import tune

@@ -15,7 +15,11 @@ from detmap.cli.base import Command
 @click.command("view", cls=Command)
 @options.models
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Default: any free port."
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    metavar="N",
+    help="The port to serve on. Default: any free one.",
 )
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 @options.attributes
@@ -26,9 +30,9 @@ from detmap.cli.base import Command
 @options.inputs
 @options.threads
 def command(gt: str, dt: tuple[str, ...], no_browser: bool, **settings: Any) -> None:
-    """Browse every false positive and miss, on the photos in --images.
+    """See every false positive and miss in a browser.
 
-    It prints an address on this machine, and serves until Ctrl-C.
+    Give the photos with --images. It prints an address on this machine, and serves until Ctrl-C.
     """
     from detmap.viewing import view
 

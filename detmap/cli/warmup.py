@@ -17,7 +17,10 @@ from detmap.errors import DetmapError
 @options.as_json
 @options.threads
 def command(as_json: bool, threads: int | None) -> None:
-    """Compile every kernel now, as for a container image."""
+    """Compile now, so that no later run has to wait.
+
+    This is useful when you build a container image.
+    """
     from detmap import kernels
     from detmap.kernels import jit, native
     from detmap.support.parallel import using_threads

@@ -208,7 +208,9 @@ def matches_of(entries: Sequence[Any], params: Any) -> Matches:
     for area, threshold in product(range(layout.areas), thresholds):
         hit = flag(hits, layout.bit(threshold, area))
         if (np.bincount(matches.label[hit], minlength=len(classes)) > matches.objects[area]).any():
-            raise InputError("evalImgs has more hits than objects.\nLet each object match once.")
+            raise InputError(
+                "evalImgs has more true positives than objects.\nLet each object match once."
+            )
     return matches
 
 

@@ -29,12 +29,12 @@ SUSPICIOUS_AP50 = 0.475  # above this, no fix could beat the score
 _SAMPLE_ROWS = 4000
 _SAMPLE_PER_IMAGE = 1000  # detections, or one crowded image would cost more than all the rest
 _CLASS_MAPS = {
+    "+0": "class numbers seem to be right as they are written",
     "+1": "class numbers seem to be one too low",
     "-1": "class numbers seem to be one too high",
     "coco80": "classes seem to be numbered 0 to 79, not by COCO's ids, which run to 90",
     "-1,coco80": "classes seem to be numbered 1 to 80, not by COCO's ids, which run to 90",
     "coco91": "classes seem to have COCO's ids, which run to 90, not the numbers 0 to 79",
-    "+0": "class numbers seem to be right as they are written",
 }
 
 

@@ -32,7 +32,7 @@ _CLASS_COLUMNS = ("id", "name", "objects", "AP", "AP50", "precision", "recall", 
 
 @dataclass(frozen=True, repr=False)
 class Result(Answer):
-    """The scores. docs/results.md describes each field."""
+    """The scores. `metrics["AP"]` is the mAP. docs/results.md describes each field."""
 
     protocol: str
     metrics: dict[str, float | None]
@@ -55,7 +55,7 @@ class Result(Answer):
     def _matches(self) -> Matches:
         if self._flags is None:
             raise InputError(
-                "a result from a cluster holds no flags. For curves, score in one process."
+                "a result from a cluster holds no matches. For curves, score in one process."
             )
         return self._flags
 
@@ -151,7 +151,7 @@ class Result(Answer):
         table = display.Table(["Class", "Objects", "AP", "AP50", "Precision", "Recall", "F1"], rows)
         if not self.intervals:
             return table
-        spans = ["too thin to judge" if row.thin else display.span(row.interval) for row in listed]
+        spans = ["too few objects" if row.thin else display.span(row.interval) for row in listed]
         return table.with_column("AP's 95% interval", spans)
 
     def _slice_table(self) -> display.Table:

@@ -158,12 +158,12 @@ def _checked(header: _Header, arrays: dict[str, Array]) -> Shard:
         if ((arrays[name] < 0) | (arrays[name] >= count)).any():
             raise ValueError(f"{name} is out of range")
     if not np.isfinite(arrays["score"]).all() or (arrays["hits"] & arrays["ignored"]).any():
-        raise ValueError("its scores or flags are impossible")
+        raise ValueError("its scores or matches are impossible")
     columns: dict[str, Any] = {name: arrays[name] for name in _IN_MATCHES}
     matches = Matches(protocol, images, classes, **columns, overlap=arrays.get("overlap"))
     hits = np.bincount(matches.label[flag(matches.hits, layout.bit(0))], minlength=len(classes))
     if (hits > matches.objects[0]).any():
-        raise ValueError("it has more hits than objects")
+        raise ValueError("it has more true positives than objects")
     truth_hashes, detection_hashes, fed = (arrays[name] for name in _PER_IMAGE)
     remarks = Remarks(header.warnings, header.deviations)
     return Shard(matches, truth_hashes, detection_hashes, fed, header.identified, remarks)

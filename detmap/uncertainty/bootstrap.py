@@ -89,7 +89,7 @@ class Series:
         # Frames that are alike make a curve jagged, and more so for a steadier model. So on video
         # the biases do not cancel, and simulation shows what is left to be known only roughly.
         bias = self.bias - other.bias
-        steps, error = self.grid_steps - other.grid_steps, abs(bias) / 2 if self.grouped else 0.0
+        steps, error = self.grid_steps - other.grid_steps, abs(bias) if self.grouped else 0.0
         return Series(self.draws - other.draws, steps, bias, self.grouped, error)
 
 

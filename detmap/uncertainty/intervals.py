@@ -104,7 +104,7 @@ class Support(NamedTuple):
         if 0 < self.images < _SMALL_SET:
             causes.append(f"the objects are in only {counted(self.images, self.unit)}")
         if thin > _THIN_SHARE * classes:
-            causes.append(f"{thin:,} of {counted(classes, 'class')} are too thin to judge")
+            causes.append(f"{thin:,} of {counted(classes, 'class')} have too few objects to judge")
         if causes:
             yield (
                 f"{', and '.join(causes)}. On such data the 95% intervals hold less often than "
