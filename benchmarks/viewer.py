@@ -18,6 +18,15 @@ import harness
 sys.path.append(str(harness.HERE.parent / "tests"))
 from browser import chromium, show, texts, until
 
+COLUMNS = {
+    "First page": "{:.1f} s",
+    "Its findings": "{:.1f} s",
+    "Slowest filter": "{:,.0f} ms",
+    "New confidence": "{:,.0f} ms",
+    "New IoU": "{:,.0f} ms",
+    "First sort by suspicion": "{:,.0f} ms",
+    "Peak memory": "{:,.0f} MB",
+}
 FILTERS = [
     "show=images",
     "show=boxes&outcome=missed",
@@ -56,7 +65,7 @@ def visit(driver: Any, folder: Path) -> list[float]:
             until(driver, lambda: not texts(driver, "[aria-busy=true]"))
             figures.append(time.perf_counter() - started)
             name = texts(driver, "#classes td a")[0]
-            for views in FILTERS, CONFIDENCES, IOUS:
+            for views in FILTERS, CONFIDENCES, IOUS, ["show=images&sort=suspicion"]:
                 figures.append(
                     max(driver.execute_async_script(CHANGE, v.format(name=name)) for v in views)
                 )
@@ -74,20 +83,14 @@ def main() -> None:
     )
     parser.add_argument("--publish", action="store_true", help="write the figures into the docs")
     args = parser.parse_args()
-    rows = [
-        "| Workload | First page | Its findings | Slowest filter | New confidence | New IoU | Peak memory |",
-        "| --- " * 7 + "|",
-    ]
+    rows = ["| " + " | ".join(["Workload", *COLUMNS]) + " |", "| --- " * (len(COLUMNS) + 1) + "|"]
     with chromium() as driver:
+        driver.set_script_timeout(300)
         for name in "coco", "large":
             folder = harness.workload_folder(name, args.data.resolve())
             runs = [visit(driver, folder) for _ in range(4)][1:]  # the first may compile kernels
             figures = map(median, zip(*runs, strict=True))
-            cells = (
-                "{:.1f} s | {:.1f} s | {:,.0f} ms | {:,.0f} ms | {:,.0f} ms | {:,.0f} MB".format(
-                    *figures
-                )
-            )
+            cells = " | ".join(map(str.format, COLUMNS.values(), figures))
             rows.append(f"| {name} | {cells} |")
     print(harness.machine(), text := "\n".join(rows), sep="\n\n")
     if args.publish:

@@ -1,4 +1,4 @@
-"""detmap scores object detectors. Its names are imported on first use."""
+"""Score object detectors. Start with `evaluate` for files, or `Evaluator` for a training loop."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

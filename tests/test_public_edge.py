@@ -17,7 +17,7 @@ from detmap import InputError
 from detmap.geometry.spec import GEOMETRIES
 from detmap.io import formats
 from detmap.io.options import InputKeywords, InputOptions
-from detmap.protocols import metrics
+from detmap.protocols import benchmarks, metrics
 from detmap.schemas import DOCUMENTS
 from detmap.scoring.measures import MEASURES
 
@@ -127,8 +127,8 @@ def test_the_tree_stays_small_and_each_package_is_described():
 
 
 def example(name, monkeypatch):
-    """Install the module that docs/internals.md gives as an example."""
-    text = (ROOT / "docs/internals.md").read_text()
+    """Install the module that CONTRIBUTING.md gives as an example."""
+    text = (ROOT / "CONTRIBUTING.md").read_text()
     code = text.partition(f"# {name.replace('.', '/')}.py\n")[2].partition("```")[0]
     monkeypatch.setitem(sys.modules, name, module := types.ModuleType(name))
     exec(code, vars(module))
@@ -153,6 +153,15 @@ def test_a_new_metric_is_a_module_and_two_lines(monkeypatch):
     assert result.metrics["AP_worst"] == min(row.AP for row in result.per_class)
     outcome = run("eval", *WAREHOUSE, "--protocol", "voc", "--fail-under", "AP_worst=0.99")
     assert outcome.exit_code == 1 and "AP_worst" in outcome.stdout
+
+
+def test_a_new_protocol_is_a_value_and_two_lines(monkeypatch):
+    docks = example("detmap.protocols.docks", monkeypatch).DOCKS
+    monkeypatch.setitem(benchmarks.BY_NAME, "docks", docks)
+    monkeypatch.setattr("detmap.protocols.standard.BENCHMARKS", ["docks"])
+    result = json.loads(run("eval", *WAREHOUSE, "--protocol", "docks", "--json").stdout)
+    by_hand = detmap.evaluate(*WAREHOUSE, iou=0.5, ignore="height < 40")
+    assert (result["metrics"], result["deviations"]) == (by_hand.metrics, [])
 
 
 def test_a_new_geometry_is_a_module_and_a_line(save, monkeypatch):

@@ -49,7 +49,7 @@ _QUESTIONS = {
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ErrorAnalysis(Answer):
-    """docs/errors.md describes each field."""
+    """What costs AP, and where. docs/errors.md describes each field."""
 
     protocol: str
     iou: float

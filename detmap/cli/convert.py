@@ -18,7 +18,7 @@ from detmap.cli.base import Command, emit
     "--out",
     required=True,
     metavar="DIR",
-    help="Gets gt.json and dt.json. For GT alone, may be a .json file.",
+    help="The folder for gt.json and dt.json. For GT alone, it may be a .json file.",
 )
 @options.as_json
 @options.inputs

@@ -12,8 +12,20 @@ from detmap.cli.base import Command, emit
 
 @click.command("explain", cls=Command)
 @options.files
-@click.option("--from", "from_protocol", default="coco", metavar="PROTOCOL", show_default=True)
-@click.option("--to", "to_protocol", default="ultralytics", metavar="PROTOCOL", show_default=True)
+@click.option(
+    "--from",
+    "from_protocol",
+    default="coco",
+    metavar="PROTOCOL",
+    help="The protocol to start from. Default: coco.",
+)
+@click.option(
+    "--to",
+    "to_protocol",
+    default="ultralytics",
+    metavar="PROTOCOL",
+    help="The protocol to end at. Default: ultralytics.",
+)
 @options.geometry
 @options.as_json
 @options.inputs

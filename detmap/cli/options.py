@@ -60,9 +60,8 @@ def bootstrap(default: int | None) -> Decorator:
             "--bootstrap",
             type=int,
             default=default,
-            show_default=True,
             metavar="N",
-            help="The number of resamples behind the 95% confidence intervals.",
+            help=f"Resample the images N times, for 95% intervals. Default: {default or 'none'}.",
         ),
         click.option(
             "--seed",

@@ -12,7 +12,13 @@ from detmap.cli.base import Command, emit
 
 @click.command("report", cls=Command)
 @options.models
-@click.option("-o", "--out", default="report.html", metavar="FILE", show_default=True)
+@click.option(
+    "-o",
+    "--out",
+    default="report.html",
+    metavar="FILE",
+    help="The file to write. Default: report.html.",
+)
 @options.bootstrap(1000)
 @options.slices
 @options.confidence

@@ -32,6 +32,8 @@ class UnknownImageError(InputError, AssertionError):
 
 
 class COCO:
+    """A COCO data set or its results, with the methods of pycocotools' class."""
+
     _source: Source | None = None
     _sections: dict[str, Any] | None = None  # the images and categories, without the annotations
 

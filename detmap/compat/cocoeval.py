@@ -32,6 +32,8 @@ _BUILT_WHEN_READ = "_inputs", "_matches", "_per_image", "evalImgs", "ious", "eva
 
 
 class COCOeval:
+    """As in pycocotools: call `evaluate`, `accumulate` and `summarize`, then read `stats`."""
+
     _accumulation: Accumulation | None = None
     _prepared: Any = None  # the params of the last evaluation
     _is_whole = False  # whether that read all images at once

@@ -47,6 +47,7 @@ def encode(bimask: Any) -> Any:
 
 
 def decode(rleObjs: Any) -> Array:
+    """Unpack one RLE to (height, width), or a list to (height, width, n)."""
     masks = _of_one_size(rleObjs)
     if isinstance(rleObjs, Mapping):
         return masks.dense(0)
@@ -58,11 +59,13 @@ def decode(rleObjs: Any) -> Array:
 
 
 def area(rleObjs: Any) -> Any:
+    """The number of pixels of one RLE, or of each in a list."""
     areas = _masks(rleObjs).area.astype(np.uint32)
     return areas[0] if isinstance(rleObjs, Mapping) else areas
 
 
 def toBbox(rleObjs: Any) -> Array:
+    """The xywh box around one RLE, or around each in a list."""
     found = _masks(rleObjs).boxes
     return found[0] if isinstance(rleObjs, Mapping) else found
 

@@ -15,6 +15,8 @@ IOU_TYPES = "bbox", "segm", "keypoints"
 
 
 class Params:
+    """The settings of a `COCOeval`, under pycocotools' names."""
+
     def __init__(self, iouType: str = "segm") -> None:
         check_choice(iouType, IOU_TYPES, "iouType")
         self.setKpParams() if iouType == "keypoints" else self.setDetParams()

@@ -72,7 +72,7 @@ def evaluate(
         An address or a Client. Without one, a local cluster of `threads` processes is started
         and closed.
     protocol, geometry, sigmas, iou, max_detections, class_agnostic, confidence, **input_options
-        As for `detmap.evaluate`. docs/training.md lists what a cluster refuses.
+        As for `detmap.evaluate`. docs/clusters.md lists what a cluster refuses.
 
     Returns
     -------

@@ -142,19 +142,25 @@ class Marks:
     def partners(self, rows: Array) -> tuple[Ints, Floats]:
         """The row that decided each one's outcome, or NONE, and their overlap, or NaN."""
         detected = rows < self.detections
-        nearest = np.full(len(self.outcomes.truths), NONE)
-        nearest[self.counted - self.detections] = self.closest
         detection = rows.astype(np.int64)
-        detection[~detected] = nearest[rows[~detected] - self.detections]
+        detection[~detected] = self._closest_to_any[rows[~detected] - self.detections]
         known = detection != NONE
         known[known] = ~(self.outcomes.ignored[detection[known]] & detected[known])
         partner, overlap = np.full(len(rows), NONE), np.full(len(rows), np.nan)
-        near = np.append(self.counted, NONE)[self.kinds.near[detection[known]]]
+        near = self.kinds.near[detection[known]].astype(np.int64)
+        near[near != NONE] = self.counted[near[near != NONE]]
         partner[known] = np.where(detected[known], near, detection[known])
         # A detection past the limit may be nearest to another object than the one that it would find.
         mutual = detected[known] | (near == rows[known])
         overlap[known] = np.where(mutual, self.kinds.overlap[detection[known]], np.nan)
         return partner, overlap
+
+    @cached_property
+    def _closest_to_any(self) -> Indices:
+        """As `closest`, but with the objects that do not count."""
+        closest = np.full(len(self.outcomes.truths), NONE, np.int32)
+        closest[self.counted - self.detections] = self.closest
+        return closest
 
     @cached_property
     def _objects_by_image(self) -> tuple[Indices, Ints]:

@@ -1,4 +1,4 @@
-"""A protocol as a small YAML or JSON file. docs/protocols.md gives the format."""
+"""A protocol as a small YAML or JSON file. docs/rules.md gives the format."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def load(path: str | os.PathLike[str], named: Callable[[str], Protocol]) -> Prot
         place = ".".join(str(part) for part in first["loc"] if part != "[key]") or "its content"
         raise InputError(
             f"{source}: {place} is not right ({show(first['input'])}). {first['msg']}.\n"
-            "Give name, based_on and rules, as docs/protocols.md shows."
+            "Give name, based_on and rules, as docs/rules.md shows."
         ) from error
     try:
         if file.based_on.strip().lower().endswith(_SUFFIXES):

@@ -1,4 +1,4 @@
-"""Saved matches: an uncompressed .npz with a JSON header. docs/training.md gives the format."""
+"""Saved matches: an uncompressed .npz with a JSON header. docs/clusters.md gives the format."""
 
 from __future__ import annotations
 

@@ -69,7 +69,7 @@ class Detector:
         elif iou == self._at_iou.outcomes.iou:
             marks = self._at_iou
         else:
-            self._at_iou = self._last = self.first  # frees the memory first
+            self.free_memory()
             marks = self._at_iou = self._matched_at(iou)
         if confidence is None:
             return marks
@@ -77,6 +77,9 @@ class Detector:
         if last.iou != marks.outcomes.iou or not np.array_equal(last.confidence, confidence):
             self._last = marks.at(confidence)
         return self._last
+
+    def free_memory(self) -> None:
+        self._at_iou = self._last = self.first
 
     def _matched_at(self, iou: float) -> Marks:
         steps, rules = self.steps, self.run.cutoff.matches.protocol

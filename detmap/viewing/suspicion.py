@@ -23,6 +23,8 @@ class Suspicion(NamedTuple):
 
     @classmethod
     def of(cls, study: Study) -> Suspicion:
+        for detector in study.detectors:
+            detector.free_memory()
         sides = Sides.of([detector.run.loaded for detector in study.detectors])
         flagged, place_of = flag_all(sides), {key: at for at, key in enumerate(study.images.ids)}
         shared = np.array([place_of[key] for key in sides.truths.images.ids], np.int32)

@@ -1,0 +1,46 @@
+# The docs site. Build it with `zensical build --strict`.
+site_name: detmap
+site_description: Score object detectors. Exact mAP by every protocol, fast.
+theme:
+  font: false
+  features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
+markdown_extensions:
+  - tables
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: { permalink: true }
+nav:
+  - Home: index.md
+  - Learn:
+      - Tutorial: tutorial.md
+      - concepts.md
+      - glossary.md
+  - How to:
+      - usage.md
+      - training.md
+      - frameworks.md
+      - pycocotools.md
+      - map-is-zero.md
+      - tools-disagree.md
+      - viewer.md
+      - errors.md
+      - audit.md
+      - uncertainty.md
+      - thresholds.md
+      - tuning.md
+      - report.md
+      - curves.md
+      - rules.md
+      - clusters.md
+  - Reference:
+      - Command line: cli.md
+      - Python: api.md
+      - JSON: json.md
+      - results.md
+      - formats.md
+      - geometries.md
+      - protocols.md
+      - benchmarks.md
+      - speed.md
+      - compatibility.md
+      - internals.md
