@@ -4,9 +4,10 @@ site_description: Score object detectors. Exact mAP by every protocol, fast.
 theme:
   font: false
   features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
+extra_css: [site.css]
 markdown_extensions:
   - tables
-  - pymdownx.highlight
+  - pymdownx.highlight: { pygments_lang_class: true }
   - pymdownx.superfences
   - toc: { permalink: true }
 nav:

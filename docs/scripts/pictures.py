@@ -111,10 +111,10 @@ def screenshots() -> None:
             *FILES, SAMPLE / "retrained.json", out=(report := Path(folder, "report.html"))
         )
         for name, address, height in (
-            ("viewer", viewer.url + "#show=boxes&outcome=error", 700),
+            ("viewer", viewer.url + "#show=boxes&outcome=error", 680),
             ("report", report, 900),
         ):
-            show(driver, address, 1200, height)
+            show(driver, address, 1340, height)
             time.sleep(3)
             driver.save_screenshot(DOCS / f"{name}.png")
 
