@@ -169,7 +169,6 @@ def test_pages_and_arrows_follow_one_order(viewer):
     [
         ("localhost:9000", 200),
         ("127.0.0.1", 200),
-        ("[::1]:80", 200),
         ("example.test", 400),
         ("localhost.example.test", 400),
     ],

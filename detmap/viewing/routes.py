@@ -28,7 +28,7 @@ from detmap.viewing.study import Study
 from detmap.viewing.suspicion import Suspicion
 
 # Any other name means that some web site has pointed its own name at this machine.
-_HOSTS = ["127.0.0.1", "localhost", "[::1]"]
+_HOSTS = ["127.0.0.1", "localhost"]
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
