@@ -135,7 +135,8 @@ def test_the_hook_in_the_real_validator(tmp_path):
     assert (tmp_path / "pose/hooked/PosePR_curve.png").exists()
     options = {"images": tmp_path / "detect/images", "protocol": "ultralytics", "bootstrap": 0}
     files = (tmp_path / f"detect/hooked/detmap/{side}.json" for side in ("gt", "dt"))
-    detmap.report(*files, out=tmp_path / "report.html", **options)
+    with pytest.warns(detmap.DetmapWarning, match="cut at a confidence"):  # no score here is low
+        detmap.report(*files, out=tmp_path / "report.html", **options)
     assert "data:image/jpeg" in (tmp_path / "report.html").read_text()
 
 
