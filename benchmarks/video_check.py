@@ -7,6 +7,7 @@ change their scores a little. The truth is the AP of all the videos that each te
 from __future__ import annotations
 
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import workloads
@@ -17,7 +18,8 @@ from detmap.kernels.grouping import ranges
 from detmap.uncertainty.bootstrap import Draws
 from detmap.uncertainty.groups import Groups
 
-SETTINGS = (1, 200), (5, 100), (5, 300), (20, 400)  # classes, and videos in a test set
+# Classes, and videos in a test set.
+SETTINGS = (1, 200), (5, 100), (5, 300), (10, 800), (20, 400), (20, 100)
 RULES = detmap.get_protocol("coco").replace(area_ranges=[("all", 0, None)], max_detections=100)
 Columns = dict[str, np.ndarray]
 
@@ -62,11 +64,12 @@ def measure(
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
     print(
         "| Classes | Videos | One model | Difference | One model, by frame | Difference, by frame |"
     )
     print("| --- " * 6 + "|")
-    for classes, videos in SETTINGS:
-        shares = " | ".join(f"{share:.1%}" for share in measure(classes, videos))
-        print(f"| {classes} | {videos} | {shares} |", flush=True)
+    with ProcessPoolExecutor(2, initializer=warnings.simplefilter, initargs=("ignore",)) as pool:
+        jobs = [pool.submit(measure, *own) for own in SETTINGS]
+        for (classes, videos), job in zip(SETTINGS, jobs, strict=True):
+            shares = " | ".join(f"{share:.1%}" for share in job.result())
+            print(f"| {classes} | {videos} | {shares} |", flush=True)

@@ -12,6 +12,7 @@ from scenes import scenes
 import detmap
 from detmap.scoring.measures import Scope
 from detmap.uncertainty.bootstrap import HALVES, Draws, Resampler, replicate
+from detmap.uncertainty.groups import Groups
 
 PROTOCOLS = [
     *map(detmap.get_protocol, ["coco", "ultralytics@8.3.100", "ultralytics", "voc", "voc07"]),
@@ -74,3 +75,21 @@ def test_half_samples_split_the_images():
     halves = Draws(10).weights(range(10, 10 + HALVES), 7)
     assert (halves[::2] + halves[1::2] == 1).all() and {*halves.sum(axis=1)} == {3, 4}
     assert len(np.unique(halves, axis=0)) > HALVES / 2
+
+
+def test_on_video_each_class_adds_its_own_error_to_a_difference(warehouse):
+    truth, results = warehouse
+    ids = [image["id"] for image in truth["images"]]
+    clips = Groups("clip", {image: at // 2 for at, image in enumerate(ids)}, [])
+    models = [quietly(detmap.evaluate, truth, own)._matches for own in (results, results[::2])]
+    with mock.patch("detmap.uncertainty.bootstrap.FEWEST_OBJECTS", 1):
+        a, b = (replicate(own, {"AP": Scope()}, Draws(10, groups=clips)) for own in models)
+    by_class = [b.per_class[label] - series for label, series in a.per_class.items()]
+    gaps = np.array([difference.bias for difference in by_class])
+    assert [difference.bias_error for difference in by_class] == pytest.approx(abs(gaps))
+    overall = b.metrics["AP"] - a.metrics["AP"]
+    assert overall.bias == pytest.approx(gaps.mean())
+    assert 0 < overall.bias_error == pytest.approx(np.linalg.norm(gaps) / len(gaps))
+
+    a, b = (replicate(own, {"AP": Scope()}, Draws(10)).metrics["AP"] for own in models)
+    assert (b - a).bias_error == 0

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,15 +82,16 @@ class Series:
     draws: Floats  # NaN for a replicate with no object
     grid_steps: Floats  # how far each lies from the exact area under its envelope
     bias: float  # how much higher it runs than it would on endless data
-    grouped: bool = False
+    bias_shares: Mapping[Id, float] = field(default_factory=dict)  # by class, if groups are drawn
     bias_error: float = 0.0  # a standard error
 
     def __sub__(self, other: Series) -> Series:
         # Frames that are alike make a curve jagged, and more so for a steadier model. So on video
-        # the biases do not cancel, and simulation shows what is left to be known only roughly.
-        bias = self.bias - other.bias
-        steps, error = self.grid_steps - other.grid_steps, abs(bias) if self.grouped else 0.0
-        return Series(self.draws - other.draws, steps, bias, self.grouped, error)
+        # the biases do not cancel. In simulation, what is left of each class's is uncertain by
+        # about its own size, and independently of the other classes'.
+        gaps = (share - other.bias_shares.get(key, 0) for key, share in self.bias_shares.items())
+        draws, steps = self.draws - other.draws, self.grid_steps - other.grid_steps
+        return Series(draws, steps, self.bias - other.bias, bias_error=math.hypot(*gaps))
 
 
 class Replicates(NamedTuple):
@@ -156,15 +157,15 @@ def _replicate_ap(
     def score(batch: range) -> Array:
         return resampler.ap(pool.weights(draws, batch))
 
-    def over_classes(figures: Array) -> Array:
+    def weights_in_mean(figures: Array) -> Array:
         """The last two axes of `figures` are some rows and the classes; the one before, the scopes."""
         chosen = [np.broadcast_to(scope.classes, len(matches.classes)) for scope in scopes.values()]
         among = averaged(protocol, ~np.isnan(figures)) & np.array(chosen)[:, None]
-        return _mean(figures, among * class_weights)
+        return np.asarray(among * class_weights)
 
     def summed_up(batch: range) -> tuple[Array, Array]:
         figures = score(batch)
-        return over_classes(figures), figures[:, 0][..., judged]
+        return _mean(figures, weights_in_mean(figures)), figures[:, 0][..., judged]
 
     def in_batches(work: Callable[[range], Any], every: range) -> list[Any]:
         size = max(len(matches.classes) * len(scopes) * 8, images, len(matches.score) // 8, 1)
@@ -178,15 +179,26 @@ def _replicate_ap(
     rise = np.concatenate(halves, axis=1) - resampler.ap(np.ones((1, images), np.int32))[0]
     rise = rise.transpose(0, 2, 1)
     bias = _mean(rise, ~np.isnan(rise)) * _bias_per_rise(matches.objects[area])
-    series = partial(Series, grouped=draws.groups is not None)
-    metrics = map(
-        series, *np.concatenate(means, axis=2), over_classes(bias[:, None])[:, 0].tolist()
-    )
-    per_class = map(
-        series, *np.concatenate(own, axis=1).transpose(0, 2, 1), bias[0, judged].tolist()
-    )
+
+    def series(resampled: Array, biases: Array, weights: Array, labels: Array) -> Series:
+        """Of a weighted mean over some classes."""
+        shares = np.nan_to_num(biases * weights) / (weights.sum() or 1)
+        by_class = zip(labels.tolist(), shares.tolist(), strict=True) if draws.groups else ()
+        by_id = {matches.classes.ids[label]: share for label, share in by_class}
+        return Series(resampled[0], resampled[1], float(_mean(biases, weights)), by_id)
+
+    by_scope = np.concatenate(means, axis=2).transpose(1, 0, 2)
+    by_label = np.concatenate(own, axis=1).transpose(2, 0, 1)
+    weights, every = weights_in_mean(bias[:, None])[:, 0], np.arange(len(matches.classes))
     return Replicates(
-        dict(zip(scopes, metrics, strict=True)), dict(zip(judged.tolist(), per_class, strict=True))
+        {
+            name: series(by_scope[at], bias[at], weights[at], every)
+            for at, name in enumerate(scopes)
+        },
+        {
+            int(label[0]): series(resampled, bias[0, label], np.ones(1), label)
+            for label, resampled in zip(judged[:, None], by_label, strict=True)
+        },
     )
 
 
