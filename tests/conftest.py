@@ -13,10 +13,12 @@ SHARED = ROOT.parent / "shared"
 WAREHOUSE = ROOT / "fixtures/warehouse/gt.json", ROOT / "fixtures/warehouse/dt.json"
 CHECKED = os.environ.get("NUMBA_BOUNDSCHECK") == "1"
 INTERPRETED = os.environ.get("NUMBA_DISABLE_JIT") == "1"
+# The two checking modes repeat tests that the plain run does in full, and are far slower.
+EXAMPLES = 15 if INTERPRETED else 50 if CHECKED else 120
 
 settings.register_profile(
     "seeded",
-    max_examples=int(os.environ.get("DETMAP_TEST_EXAMPLES", 15 if INTERPRETED else 120)),
+    max_examples=int(os.environ.get("DETMAP_TEST_EXAMPLES", EXAMPLES)),
     derandomize=True,
     database=None,
     # Shrinking a scene takes minutes, so it is done only in a longer run.

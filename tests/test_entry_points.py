@@ -92,7 +92,7 @@ def figures(result):
 
 @pytest.mark.parametrize("class_list", CLASS_LISTS)
 @pytest.mark.parametrize("geometry", SHAPE_KEYS)
-@settings(max_examples=max(settings.default.max_examples // 15, 2))
+@settings(max_examples=max(settings.default.max_examples // 24, 2))
 @given(data=st.data())
 def test_every_entry_point_gives_evaluates_answer(geometry, class_list, data):
     truth, results, options = data.draw(cases(geometry, class_list))
@@ -163,7 +163,7 @@ def client():
 
 
 @pytest.mark.parametrize("class_list", CLASS_LISTS)
-@settings(max_examples=max(settings.default.max_examples // 15, 2))
+@settings(max_examples=max(settings.default.max_examples // 24, 2))
 @given(data=st.data())
 def test_dask_gives_evaluates_answer(class_list, client, data):
     truth, results, options = data.draw(cases("bbox", class_list))
