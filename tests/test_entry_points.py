@@ -5,6 +5,7 @@ import json
 import pickle
 import pickletools
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 from unittest import mock
 
@@ -96,9 +97,13 @@ def figures(result):
 @given(data=st.data())
 def test_every_entry_point_gives_evaluates_answer(geometry, class_list, data):
     truth, results, options = data.draw(cases(geometry, class_list))
+    doubted = data.draw(st.sampled_from(PROTOCOLS))
+    # The search for a low score's cause is most of the cost and gives only a warning, so it runs once.
+    no_search = mock.patch("detmap.diagnostics.rescoring.misreading", return_value=None)
     with tempfile.TemporaryDirectory() as folder:
         for protocol in PROTOCOLS:
-            quietly(check_all, truth, results, options | {"protocol": protocol}, Path(folder))
+            with nullcontext() if protocol == doubted else no_search:
+                quietly(check_all, truth, results, options | {"protocol": protocol}, Path(folder))
 
 
 def check_all(truth, results, options, folder):

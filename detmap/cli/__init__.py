@@ -43,7 +43,7 @@ def cli() -> None:
 
 
 def main() -> None:
-    # Nothing here multiplies matrices, and OpenBLAS's idle threads spin for a while at start-up.
+    # Our matrices are too small to share out, and OpenBLAS's idle threads spin for a while at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(200_000)  # columns hold no cycles, and collecting slows imports and parsing
     try:
