@@ -214,7 +214,8 @@ def json_rows(schema: dict[str, Any], parts: dict[str, Any], path: str = "") -> 
         yield from json_rows(choice, parts, path)
     if "items" in schema:
         yield from json_rows(schema["items"], parts, f"{path}[]")
-    for name, field in schema.get("properties", {}).items():
+    for name, written in schema.get("properties", {}).items():
+        (field,) = written.get("allOf", [written])  # older pydantic wraps a $ref that has a default
         own = f"{path}.{name}".lstrip(".")
         yield [f"`{own}`", json_type(field), "" if name in schema.get("required", []) else "yes"]
         yield from json_rows(field, parts, own)
