@@ -89,7 +89,9 @@ def in_this_process(files: Callable[[str], tuple[Path, Path]], page: Path) -> It
 
     def unchecked() -> None:
         silent = mock.Mock(return_value=())
-        with mock.patch.multiple("detmap.api.pipeline", suspicions=silent, truth_signs=silent):
+        with mock.patch.multiple(
+            "detmap.evaluation.pipeline", suspicions=silent, truth_signs=silent
+        ):
             evaluate()
 
     yield by_turns("Warm, checks for mistakes", {"without": unchecked, "with": evaluate}, 50)

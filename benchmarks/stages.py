@@ -17,7 +17,10 @@ def done(stage: str) -> None:
 
 for stage, modules in [
     ("import NumPy", ["numpy"]),
-    ("import click and detmap", ["detmap.cli", "detmap.api.evaluate", "detmap.kernels.native"]),
+    (
+        "import click and detmap",
+        ["detmap.cli", "detmap.evaluation.evaluate", "detmap.kernels.native"],
+    ),
 ]:
     list(map(import_module, modules))
     done(stage)

@@ -3,32 +3,32 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from detmap import _moved
 from detmap import errors as errors
 from detmap.errors import DetmapError as DetmapError
 from detmap.errors import DetmapWarning as DetmapWarning
 from detmap.errors import InputError as InputError
+from detmap.migrations import moved as _moved
 from detmap.version import __version__ as __version__
 
 _MODULES = "curves", "plots", "compat", "dask", "torch", "ultralytics", "huggingface"
 _NAMES = {
-    "analysis.difference": ("Difference", "diff"),
-    "analysis.error_analysis": ("ErrorAnalysis", "find_errors"),
-    "analysis.explanation": ("Explanation", "explain"),
-    "analysis.threshold_choice": ("ThresholdChoice",),
-    "analysis.thresholds": ("threshold",),
+    "analysis.diff": ("Difference", "diff"),
+    "analysis.errors.analysis": ("ErrorAnalysis", "find_errors"),
+    "analysis.explain": ("Explanation", "explain"),
+    "analysis.thresholds.result": ("ThresholdChoice",),
+    "analysis.thresholds.choose": ("threshold",),
     "ap.per_class": ("ap_per_class", "compute_ap", "smooth"),
-    "api.convert": ("convert",),
-    "api.evaluate": ("evaluate",),
-    "api.evaluator": ("Evaluator",),
-    "api.match": ("match",),
-    "api.merge": ("merge",),
+    "evaluation.convert": ("convert",),
+    "evaluation.evaluate": ("evaluate",),
+    "evaluation.evaluator": ("Evaluator",),
+    "evaluation.match": ("match",),
+    "evaluation.merge": ("merge",),
     "protocols": ("Protocol", "get_protocol"),
-    "reporting": ("report",),
+    "pages.report": ("report",),
     "scoring.result": ("Result",),
-    "tuning": ("Tuning", "tune"),
-    "auditing": ("Audit", "audit"),
-    "viewing": ("Viewer", "view"),
+    "analysis.tuning": ("Tuning", "tune"),
+    "analysis.audit": ("Audit", "audit"),
+    "pages.viewer": ("Viewer", "view"),
 }
 
 if TYPE_CHECKING:  # with no __getattr__ in sight, a misspelt name is a type error
@@ -39,32 +39,32 @@ if TYPE_CHECKING:  # with no __getattr__ in sight, a misspelt name is a type err
     from detmap import plots as plots
     from detmap import torch as torch
     from detmap import ultralytics as ultralytics
-    from detmap.analysis.difference import Difference as Difference
-    from detmap.analysis.difference import diff as diff
-    from detmap.analysis.error_analysis import ErrorAnalysis as ErrorAnalysis
-    from detmap.analysis.error_analysis import find_errors as find_errors
-    from detmap.analysis.explanation import Explanation as Explanation
-    from detmap.analysis.explanation import explain as explain
-    from detmap.analysis.threshold_choice import ThresholdChoice as ThresholdChoice
-    from detmap.analysis.thresholds import threshold as threshold
+    from detmap.analysis.audit import Audit as Audit
+    from detmap.analysis.audit import audit as audit
+    from detmap.analysis.diff import Difference as Difference
+    from detmap.analysis.diff import diff as diff
+    from detmap.analysis.errors.analysis import ErrorAnalysis as ErrorAnalysis
+    from detmap.analysis.errors.analysis import find_errors as find_errors
+    from detmap.analysis.explain import Explanation as Explanation
+    from detmap.analysis.explain import explain as explain
+    from detmap.analysis.thresholds.choose import threshold as threshold
+    from detmap.analysis.thresholds.result import ThresholdChoice as ThresholdChoice
+    from detmap.analysis.tuning import Tuning as Tuning
+    from detmap.analysis.tuning import tune as tune
     from detmap.ap.per_class import ap_per_class as ap_per_class
     from detmap.ap.per_class import compute_ap as compute_ap
     from detmap.ap.per_class import smooth as smooth
-    from detmap.api.convert import convert as convert
-    from detmap.api.evaluate import evaluate as evaluate
-    from detmap.api.evaluator import Evaluator as Evaluator
-    from detmap.api.match import match as match
-    from detmap.api.merge import merge as merge
-    from detmap.auditing import Audit as Audit
-    from detmap.auditing import audit as audit
+    from detmap.evaluation.convert import convert as convert
+    from detmap.evaluation.evaluate import evaluate as evaluate
+    from detmap.evaluation.evaluator import Evaluator as Evaluator
+    from detmap.evaluation.match import match as match
+    from detmap.evaluation.merge import merge as merge
+    from detmap.pages.report import report as report
+    from detmap.pages.viewer import Viewer as Viewer
+    from detmap.pages.viewer import view as view
     from detmap.protocols import Protocol as Protocol
     from detmap.protocols import get_protocol as get_protocol
-    from detmap.reporting import report as report
     from detmap.scoring.result import Result as Result
-    from detmap.tuning import Tuning as Tuning
-    from detmap.tuning import tune as tune
-    from detmap.viewing import Viewer as Viewer
-    from detmap.viewing import view as view
 else:
     _HOMES = {name: home for home, names in _NAMES.items() for name in names}
     __all__ = ["DetmapError", "DetmapWarning", "InputError", "__version__", "curves", "plots"]

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
-from detmap.api.evaluator import Evaluator
 from detmap.errors import InputError, import_extra
+from detmap.evaluation.evaluator import Evaluator
 from detmap.scoring.result import Result
 from detmap.support.checks import as_array
 

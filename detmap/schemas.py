@@ -9,19 +9,19 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 
 from pydantic import BaseModel, ConfigDict, create_model
 
-from detmap.analysis.difference import Difference
-from detmap.analysis.error_analysis import ErrorAnalysis
-from detmap.analysis.error_tables import DetectionRow
-from detmap.analysis.explanation import Explanation
+from detmap.analysis.audit import Audit
+from detmap.analysis.audit.result import Issue
+from detmap.analysis.diff import Difference
+from detmap.analysis.errors.analysis import ErrorAnalysis
+from detmap.analysis.errors.tables import DetectionRow
+from detmap.analysis.explain import Explanation
 from detmap.analysis.reference import Comparison
-from detmap.analysis.threshold_choice import ThresholdChoice
-from detmap.auditing import Audit
-from detmap.auditing.result import Issue
+from detmap.analysis.thresholds.result import ThresholdChoice
+from detmap.analysis.tuning import Tuning
 from detmap.protocols import Protocol
 from detmap.protocols.conditions import Subset
 from detmap.scoring.result import Result
 from detmap.scoring.rows import OnRequest, Row
-from detmap.tuning import Tuning
 
 _EXACT = ConfigDict(extra="forbid", strict=True)
 

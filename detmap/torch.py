@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from detmap.api.evaluator import Evaluator
 from detmap.data import Remarks
 from detmap.errors import InputError, announce, import_extra
+from detmap.evaluation.evaluator import Evaluator
 from detmap.geometry.boxes import BoxFormat
 from detmap.protocols.standard import COCO
 from detmap.scoring import accumulate

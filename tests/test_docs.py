@@ -15,7 +15,7 @@ import surface
 from conftest import ROOT, run
 
 import detmap
-from detmap.viewing import Viewer
+from detmap.pages.viewer import Viewer
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 ROUGH = "treat them as rough"  # the samples are small, and intervals say so

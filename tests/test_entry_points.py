@@ -246,7 +246,7 @@ def test_a_pickled_evaluator_names_no_class_but_its_own(gt, warehouse):
     words = {
         word for _, word, _ in pickletools.genops(pickle.dumps(evaluator)) if type(word) is str
     }
-    assert {word for word in words if word.startswith("detmap")} == {"detmap.api.evaluator"}
+    assert {word for word in words if word.startswith("detmap")} == {"detmap.evaluation.evaluator"}
     state = evaluator.__getstate__()
     state["_stream"]["format_version"] += 1
     with pytest.raises(InputError, match="later detmap"):

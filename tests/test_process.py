@@ -57,7 +57,7 @@ def test_a_full_disk_is_no_failed_check():
 def test_ctrl_c_and_a_crash_are_no_failed_check(raised, code, monkeypatch):
     monkeypatch.setattr("sys.argv", ["detmap", "eval", "gt", "dt"])
     monkeypatch.setattr("detmap.cli.gc", mock.Mock())
-    monkeypatch.setattr("detmap.api.evaluate.evaluate", mock.Mock(side_effect=raised))
+    monkeypatch.setattr("detmap.evaluation.evaluate.evaluate", mock.Mock(side_effect=raised))
     with pytest.raises(SystemExit) as exited:
         main()
     assert exited.value.code == code

@@ -270,7 +270,7 @@ def test_a_perfect_model_has_no_weakest_class_and_a_high_cut_is_said(warehouse, 
 
 
 def test_pictures_stay_within_their_stated_size(tmp_path, monkeypatch):
-    monkeypatch.setattr("detmap.reporting.pictures.MOST_BYTES", 60_000)
+    monkeypatch.setattr("detmap.pages.report.pictures.MOST_BYTES", 60_000)
     out = tmp_path / "r.html"
     detmap.report(*WAREHOUSE, out=out, bootstrap=0)
     without = out.stat().st_size

@@ -5,7 +5,7 @@ import random
 from conftest import INTERPRETED
 
 from detmap.io.parsing.text_lines import read_lines, split_line
-from detmap.io.spelling import canonical
+from detmap.support.spelling import canonical
 
 NUMBERS = "7 1 2 12.25 0.5 .5 5. 05 -3 +3 1e-3 1E 0.12345678901234567 1,5 1.5.3 1-2 nan"
 WORDS = [*NUMBERS.split(), *'é-.#;,"\x0b\0', "cat", "difficult"]

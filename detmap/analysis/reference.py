@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from detmap.analysis.reference_faults import known_faults
-from detmap.api.evaluate import evaluate
 from detmap.errors import InputError, import_extra
+from detmap.evaluation.evaluate import evaluate
 from detmap.protocols import Protocol
 from detmap.scoring import accumulate
 from detmap.scoring.answer import Answer

@@ -1,5 +1,5 @@
 """From true-positive flags to precision envelopes and AP."""
 
-from detmap._moved import forwarding
+from detmap.migrations.moved import forwarding
 
 __getattr__ = forwarding(__name__)

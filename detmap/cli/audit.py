@@ -26,7 +26,7 @@ def command(gt: str, dt: tuple[str, ...], csv: str | None, as_json: bool, **sett
     With models' detections DT, it also ranks missing, misplaced, spurious and wrong-class labels.
     GT is never changed.
     """
-    from detmap.auditing import audit
+    from detmap.analysis.audit import audit
 
     refuse_inputs(csv, [gt, *dt])
     answer = audit(gt, *dt, **settings)

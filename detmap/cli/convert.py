@@ -25,7 +25,7 @@ from detmap.cli.base import Command, emit
 @options.threads
 def command(gt: str, dt: str | None, as_json: bool, **settings: Any) -> None:
     """Write the boxes of any format as COCO JSON."""
-    from detmap.api.convert import convert
+    from detmap.evaluation.convert import convert
 
     paths = list(map(str, convert(gt, dt, **settings)))
     emit(

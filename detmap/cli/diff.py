@@ -48,7 +48,7 @@ def command(
 
     Two files of saved matches need no GT.
     """
-    from detmap.analysis.difference import diff
+    from detmap.analysis.diff import diff
     from detmap.support.checks import check_share
 
     if tolerance is not None and not fail_on_regression:

@@ -34,7 +34,7 @@ def command(
 
     It also lists confused classes, possible label errors and the worst images.
     """
-    from detmap.analysis.error_analysis import find_errors
+    from detmap.analysis.errors.analysis import find_errors
 
     if plots:
         import_extra("matplotlib", "plot")

@@ -64,6 +64,6 @@ def command(
         settings["protocol"] = settings["protocol"] or "coco"
         output.deliver(dask.evaluate(gt, dt, scheduler=scheduler, **settings))
     else:
-        from detmap.api.evaluate import evaluate
+        from detmap.evaluation.evaluate import evaluate
 
         output.deliver(evaluate(gt, dt, **settings))

@@ -35,7 +35,7 @@ def command(gt: str, dt: str, as_json: bool, **settings: Any) -> None:
 
     It changes one rule at a time, and gives the effect of each.
     """
-    from detmap.analysis.explanation import explain
+    from detmap.analysis.explain import explain
 
     explanation = explain(gt, dt, **settings)
     emit(as_json, explanation.to_dict(), explanation.__str__)

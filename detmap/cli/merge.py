@@ -16,7 +16,7 @@ from detmap.cli.base import Command
 @options.threads
 def command(files: tuple[str, ...], **settings: Any) -> None:
     """Score files from --save-matches as one data set."""
-    from detmap.api.merge import merge
+    from detmap.evaluation.merge import merge
 
     output = results.Output(settings)
     output.deliver(merge(files, **settings))

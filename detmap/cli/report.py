@@ -33,7 +33,7 @@ def command(gt: str, dt: tuple[str, ...], out: str, as_json: bool, **settings: A
 
     With --images, it holds pictures of the worst images and the confusions.
     """
-    from detmap.reporting import report
+    from detmap.pages.report import report
 
     findings = report(gt, *dt, out=out, **options.with_rules(settings))
     from detmap.support.display import as_text

@@ -40,7 +40,7 @@ def command(gt: str, dt: str | None, as_json: bool, save: str | None, **settings
 
     It takes the best F1, unless you give targets. A file of saved matches stands for both GT and DT.
     """
-    from detmap.analysis.thresholds import threshold
+    from detmap.analysis.thresholds.choose import threshold
 
     choice = threshold(gt, dt, **options.with_rules(settings))
     if save:

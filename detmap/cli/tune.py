@@ -43,7 +43,7 @@ def command(
     It searches the NMS IoU, the limit per image and the confidence threshold.
     Save DT with loose NMS or none. A gain is claimed only if it holds on images left out.
     """
-    from detmap.tuning import tune
+    from detmap.analysis.tuning import tune
 
     if plots:
         import_extra("matplotlib", "plot")

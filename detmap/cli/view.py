@@ -34,7 +34,7 @@ def command(gt: str, dt: tuple[str, ...], no_browser: bool, **settings: Any) -> 
 
     Give the photos with --images. It prints an address on this machine, and serves until Ctrl-C.
     """
-    from detmap.viewing import view
+    from detmap.pages.viewer import view
 
     with view(gt, *dt, **options.with_rules(settings)) as viewer:
         click.echo(viewer.url)

@@ -12,11 +12,11 @@ from detmap.ap.envelope import Envelopes
 from detmap.compat.params import listed, protocol_of
 from detmap.compat.per_image import threshold_places
 from detmap.errors import InputError
-from detmap.io.spelling import Lookup
 from detmap.matching.matches import Matches
 from detmap.scoring import accumulate
 from detmap.support.checks import finite_column
 from detmap.support.dtypes import Array
+from detmap.support.spelling import Lookup
 
 # Gives "precision" (threshold, recall, class) or "recall" (threshold, class) by area and limit.
 Table = Callable[[str, int, int], Array]

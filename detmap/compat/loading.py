@@ -18,10 +18,10 @@ from detmap.io.formats import coco
 from detmap.io.load import join
 from detmap.io.options import InputOptions
 from detmap.io.records import Keys, Records, Role
-from detmap.io.spelling import NOT_FOUND, Lookup
 from detmap.kernels import grouping
 from detmap.protocols import Protocol
 from detmap.support.dtypes import Array, Indices
+from detmap.support.spelling import NOT_FOUND, Lookup
 
 
 class Inputs(NamedTuple):

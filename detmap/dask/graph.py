@@ -19,11 +19,11 @@ import numpy as np
 from fsspec.core import url_to_fs
 
 from detmap.ap.envelope import PLAIN
-from detmap.api.pipeline import pipeline
 from detmap.dask import stages
 from detmap.data import Detections, Remarks
 from detmap.diagnostics.signs import without_boxes
 from detmap.errors import DetmapError, InputError, show
+from detmap.evaluation.pipeline import pipeline
 from detmap.io.options import InputKeywords, InputOptions, Unpack
 from detmap.matching.ignore_rules import without_bad_labels
 from detmap.matching.matcher import find_matches

@@ -19,7 +19,6 @@ from detmap.io.load import detections_of
 from detmap.io.options import InputOptions
 from detmap.io.read import read
 from detmap.io.records import Keys, Records
-from detmap.io.spelling import Lookup
 from detmap.kernels import grouping
 from detmap.matching.ignore_rules import without_bad_labels
 from detmap.matching.matcher import find_matches
@@ -30,6 +29,7 @@ from detmap.streaming.known_truth import KnownTruth
 from detmap.streaming.running import RunningRemarks
 from detmap.support.dtypes import Array, Floats, Ints, Ints2D
 from detmap.support.parallel import using_threads
+from detmap.support.spelling import Lookup
 
 DETECTION, OBJECT, CROWD, DIFFICULT = 0, 1, 2, 4
 _SIDES = ["a", "b", "c", "d"]

@@ -18,12 +18,12 @@ from detmap.io.join.class_maps import COCO_VOC
 from detmap.io.join.labels import is_name, places_of
 from detmap.io.join.subsets import keep_images
 from detmap.io.load import Written
-from detmap.io.spelling import NOT_FOUND
 from detmap.matching.matcher import find_matches
 from detmap.matching.matches import Matches
 from detmap.protocols import Protocol
 from detmap.scoring import accumulate, measures
 from detmap.support.dtypes import Array
+from detmap.support.spelling import NOT_FOUND
 
 SUSPICIOUS_AP50 = 0.475  # above this, no fix could beat the score
 _SAMPLE_ROWS = 4000

@@ -12,8 +12,8 @@ from detmap.data import FRAME, GROUP, Classes, Id, Images, Truths, in_id_order
 from detmap.errors import InputError, show, show_some
 from detmap.io.parsing.json_entries import Entries
 from detmap.io.records import Keys, Records
-from detmap.io.spelling import Lookup, canonical, folded
 from detmap.io.values import as_id
+from detmap.support.spelling import Lookup, canonical, folded
 
 
 def images_of(records: Records) -> Images:

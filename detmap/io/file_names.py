@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from detmap.io.spelling import NOT_FOUND, Lookup, canonical, stem, without_extension
+from detmap.support.spelling import NOT_FOUND, Lookup, canonical, stem, without_extension
 
 AMBIGUOUS = -2
 Parts = tuple[Any, ...]

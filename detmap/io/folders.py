@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from detmap.errors import InputError
-from detmap.io.spelling import canonical, stem, without_extension
+from detmap.support.spelling import canonical, stem, without_extension
 
 MAX_FOLDER_DEPTH = 16
 NAME_FILES = "classes.txt", "labels.txt", "obj.names"

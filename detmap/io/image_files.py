@@ -12,8 +12,8 @@ from detmap.io.file_names import FileNames
 from detmap.io.folders import ending_in, files_under, image_entries, relative_names
 from detmap.io.image_headers import size_of
 from detmap.io.records import Records
-from detmap.io.spelling import IMAGE_SUFFIXES, NOT_FOUND
 from detmap.support import parallel
+from detmap.support.spelling import IMAGE_SUFFIXES, NOT_FOUND
 
 
 def images_under(folder: str | Path) -> list[str]:

@@ -7,9 +7,9 @@ import numpy as np
 from detmap.data import Images, Truths
 from detmap.errors import InputError, show
 from detmap.io.records import Records
-from detmap.io.spelling import NOT_FOUND
 from detmap.io.values import number_column
 from detmap.support.dtypes import Floats2D, Indices, Ints2D
+from detmap.support.spelling import NOT_FOUND
 
 # Stands in when both sides are fractions and no size is known. IoU does not depend on it, and as
 # a power of two it changes no bit.

@@ -14,7 +14,7 @@ from detmap.io.join.images import ImageFinder
 from detmap.io.parsing.table_layout import fields_of
 from detmap.io.records import Keys
 from detmap.io.sources import plain_file, reading
-from detmap.io.spelling import NOT_FOUND
+from detmap.support.spelling import NOT_FOUND
 
 _INDEX_COLUMN = re.compile(r"(Unnamed: \d+|__index_level_\d+__)?")  # as pandas writes its index
 

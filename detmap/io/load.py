@@ -22,9 +22,9 @@ from detmap.io.read import read
 from detmap.io.records import Header, Records
 from detmap.io.shapes.measure import Setting, measure
 from detmap.io.sources import reading
-from detmap.io.spelling import NOT_FOUND, Lookup, canonical
 from detmap.protocols import recognition
 from detmap.support.dtypes import Floats2D, Indices
+from detmap.support.spelling import NOT_FOUND, Lookup, canonical
 
 _NO_FRAMES = np.empty((0, 2))
 

@@ -20,8 +20,8 @@ from detmap.io.parsing import json_parse
 from detmap.io.parsing.table_layout import fields_of
 from detmap.io.records import Keys, Records
 from detmap.io.sources import reading
-from detmap.io.spelling import NOT_FOUND, Lookup, canonical
 from detmap.kernels import grouping
+from detmap.support.spelling import NOT_FOUND, Lookup, canonical
 
 
 def completed(truths: Truths, truth: Records, options: InputOptions, remarks: Remarks) -> Truths:

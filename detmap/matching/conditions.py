@@ -13,11 +13,11 @@ from detmap.errors import InputError, show, show_some
 from detmap.geometry.boxes import areas, as_xywh
 from detmap.io.fields import columns_of
 from detmap.io.records import Keys
-from detmap.io.spelling import canonical, folded
 from detmap.io.values import number
 from detmap.kernels import grouping
 from detmap.protocols.conditions import IMAGE, Term, parse
 from detmap.support.dtypes import Array, Bools, Floats
+from detmap.support.spelling import canonical, folded
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}

@@ -20,8 +20,8 @@ from detmap.support.atomic import replacing
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from detmap.analysis.error_analysis import ErrorAnalysis
-    from detmap.tuning import Tuning
+    from detmap.analysis.errors.analysis import ErrorAnalysis
+    from detmap.analysis.tuning import Tuning
 
 __all__ = [
     "ap_by_iou",

@@ -13,8 +13,8 @@ from detmap.support.display import printable, shortened
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from detmap.analysis.error_analysis import ErrorAnalysis
-    from detmap.tuning import Tuning
+    from detmap.analysis.errors.analysis import ErrorAnalysis
+    from detmap.analysis.tuning import Tuning
 
 
 def error_costs(errors: ErrorAnalysis, ax: Axes | None = None) -> Axes:

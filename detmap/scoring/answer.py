@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import fields
 from typing import Any
 
-from detmap._moved import FIELDS
+from detmap.migrations.moved import FIELDS
 from detmap.support.display import Block, as_html, as_text
 from detmap.version import __version__
 

@@ -12,11 +12,11 @@ import numpy as np
 
 from detmap.data import Classes, Remarks
 from detmap.errors import InputError, show, show_some
-from detmap.io.spelling import NOT_FOUND, Lookup
 from detmap.matching.matches import Matches, operating_threshold
 from detmap.scoring.accumulate import Cutoff
 from detmap.scoring.targets import Targets
 from detmap.support.dtypes import Floats
+from detmap.support.spelling import NOT_FOUND, Lookup
 
 if TYPE_CHECKING:
     from detmap.io.saved.threshold_file import SavedThreshold

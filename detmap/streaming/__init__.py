@@ -1,5 +1,5 @@
 """Matching batch by batch, and merging the parts."""
 
-from detmap._moved import forwarding
+from detmap.migrations.moved import forwarding
 
 __getattr__ = forwarding(__name__)

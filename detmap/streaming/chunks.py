@@ -18,7 +18,6 @@ from detmap.io.join.labels import Labels, supplied_classes
 from detmap.io.load import Written
 from detmap.io.options import InputOptions
 from detmap.io.records import Header, Keys
-from detmap.io.spelling import NOT_FOUND, canonical
 from detmap.io.values import plain
 from detmap.kernels import grouping
 from detmap.matching.ignore_rules import note_empty
@@ -32,6 +31,7 @@ from detmap.streaming.running import RunningRemarks
 from detmap.streaming.shards import Shard
 from detmap.streaming.targets import in_pixels, written_as
 from detmap.support.dtypes import Array, Bools, Words
+from detmap.support.spelling import NOT_FOUND, canonical
 
 # Any class may turn up in a later batch, so the list stays open.
 _TARGETS = Header("targets", "batches", lists_every_image=True, lists_every_class=False)

@@ -11,12 +11,12 @@ import numpy as np
 
 from detmap.data import Classes, Detections, Id, Images, Remarks, Truths, in_id_order
 from detmap.errors import InputError, show
-from detmap.io.spelling import folded
 from detmap.kernels import grouping
 from detmap.kernels.fingerprints import add_fingerprints
 from detmap.matching.matches import Matches
 from detmap.protocols import Protocol
 from detmap.support.dtypes import Array, Bools, Floats, Floats2D, Indices, Ints, Words
+from detmap.support.spelling import folded
 
 PER_IMAGE = "truth_hashes", "detection_hashes", "fed"
 

@@ -73,7 +73,7 @@ def restored(state: dict[str, Any]) -> Stream:
 
 
 def from_unversioned(state: dict[str, Any]) -> Stream:
-    """Take the attributes that the first release pickled out of `state`. See detmap/_moved.py."""
+    """Take the attributes that the first release pickled out of `state`. See migrations/moved.py."""
     keywords = {"box_format": state.pop("_box_format"), "names": state.pop("_names") or None}
     if known := state.pop("_known"):
         header = Header("the ground truth", "columns", True, True)

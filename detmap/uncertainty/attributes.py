@@ -10,7 +10,7 @@ import numpy as np
 
 from detmap.data import Images
 from detmap.errors import InputError, counted, show, show_some
-from detmap.io.spelling import NOT_FOUND, Lookup
+from detmap.support.spelling import NOT_FOUND, Lookup
 
 NO_VALUE = {"", "n/a", "#n/a", "nan", "null"}
 

@@ -12,7 +12,6 @@ import numpy as np
 from detmap.ap.envelope import PLAIN, Bits, Interpolation, area_under, recall_grid
 from detmap.data import Id
 from detmap.errors import InputError, show
-from detmap.io.spelling import Lookup
 from detmap.kernels import grouping
 from detmap.kernels import resampling as kernels
 from detmap.matching.matches import Matches
@@ -22,6 +21,7 @@ from detmap.scoring.rows import Bootstrap
 from detmap.support import parallel
 from detmap.support.checks import check_count
 from detmap.support.dtypes import Array, Floats, Floats2D, Indices, Indices2D
+from detmap.support.spelling import Lookup
 from detmap.uncertainty.groups import Groups, units_of
 
 FEWEST_REPLICATES, MOST_REPLICATES = 10, 20_000

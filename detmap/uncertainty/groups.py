@@ -10,9 +10,9 @@ import numpy as np
 
 from detmap.data import Id, Images
 from detmap.errors import InputError, counted, show
-from detmap.io.spelling import canonical, folded
 from detmap.io.values import plain
 from detmap.support.dtypes import Indices
+from detmap.support.spelling import canonical, folded
 from detmap.uncertainty.attributes import NO_VALUE, attribute, from_table
 
 FOLDER = "folder"

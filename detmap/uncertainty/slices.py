@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from detmap.errors import InputError, show
-from detmap.io.spelling import canonical, folded
 from detmap.io.values import number, plain
 from detmap.matching.matches import Matches, flag
 from detmap.scoring import accumulate, measures
@@ -20,6 +19,7 @@ from detmap.scoring.accumulate import Cutoff
 from detmap.scoring.result import Result
 from detmap.scoring.rows import Counts, Row, SliceRow
 from detmap.support.dtypes import Array
+from detmap.support.spelling import canonical, folded
 from detmap.uncertainty.attributes import NO_VALUE, attribute, from_table
 
 if TYPE_CHECKING:

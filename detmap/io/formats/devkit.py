@@ -10,7 +10,7 @@ from detmap.io.file_names import FileNames
 from detmap.io.formats import line_records
 from detmap.io.formats.source import Source
 from detmap.io.records import Keys, Records
-from detmap.io.spelling import NOT_FOUND, Lookup, stem
+from detmap.support.spelling import NOT_FOUND, Lookup, stem
 
 _NAME = re.compile(r"(?:(?:comp\d.*?_)?det_[a-z]+\d*|Task[12])_(.+)")
 

@@ -15,7 +15,7 @@ from detmap.io.formats.source import Source
 from detmap.io.parsing.text_lines import read_lines
 from detmap.io.records import Keys, Records
 from detmap.io.sources import contents
-from detmap.io.spelling import canonical
+from detmap.support.spelling import canonical
 
 _GAP, _NUMBER = re.compile(rb"[ \t,;]+"), re.compile(rb"[-+]?[\d.]+(?:[eE][-+]?\d+)?")
 _START = rb"(?<![^\r\n])[ \t]*"

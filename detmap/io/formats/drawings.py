@@ -16,7 +16,7 @@ from detmap.io import values
 from detmap.io.folders import image_entries
 from detmap.io.formats.source import Source
 from detmap.io.records import Fault, Keys, Records
-from detmap.io.spelling import stem, without_extension
+from detmap.support.spelling import stem, without_extension
 
 
 class Drawings:

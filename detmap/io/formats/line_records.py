@@ -17,8 +17,8 @@ from detmap.io.folders import NAME_FILES, image_entries
 from detmap.io.formats.source import Source
 from detmap.io.parsing.text_lines import Lines
 from detmap.io.records import Fault, Keys, Records
-from detmap.io.spelling import stem
 from detmap.support.dtypes import Array, Bools, Floats2D
+from detmap.support.spelling import stem
 
 CORNERS = "x1 y1 x2 y2 x3 y3 x4 y4"
 

@@ -12,7 +12,7 @@ from detmap.io.formats import line_records
 from detmap.io.formats.source import Source
 from detmap.io.parsing.text_lines import Lines
 from detmap.io.records import Keys, Records
-from detmap.io.spelling import folded
+from detmap.support.spelling import folded
 
 
 def recognises(source: Source) -> bool:

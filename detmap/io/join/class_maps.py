@@ -9,8 +9,8 @@ from functools import reduce
 from typing import Any
 
 from detmap.errors import InputError, show
-from detmap.io.spelling import canonical, folded
 from detmap.io.values import as_id
+from detmap.support.spelling import canonical, folded
 
 ClassMap = Callable[[Any], Any]
 

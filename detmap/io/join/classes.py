@@ -15,9 +15,9 @@ from detmap.io.join import class_maps
 from detmap.io.join.labels import Labels, Name, by_name, is_name, places_of
 from detmap.io.options import InputOptions
 from detmap.io.records import Header
-from detmap.io.spelling import NOT_FOUND, Lookup, canonical, folded
 from detmap.kernels import grouping
 from detmap.support.dtypes import Array, Indices
+from detmap.support.spelling import NOT_FOUND, Lookup, canonical, folded
 
 _STRAYS = "{first}: the ground truth has no class {examples}, so {count} of {total} play no part in the score."
 _STRAYS_LEFT_OUT = "left out {count} detection{s} of classes that the ground truth lacks"

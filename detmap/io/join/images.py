@@ -13,8 +13,8 @@ from detmap.errors import show, show_some
 from detmap.io import catalogs
 from detmap.io.file_names import AMBIGUOUS, FileNames
 from detmap.io.records import Header, Keys, Records
-from detmap.io.spelling import NOT_FOUND, Lookup, canonical, folded, stem
 from detmap.support.dtypes import Indices
+from detmap.support.spelling import NOT_FOUND, Lookup, canonical, folded, stem
 
 
 class Found(NamedTuple):

@@ -9,7 +9,7 @@ from detmap.io import catalogs
 from detmap.io.join import class_maps
 from detmap.io.options import InputOptions
 from detmap.io.records import LabelKind, Records
-from detmap.io.spelling import NOT_FOUND, Lookup, canonical
+from detmap.support.spelling import NOT_FOUND, Lookup, canonical
 
 
 class Name(str):

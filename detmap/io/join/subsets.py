@@ -13,9 +13,9 @@ from detmap.errors import InputError, show
 from detmap.io.file_names import FileNames
 from detmap.io.join.labels import by_name
 from detmap.io.options import InputOptions
-from detmap.io.spelling import NOT_FOUND, Lookup
 from detmap.io.values import as_id
 from detmap.support.dtypes import Bools
+from detmap.support.spelling import NOT_FOUND, Lookup
 
 
 def narrow_images(

@@ -12,9 +12,9 @@ from detmap.errors import InputError, import_extra, show
 from detmap.io import values
 from detmap.io.parsing.arrow import as_mask, as_numpy, as_texts
 from detmap.io.records import Fault, Keys
-from detmap.io.spelling import canonical
 from detmap.support import parallel
 from detmap.support.dtypes import Array, Bools, Floats, Floats2D
+from detmap.support.spelling import canonical
 
 pa, pc = (import_extra(module, "tables") for module in ("pyarrow", "pyarrow.compute"))
 

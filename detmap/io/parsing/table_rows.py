@@ -22,8 +22,8 @@ from detmap.io.parsing.table_cells import (
 )
 from detmap.io.parsing.table_layout import Layout, layout_of
 from detmap.io.records import ONE_CLASS, Fault, Keys, Records, Role
-from detmap.io.spelling import folded
 from detmap.support.dtypes import Bools
+from detmap.support.spelling import folded
 
 
 def as_records(

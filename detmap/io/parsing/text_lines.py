@@ -13,12 +13,12 @@ import numpy as np
 from detmap.errors import InputError, show
 from detmap.io.records import Keys
 from detmap.io.sources import MAX_PARSED_BYTES, check_size, contents
-from detmap.io.spelling import canonical
 from detmap.kernels.decimals import PADDING, REFUSED
 from detmap.kernels.grouping import Texts
 from detmap.kernels.text_lines import scan_lines
 from detmap.support import parallel
 from detmap.support.dtypes import Array, Bools, Bytes, Floats, Floats2D, Indices, Ints
+from detmap.support.spelling import canonical
 
 _NUMBER = re.compile(
     r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?(nan|inf)", re.IGNORECASE | re.ASCII

@@ -18,7 +18,6 @@ from detmap.io.options import InputOptions
 from detmap.io.records import Records
 from detmap.io.shapes.measure import Measured, Setting, stated_or
 from detmap.io.shapes.outlines import Outlines
-from detmap.io.spelling import NOT_FOUND
 from detmap.kernels import grouping
 from detmap.kernels.json_shapes import END, HEIGHT, KIND, LENGTHS, LIST, PACKED, START, WIDTH
 from detmap.kernels.raster import MAX_PARTS
@@ -26,6 +25,7 @@ from detmap.kernels.rle import MAX_PIXELS
 from detmap.protocols import Protocol
 from detmap.protocols.rules import GEOMETRY_RULES
 from detmap.support.dtypes import Array, Bools, Floats2D
+from detmap.support.spelling import NOT_FOUND
 
 
 def read(records: Records, outlines: Outlines, setting: Setting) -> Measured:

@@ -19,8 +19,8 @@ from detmap.io.formats.yolo.checks import mark_bad_labels
 from detmap.io.parsing.text_lines import read_lines
 from detmap.io.records import Keys, Records
 from detmap.io.sources import text_of
-from detmap.io.spelling import IMAGE_SUFFIXES
 from detmap.io.values import number
+from detmap.support.spelling import IMAGE_SUFFIXES
 
 
 def read_folder(source: Source) -> Records:

@@ -1,0 +1,1 @@
+"""Which kinds of error cost AP."""

@@ -1,0 +1,1 @@
+"""Choosing the confidence to deploy at."""

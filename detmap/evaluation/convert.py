@@ -1,0 +1,122 @@
+"""Writing any input as COCO JSON that pycocotools and other tools accept."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from detmap.data import Boxes, Id
+from detmap.errors import InputError, announce
+from detmap.evaluation.pipeline import pipeline
+from detmap.geometry.boxes import as_xywh
+from detmap.io.load import load
+from detmap.io.options import InputKeywords, Unpack
+from detmap.protocols import get_protocol
+from detmap.support.atomic import replacing
+from detmap.support.dtypes import Array
+from detmap.support.export import json_rows, write_data_set
+
+
+def convert(
+    gt: Any,
+    dt: Any = None,
+    *,
+    out: str | os.PathLike[str],
+    threads: int | None = None,
+    **input_options: Unpack[InputKeywords],
+) -> list[Path]:
+    """Write the boxes of any input as COCO JSON.
+
+    Ids that are text become numbers from 1, in the same order. File names and class names are kept.
+
+    Parameters
+    ----------
+    gt, dt
+        As for `evaluate`. The detections may be left out.
+    out
+        The folder that gets gt.json and dt.json. With no detections, it may name one .json
+        file.
+    threads
+        By default, every core that the process may use. Results do not depend on it.
+    **input_options
+        How to read or narrow the input, such as `box_format`, `names` or `classes`.
+        docs/formats.md lists them.
+
+    Returns
+    -------
+    list of Path
+        The files written.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> gt = [{"image_id": 1, "category_id": 1, "bbox": [10, 10, 50, 50]}]
+    >>> dt = [gt[0] | {"score": 0.05}]
+    >>> [path.name for path in convert(gt, dt, out=folder.name)]
+    ['gt.json', 'dt.json']
+    >>> folder.cleanup()
+    """
+    single = Path(out).suffix.lower() == ".json"
+    if single and dt is not None:
+        raise InputError(
+            f"{os.fspath(out)} names one file, but there are two to write. Give a folder."
+        )
+    names = ["gt.json"] if dt is None else ["gt.json", "dt.json"]
+    paths = [Path(out)] if single else [Path(out, name) for name in names]
+    given = [
+        os.path.realpath(source) for source in (gt, dt) if isinstance(source, str | os.PathLike)
+    ]
+    if clash := [path for path in paths if os.path.realpath(path) in given]:
+        raise InputError(
+            f"{clash[0]} is one of the inputs, and would lose all but its boxes. Write elsewhere."
+        )
+    with pipeline(get_protocol("coco"), threads, input_options) as steps:
+        loaded = load(gt, [] if dt is None else dt, steps.options)
+    truths, detections = loaded.truths, loaded.detections
+    if not truths.sized:
+        raise InputError(
+            "COCO boxes are in pixels, but the images' sizes are not known.\n"
+            "Pass --images with their folder."
+        )
+    image_ids, class_ids = _numbered(truths.images.ids), _numbered(truths.classes.ids)
+
+    def columns(side: Boxes) -> dict[str, Array]:
+        return {
+            "image_id": np.array(image_ids, object)[side.image],
+            "category_id": np.array(class_ids, object)[side.label],
+            "bbox": as_xywh(side.boxes, side.box_format),
+        }
+
+    images = []
+    for number, name, known in zip(
+        image_ids, truths.images.names, truths.images.details, strict=True
+    ):
+        size = {s: known[s] for s in ("width", "height") if isinstance(known.get(s), int | float)}
+        images.append({"id": number, "file_name": name} | size)
+    categories = [
+        {"id": n, "name": name} for n, name in zip(class_ids, truths.classes.names, strict=True)
+    ]
+    objects = {
+        "id": np.arange(1, len(truths) + 1),
+        **columns(truths),
+        "area": truths.area,
+        "iscrowd": truths.crowd * 1,
+    }
+    if truths.difficult.any():
+        objects["difficult"] = truths.difficult * 1
+    write_data_set(
+        paths[0], {"info": {}, "licenses": [], "images": images, "categories": categories}, objects
+    )
+    if dt is not None:
+        with replacing(paths[1]) as file:
+            file.writelines(json_rows(columns(detections) | {"score": detections.score}))
+    announce(loaded.remarks.warnings)
+    return paths
+
+
+def _numbered(ids: list[Id]) -> list[Id]:
+    return ids if all(isinstance(key, int) for key in ids) else list(range(1, len(ids) + 1))

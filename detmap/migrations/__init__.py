@@ -1,0 +1,1 @@
+"""Whatever opens a file or a pickle that an earlier release stored, and nothing else."""

@@ -1,0 +1,238 @@
+"""What the figures say, in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from statistics import NormalDist
+from typing import NamedTuple
+
+from numpy import format_float_positional
+
+from detmap.errors import counted, show_some
+from detmap.pages.shared.model import Model
+from detmap.protocols.metrics import metric_named
+from detmap.scoring.result import NO_VALUE
+from detmap.support import display
+from detmap.uncertainty.bootstrap import FEWEST_OBJECTS
+from detmap.uncertainty.intervals import FEWEST_IMAGES, Support
+
+_ADVICE = {
+    "class": (
+        "giving objects the wrong class",
+        "Check that look-alike classes are labelled consistently, and add examples of them.",
+    ),
+    "localisation": (
+        "detections that fit too loosely",
+        "Check that the labels are tight, and try a higher resolution.",
+    ),
+    "both": ("loose detections of the wrong class", "Look at crowded images first."),
+    "duplicate": ("finding objects twice", "Try a lower IoU threshold for NMS."),
+    "background": (
+        "detections on background",
+        "Check the most confident ones for missing labels, and train on more images without "
+        "objects.",
+    ),
+    "missed": (
+        "missed objects",
+        "Check that low scores were kept in the file, and add examples like those missed.",
+    ),
+}
+_NAMED = 3
+_NOTABLE_COST, _NOTABLE_GAP = 0.005, 0.05
+
+
+class Finding(NamedTuple):
+    lead: str
+    rest: str = ""
+    section: str = "summary"  # of the report
+    filters: Mapping[str, str] = {}  # that show its boxes in the viewer
+
+
+def findings(models: list[Model], best: Model) -> list[Finding]:
+    """Each comparison, then the details of the model with the best headline."""
+    several = len(models) > 1
+    found = [_headline(best, several=several)]
+    found += [_comparison(models[0], model) for model in models[1:] if model.difference]
+    found += [*_errors(best), *_classes(best), *_deployment(best)]
+    for model in models:
+        found += _slices(model, f" for {model.name}" if several else "")
+    return found
+
+
+def _comparison(first: Model, model: Model) -> Finding:
+    difference = model.difference
+    assert difference
+    sentence = difference._sentence(first.name, model.name)
+    if difference.verdict == "no difference":
+        return Finding(sentence)
+    lead, _, rest = sentence.rpartition(": ")
+    rows = difference.per_class
+    moved = sorted((row for row in rows if row.moved), key=lambda row: -abs(row.delta))
+    if moved and len(rows) > 1:
+        listed = ", ".join(f"{row.name} ({row.delta:+.3f})" for row in moved[:_NAMED])
+        more = f", and {len(moved) - _NAMED:,} more" if len(moved) > _NAMED else ""
+        rest += f" Classes that moved by more than chance: {listed}{more}."
+    if (thin := sum(row.thin for row in rows)) and len(rows) > 1:
+        rest += (
+            f" For {thin:,} of {counted(len(rows), 'class')} there are too few objects to judge."
+        )
+    return Finding(f"{lead}.", rest, "classes")
+
+
+def _headline(model: Model, *, several: bool) -> Finding:
+    result = model.result
+    name, value = result.headline, display.decimal(result.metrics[result.headline])
+    interval = (result.intervals or {}).get(name)
+    best = "highest" if metric_named(name, result._matches.protocol).higher_is_better else "lowest"
+    lead = f"{model.name} has the {best} {name}, {value}." if several else f"{name} is {value}."
+    rest = [f"The 95% interval is {display.span(interval)}."] if interval else []
+    rest += ["The findings on errors are for this model."] if several else []
+    return Finding(lead, " ".join(rest))
+
+
+def _errors(model: Model) -> Iterator[Finding]:
+    errors, overlap = model.errors, model.result._accumulated.protocol._spec.overlap
+    worst = max(errors.errors, key=lambda row: row["cost"])
+    if worst["cost"] >= _NOTABLE_COST:
+        what, advice = _ADVICE[worst["kind"]]
+        if worst["kind"] == "missed" and (errors._kinds.past_limit >= 0).sum() > worst["count"] / 2:
+            advice = "Most of them were detected, but past the limit on detections. Raise it."
+        gain = (
+            f"Fixing that alone would raise AP at {overlap} {errors.iou:g} from {errors.AP:.3f} to "
+            f"{min(errors.AP + worst['cost'], 1):.3f}."
+        )
+        yield Finding(
+            f"The biggest loss comes from {what}.",
+            f"{gain} {advice}",
+            "errors",
+            {"outcome": worst.kind.replace("missed", "unexplained")},
+        )
+    loose, tight = (model.result.metrics.get(name) for name in ("AP50", "AP75"))
+    if (
+        loose
+        and tight is not None
+        and loose - tight >= 3 * _NOTABLE_GAP
+        and worst["kind"] != "localisation"
+    ):
+        yield Finding(
+            "Many true positives fit loosely.",
+            f"AP falls from {loose:.3f} at {overlap} 0.5 to {tight:.3f} at 0.75.",
+            "curves",
+            {"outcome": "localisation", "iou": "0.75"},
+        )
+    if errors.confusions and (swap := errors.confusions[0])["count"] >= 3:
+        yield Finding(
+            f"The commonest mix-up is {swap['true']} taken for {swap['predicted']}.",
+            f"It happens {swap['count']:,} times.",
+            "confusions",
+            {"true": swap.true, "predicted": swap.predicted},
+        )
+
+
+def _classes(model: Model) -> Iterator[Finding]:
+    thin = Support.of(model.result._matches).thin.tolist()
+    judged = [
+        row
+        for row, few in zip(model.result.per_class, thin, strict=True)
+        if row.objects and not few
+    ]
+    weakest = sorted(judged, key=lambda row: row["AP"])[: min(_NAMED, len(judged) // 2)]
+    highest = max((row["AP"] for row in judged), default=0)
+    weakest = [row for row in weakest if round(row["AP"], 3) < round(highest, 3)]
+    few = f"{sum(thin):,} of {counted(len(judged) + sum(thin), 'class')}"
+    rest = f"For {few} there are too few objects to judge." if any(thin) else ""
+    if weakest:
+        listed = ", ".join(f"{row.name} ({row.AP:.3f})" for row in weakest)
+        lead = f"The weakest {'classes are' if len(weakest) > 1 else 'class is'} {listed}."
+        rest = rest.replace("judge.", "judge, so those are not ranked.")
+        yield Finding(lead, rest, "classes", {"class": weakest[0].name, "outcome": "error"})
+    elif rest:
+        yield Finding(rest, section="classes")
+
+
+def _deployment(model: Model) -> Iterator[Finding]:
+    point, images = model.errors.operating_point, model.result._accumulated.images
+    pooled, calibration = point.pooled, model.errors.calibration
+    if pooled.precision is None:
+        yield Finding("No detection is kept at the operating point.", section="confidence")
+        return
+    at = (
+        "each class's own confidence"
+        if point.confidence is None
+        else f"confidence {point.confidence:.6g}"
+    )
+    apart = point.get("unlabelled")
+    counts = apart.without if apart and apart.without.precision is not None else pooled
+    scope = "" if counts is pooled else " in the labelled classes"
+    yield Finding(
+        f"At {at}, it finds {counts.recall:.0%} of the objects, and {counts.precision:.0%} of its "
+        f"detections{scope} are right.",
+        f"That is {_two_figures(counts.fp / images)} false positives per image."
+        + ("" if point.chosen_by == "as given" else " This confidence gives the best mean F1."),
+        "confidence",
+        {"outcome": "error", "labelled": "yes"} if apart else {"outcome": "error"},
+    )
+    if apart:
+        yield Finding(
+            f"It also detects classes that the ground truth never labels: {show_some(apart.classes, 3)}.",
+            f"If those {counted(apart.detections, 'detection')} count as false, {pooled.precision:.0%} "
+            "are right. The label errors and the worst images leave them out.",
+            "errors",
+            {"labelled": "no"},
+        )
+    if (
+        calibration
+        and (calibration["ece_deployed"] or 0) >= 2 * _NOTABLE_GAP
+        and pooled.tp + pooled.fp >= 100
+    ):
+        yield Finding(
+            "Its scores are not calibrated.",
+            "Among the detections kept, score and precision differ by "
+            f"{calibration['ece_deployed']:.2f} on average. detmap tune fits a calibration.",
+            "errors",
+            {"outcome": "false", "sort": "score"},
+        )
+
+
+def _two_figures(rate: float) -> str:
+    return (
+        f"{rate:,.0f}"
+        if rate >= 10
+        else format_float_positional(rate, 2, fractional=False, trim="-")
+    )
+
+
+def _slices(model: Model, whose: str) -> Iterator[Finding]:
+    if not (every := model.result.slices):
+        return
+    rows = [row for row in every if row.objects >= FEWEST_OBJECTS and row.images >= FEWEST_IMAGES]
+    skipped = f"{len(every) - len(rows):,} of {counted(len(every), 'slice')}"
+    skipped = f"For {skipped} there is too little data to judge." if len(rows) < len(every) else ""
+    worst = min(rows, key=lambda row: row["AP"] - row["AP_same_classes"], default=None)
+    if worst is None:
+        yield Finding(skipped, section="slices")
+        return
+    place = f"where {worst.attribute} is {worst.value or 'not given'}"
+    figures = (
+        f"{worst.AP:.3f} on those {counted(worst.images, 'image')}, against "
+        f"{worst.AP_same_classes:.3f} for the same classes overall."
+    )
+    filters = {"attribute": worst.attribute, "value": worst.value or NO_VALUE, "show": "images"}
+    if (gap := worst["AP_same_classes"] - worst["AP"]) < _NOTABLE_GAP:
+        rest = f"AP is lowest {place}: {figures} {skipped}"
+        yield Finding(
+            f"No slice is much weaker than the rest{whose}.", rest.strip(), "slices", filters
+        )
+        return
+    doubt = "Chance could explain that."
+    if not model.result.bootstrap:
+        doubt = "Without intervals, chance is not ruled out."
+    # The worst of many slices is low by chance alone, so its interval is widened to suit.
+    elif worst.interval and gap > _widening(len(rows)) * (worst.interval[1] - worst["AP"]):
+        doubt = ""
+    rest = " ".join(filter(None, [f"It is {figures}", skipped, doubt]))
+    yield Finding(f"AP falls furthest{whose} {place}.", rest, "slices", filters)
+
+
+def _widening(slices: int) -> float:
+    return NormalDist().inv_cdf(0.025 / slices) / NormalDist().inv_cdf(0.025)

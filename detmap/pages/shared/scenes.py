@@ -1,0 +1,161 @@
+"""A picture as plain data, for `page/drawing.js`: a backdrop, and the marks on it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from detmap.analysis.errors.kinds import HIT
+from detmap.geometry.keypoints import Keypoints
+from detmap.geometry.masks import Masks
+from detmap.geometry.rotated import Quads
+from detmap.geometry.shapes import Shapes
+from detmap.io.load import Loaded
+from detmap.pages.shared.marks import BELOW_CONFIDENCE, FALSE, MISSES, NONE, OUTCOMES, Marks, among
+from detmap.pages.shared.photos import Box, Photos
+from detmap.pages.shared.reasons import reason
+from detmap.support.dtypes import Array, Floats2D
+
+Scene = dict[str, Any]
+Source = Callable[[int, Box], str]  # the address of a part of an image's photo
+_MARGIN, _LEAST_SHARE = 0.2, 0.08  # of a crop: around its boxes, and of the whole frame
+_NEARBY = 0.3  # IoU
+# COCO's person, counted from 1. Each row is a chain of joints.
+_PERSON = (
+    (16, 14, 12, 13, 15, 17),
+    (10, 8, 6, 7, 9, 11),
+    (6, 12),
+    (7, 13),
+    (6, 4, 2, 1, 3, 5, 7),
+    (2, 3),
+)
+
+
+def backdrop(
+    photos: Photos, image: int, boxes: Floats2D, source: Source, *, crop: bool = False
+) -> Scene:
+    """The whole image, or a square around the boxes."""
+    ends = boxes[:, :2] + boxes[:, 2:]
+    frame = photos.frame(image) or tuple((ends.max(axis=0, initial=30) * 1.05).round().tolist())
+    view = np.array([0.0, 0, *frame])
+    if crop:
+        low, high = (
+            np.minimum(boxes[:, :2], ends).min(axis=0),
+            np.maximum(boxes[:, :2], ends).max(axis=0),
+        )
+        side = max((high - low).max() * (1 + 2 * _MARGIN), _LEAST_SHARE * min(frame))
+        side = min(side, max(*frame, *(high - low)) * 1.04)
+        room = np.subtract(frame, side)  # stay within the frame, but never cut the boxes
+        corner = np.clip(
+            (low + high - side) / 2, np.minimum(room / 2, 0), np.maximum(room, room / 2)
+        )
+        view = np.append(np.clip(corner, high - side, low), [side, side])
+    scene: Scene = {"name": photos.names[image], "frame": frame, "view": view.round(2).tolist()}
+    if photos.paths[image] is None:
+        return scene | ({"note": "Photo not found"} if photos.sought else {})
+    corner, size = np.split(np.array(photos.place(image, frame)), 2)
+    start, end = np.clip((np.array([view[:2], view[:2] + view[2:]]) - corner) / size, 0, 1).round(4)
+    if (end > start).all():
+        x, y, width, height = np.append(start, end - start).round(4).tolist()
+        place = np.append(corner + start * size, (end - start) * size)
+        scene["photo"] = {
+            "href": source(image, (x, y, width, height)),
+            "box": place.round(2).tolist(),
+        }
+    return scene
+
+
+def foremost(marks: Marks, rows: Array, wanted: Array, most: int) -> Array:
+    """The wanted rows first, then the errors, then the true positives."""
+    outcome = marks.outcome[rows]
+    keys = (
+        outcome != HIT,
+        ~among(outcome, FALSE + MISSES),
+        ~marks.is_error(rows),
+        ~np.isin(rows, wanted),
+    )
+    return np.asarray(rows[np.lexsort(keys)[:most]])
+
+
+def with_partners(marks: Marks, rows: Array) -> Array:
+    partners, _ = marks.partners(rows)
+    return np.append(rows, np.setdiff1d(partners[partners != NONE], rows))
+
+
+def near(marks: Marks, image: int, box: Array, most: int = 6) -> Array:
+    """The rows that overlap a box, from the closest."""
+    rows = marks.on_image(image)
+    boxes = marks.boxes(rows)
+    sides = np.minimum(boxes[:, :2] + boxes[:, 2:], box[:2] + box[2:]) - np.maximum(
+        boxes[:, :2], box[:2]
+    )
+    shared = np.maximum(sides, 0).prod(axis=1)
+    iou = shared / np.maximum(boxes[:, 2:].prod(axis=1) + box[2:].prod() - shared, 1e-9)
+    return np.asarray(rows[np.argsort(-iou, kind="stable")[: min(most, (iou >= _NEARBY).sum())]])
+
+
+def drawn(marks: Marks, rows: Array, wanted: Array | None = None) -> list[dict[str, Any]]:
+    """Rows that are not `wanted` are drawn faintly."""
+    found, truths, names = (
+        marks.outcomes.found,
+        marks.outcomes.truths,
+        marks.outcomes.matches.classes.names,
+    )
+    partners, overlaps = marks.partners(rows)
+    faint = np.zeros(len(rows), bool) if wanted is None else ~np.isin(rows, wanted)
+    columns = rows, partners, overlaps, marks.boxes(rows).round(2), faint
+    listed = []
+    for row, partner, overlap, box, is_faint in zip(*(c.tolist() for c in columns), strict=True):
+        outcome, is_detection = int(marks.outcome[row]), row < len(found)
+        shapes = (found.shapes, row) if is_detection else (truths.shapes, row - len(found))
+        mark = {
+            "id": row,
+            "layer": "false" if outcome in FALSE else OUTCOMES[outcome],
+            "outcome": OUTCOMES[outcome],
+            "class": names[marks.label[row]],
+            "score": float(found.score[row]) if is_detection else None,
+            "overlap": None if np.isnan(overlap) else overlap,
+            "partner": partner,
+            "reason": reason(marks, row, partner, overlap),
+            "faint": is_faint or outcome == BELOW_CONFIDENCE,
+            "box": box,
+        }
+        listed.append(mark | _shape(*shapes, is_detection=is_detection))
+    return listed
+
+
+def _shape(shapes: Shapes | None, row: int, *, is_detection: bool) -> dict[str, Any]:
+    if isinstance(shapes, Masks):
+        return {"mask": {"height": int(shapes.sizes[row, 0]), "runs": shapes.lengths(row).tolist()}}
+    if isinstance(shapes, Quads):
+        return {"corners": shapes.corners[row].round(2).tolist()}
+    if isinstance(shapes, Keypoints):
+        # OKS takes all of a detection's points, whatever their confidence.
+        points = shapes.points[row].round(2).tolist()
+        return {
+            "points": [
+                [x, y] if (x or y) and (is_detection or seen > 0) else None for x, y, seen in points
+            ]
+        }
+    return {}
+
+
+def skeletons(loaded: Loaded) -> list[tuple[str, list[Sequence[int]]]]:
+    """Each class's chains of keypoints, counted from 0: as its category states, or as COCO's person has."""
+    truths = loaded.every_class[0]
+    if not isinstance(truths.shapes, Keypoints):
+        return []
+    joints = truths.shapes.points.shape[1]
+    stated = {str(own.get("name")): own.get("skeleton") for own in loaded.written.categories or []}
+    by_class: list[tuple[str, list[Sequence[int]]]] = []
+    for name in truths.classes.names:
+        given = stated.get(name)
+        chains = given if isinstance(given, list) and given else _PERSON if joints == 17 else []
+        chains = [
+            c for c in chains if isinstance(c, list | tuple) and all(type(j) is int for j in c)
+        ]
+        first = 0 if any(0 in chain for chain in chains) else 1
+        by_class.append((name, [[joint - first for joint in chain] for chain in chains]))
+    return by_class

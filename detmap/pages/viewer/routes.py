@@ -1,0 +1,134 @@
+"""What the server answers. It reads only the page's own files and the data set's photos."""
+
+from __future__ import annotations
+
+import json
+import secrets
+import threading
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
+from importlib import resources
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
+
+from detmap.errors import DetmapError
+from detmap.pages.shared.photos import UnreadablePhotoError
+from detmap.pages.viewer import figures, gallery
+from detmap.pages.viewer.query import THUMBNAIL, PhotoQuery, Query
+from detmap.pages.viewer.selection import Selection
+from detmap.pages.viewer.study import Study
+from detmap.pages.viewer.suspicion import Suspicion
+from detmap.support.export import csv_lines
+from detmap.support.parallel import using_threads
+
+# Any other name means that some web site has pointed its own name at this machine.
+_HOSTS = ["127.0.0.1", "localhost"]
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
+_THUMBNAILS_KEPT, _DECODED_AT_ONCE = 600, 2
+
+
+def application(study: Study, threads: int | None) -> Starlette:
+    answers = _Answers(study, threads)
+    routes = [
+        *(
+            Route(f"/api/{name}", answers.endpoint(name))
+            for name in ("study", "overview", "gallery", "image")
+        ),
+        Route("/api/findings", answers.findings),
+        Route("/api/selection.csv", answers.selection),
+        Route("/photos/{image}", answers.photo),
+        *_page_files(),
+    ]
+    return Starlette(
+        routes=routes,
+        middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=_HOSTS)],
+        exception_handlers={DetmapError: _refusal},
+    )
+
+
+def _page_files() -> list[Route]:
+    def send(content: bytes, kind: str, _: Request) -> Response:
+        return Response(content, headers=_HEADERS, media_type=kind)
+
+    routes = []
+    for package in "detmap.pages.shared", "detmap.pages.viewer":
+        for file in resources.files(package).joinpath("page").iterdir():
+            if kind := _TYPES.get(file.name.rpartition(".")[2]):
+                path = "/" + file.name.removesuffix("index.html")
+                routes.append(Route(path, partial(send, file.read_bytes(), kind)))
+    return routes
+
+
+def _refusal(_: Request, error: Exception) -> Response:
+    status = 404 if isinstance(error, UnreadablePhotoError) else 400
+    return Response(str(error).encode(errors="backslashreplace"), status, _HEADERS, "text/plain")
+
+
+def _json(document: Any) -> Response:
+    return Response(json.dumps(document, allow_nan=False), 200, _HEADERS, "application/json")
+
+
+class _Answers:
+    def __init__(self, study: Study, threads: int | None) -> None:
+        self._study, self._threads, self._run = study, threads, secrets.token_hex(4)
+        self._suspicion = cache(partial(Suspicion.of, study))
+        self._advice = cache(partial(figures.advice, study))
+        self._thumbnail = lru_cache(_THUMBNAILS_KEPT)(study.photos.jpeg)
+        self._selecting, self._advising = threading.Lock(), threading.Lock()
+        self._decoding = threading.Semaphore(_DECODED_AT_ONCE)
+
+    def endpoint(self, name: str) -> Callable[[Request], Response]:
+        answer: Callable[[Query], dict[str, Any]] = {
+            "study": lambda _: figures.constants(self._study),
+            "overview": lambda query: figures.overview(self._study, query) | self._page(query),
+            "gallery": self._page,
+            "image": lambda query: gallery.large(self._selected(query), self._run),
+        }[name]
+
+        def respond(request: Request) -> Response:
+            query = Query.of(request.query_params)
+            with self._selecting, using_threads(self._threads):
+                return _json(answer(query) | {"totals": figures.totals(self._study, query)})
+
+        return respond
+
+    def _selected(self, query: Query) -> Selection:
+        return Selection(self._study, query, self._suspicion)
+
+    def _page(self, query: Query) -> dict[str, Any]:
+        return gallery.page(self._selected(query), self._run)
+
+    def findings(self, request: Request) -> Response:
+        model = self._study.shown(Query.of(request.query_params))[-1]
+        with self._advising, using_threads(self._threads):
+            return _json(self._advice(model))
+
+    def selection(self, request: Request) -> Response:
+        with self._selecting, using_threads(self._threads):
+            columns = gallery.table(self._selected(Query.of(request.query_params)))
+        saving = {"Content-Disposition": 'attachment; filename="selection.csv"'}
+        return StreamingResponse(csv_lines(columns), 200, _HEADERS | saving, "text/csv")
+
+    def photo(self, request: Request) -> Response:
+        number, asked = request.path_params["image"], PhotoQuery.of(request.query_params)
+        if not (number.isdecimal() and len(number) < 12 and int(number) < len(self._study.images)):
+            raise UnreadablePhotoError("there is no such image")
+        small = asked.side <= THUMBNAIL
+        with self._decoding:
+            make = self._thumbnail if small else self._study.photos.jpeg
+            jpeg = make(int(number), asked.side, asked.part)
+        return Response(
+            jpeg, 200, _HEADERS | {"Cache-Control": "private, max-age=3600"}, "image/jpeg"
+        )
