@@ -15,7 +15,7 @@ from typing import Any
 
 import harness
 
-sys.path.append(str(harness.HERE.parent / "tests"))
+sys.path.append(str(harness.HERE.parent / "tests/helpers"))
 from browser import chromium, show, texts, until
 
 COLUMNS = {

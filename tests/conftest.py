@@ -1,18 +1,10 @@
 import json
 import os
-from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
+from common import CHECKED, INTERPRETED, SHARED, WAREHOUSE
 from hypothesis import HealthCheck, Phase, settings
 
-from detmap.cli import cli
-
-ROOT = Path(__file__).resolve().parent.parent
-SHARED = ROOT.parent / "shared"
-WAREHOUSE = ROOT / "fixtures/warehouse/gt.json", ROOT / "fixtures/warehouse/dt.json"
-CHECKED = os.environ.get("NUMBA_BOUNDSCHECK") == "1"
-INTERPRETED = os.environ.get("NUMBA_DISABLE_JIT") == "1"
 # The two checking modes repeat tests that the plain run does in full, and are far slower.
 EXAMPLES = 15 if INTERPRETED else 50 if CHECKED else 120
 
@@ -65,7 +57,3 @@ def save(tmp_path):
         return path
 
     return write
-
-
-def run(*words):
-    return CliRunner().invoke(cli, list(map(str, words)), catch_exceptions=False)

@@ -12,7 +12,7 @@ from importlib.util import find_spec
 
 import pytest
 import surface
-from conftest import ROOT, run
+from common import ROOT, run
 
 import detmap
 from detmap.pages.viewer import Viewer

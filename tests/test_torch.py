@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import ROOT
+from common import ROOT
 from oracle import pycocotools
 from writers import per_image
 
@@ -187,7 +187,8 @@ def test_two_gloo_processes_with_an_odd_number_of_images(warehouse, save, tmp_pa
         subprocess.Popen(
             [sys.executable, __file__, str(rank), data],
             stdout=subprocess.PIPE,
-            env=os.environ | {"GLOO_SOCKET_IFNAME": loopback},
+            env=os.environ
+            | {"GLOO_SOCKET_IFNAME": loopback, "PYTHONPATH": str(ROOT / "tests/helpers")},
         )
         for rank in range(2)
     ]

@@ -21,7 +21,7 @@ SAMPLE = DOCS.parent / "fixtures/warehouse"
 FILES = SAMPLE / "gt.json", SAMPLE / "dt.json"
 BLUE, ORANGE, GREY = "#0067a5", "#d55e00", "#7f8c9a"
 
-sys.path.append(str(DOCS.parent / "tests"))
+sys.path.append(str(DOCS.parent / "tests/helpers"))
 from browser import chromium, show  # noqa: E402
 
 

@@ -1,0 +1,142 @@
+"""What a release offered, and what users stored with it, keeps working."""
+
+import gzip
+import inspect
+import pickle
+import runpy
+
+import pytest
+import surface
+from common import ROOT, WAREHOUSE
+from oracle import quietly
+
+import detmap
+
+RELEASED = ROOT / "fixtures/released"
+MAKER = runpy.run_path(str(ROOT / "fixtures/make_pickles.py"))
+GT_OPTIONS = {
+    "gt_format": "coco",
+    "gt_box_format": "xywh",
+    "gt_normalized": False,
+    "images": None,
+    "split": None,
+    "image_labels": None,
+    "hierarchy": None,
+}
+INPUT_OPTIONS = GT_OPTIONS | {
+    "dt_format": "JSON",
+    "box_format": "xywh",
+    "normalized": 0,
+    "names": None,
+    "class_map": "+0",
+    "skip_invalid": None,
+    "only_detected_images": False,
+    "classes": None,
+    "image_ids": None,
+}
+
+
+def stored(pattern):
+    paths = sorted(RELEASED.glob(f"*/{pattern}.pkl.gz"))
+    assert paths
+    return pytest.mark.parametrize("path", paths, ids=lambda p: f"{p.parent.name}-{p.name}")
+
+
+def opened(path):
+    return pickle.loads(gzip.decompress(path.read_bytes()))
+
+
+def test_no_name_parameter_flag_or_json_field_is_lost():
+    released = set((RELEASED / "surface.txt").read_text().splitlines())
+    if ".torch" not in surface.MODULES:
+        released = {line for line in released if not line.startswith("detmap.torch")}
+    assert sorted(released - surface.surface()) == []
+
+
+def test_no_parameter_has_become_required():
+    released = (RELEASED / "surface.txt").read_text().splitlines()
+    for name in detmap.__all__:
+        if f"detmap.{name}" in released and inspect.isfunction(function := getattr(detmap, name)):
+            for own in inspect.signature(function).parameters.values():
+                if own.default is own.empty and not own.kind.name.startswith("VAR"):
+                    assert f"detmap.{name}({own.name})" in released
+
+
+def test_the_options_behind_the_double_star_are_still_taken():
+    stats = detmap.evaluate(*WAREHOUSE).stats
+    assert detmap.evaluate(*WAREHOUSE, **INPUT_OPTIONS).stats == stats
+    evaluator = detmap.Evaluator(box_format="xywh", gt=WAREHOUSE[0], **GT_OPTIONS)
+    evaluator.update([pred for pred, _ in MAKER["batches"](*WAREHOUSE)])
+    assert evaluator.compute().stats == stats
+
+
+@stored("evaluator*")
+def test_a_stored_evaluator_carries_on(path):
+    name = path.name.removesuffix(".pkl.gz")
+    fresh, pairs = next(rest for own, *rest in MAKER["evaluators"]() if own == name)
+    half = len(pairs) // 2
+    resumed = opened(path)
+    fresh.update(*zip(*pairs[:half], strict=True))
+    assert quietly(resumed.compute) == quietly(fresh.compute)
+
+    if name != "evaluator-no-ids":
+        resumed.update(*zip(*pairs[:2], strict=True))  # it still knows the images it has seen
+        resumed.merge(fresh)
+    for evaluator in resumed, fresh:
+        evaluator.update(*zip(*pairs[half:], strict=True))
+    assert quietly(resumed.compute) == quietly(fresh.compute)
+    assert quietly(resumed.compute).metrics["AP"] > 0.1
+
+
+@pytest.fixture(scope="module")
+def results():
+    return quietly(dict, MAKER["results"]())
+
+
+@stored("*")
+def test_every_pickle_opens_and_can_be_pickled_again(path):
+    value = opened(path)
+    assert type(pickle.loads(pickle.dumps(value))) is type(value)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "result",
+        "result-intervals",
+        "threshold",
+        "explanation",
+        "errors",
+        "errors-obb",
+        "difference",
+    ],
+)
+def test_a_stored_result_is_whole(name, results):
+    for path in RELEASED.glob(f"*/{name}.pkl.gz"):
+        result, document = opened(path)
+        assert {key: result.to_dict()[key] for key in document} == document
+        assert str(result).splitlines()[-5:] == str(results[name]).splitlines()[-5:]
+
+
+@stored("result")
+def test_a_stored_result_still_gives_curves(path, results):
+    curves = (detmap.curves.froc(result) for result in (opened(path)[0], results["result"]))
+    assert next(curves).recall.tolist() == next(curves).recall.tolist()
+
+
+@stored("errors")
+def test_a_stored_analysis_still_gives_tables(path, results):
+    assert opened(path)[0].to_frame("missed").equals(results["errors"].to_frame("missed"))
+
+
+@stored("threshold")
+def test_a_stored_threshold_still_applies(path, results):
+    choices = opened(path)[0], results["threshold"]
+    assert len({str(detmap.evaluate(*WAREHOUSE, confidence=choice)) for choice in choices}) == 1
+
+
+@stored("cocoeval")
+def test_a_stored_cocoeval_still_summarises(path):
+    evaluation = opened(path)
+    evaluation.summarize()
+    assert evaluation.stats.tolist() == detmap.evaluate(*WAREHOUSE).stats
