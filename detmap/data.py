@@ -13,6 +13,7 @@ from detmap.geometry.boxes import BoxFormat
 from detmap.geometry.shapes import Shapes
 from detmap.kernels import grouping
 from detmap.support.dtypes import Array, Bools, Bytes, Floats, Floats2D, Indices
+from detmap.support.scalars import as_numbers
 
 Id = int | str
 Columns = TypeVar("Columns", bound="Boxes")
@@ -73,6 +74,52 @@ class Images:
     def names(self) -> list[str]:
         """The file's name, or for an image with none, its id."""
         return [name or str(key) for name, key in zip(self.file_names, self.ids, strict=True)]
+
+
+def frames_of(images: Images) -> Floats2D:
+    """Each image's width and height, or NaN."""
+    given = [image.get(side) for image in images.details for side in ("width", "height")]
+    sides = as_numbers(given)
+    return np.where((sides > 0) & (sides < np.inf), sides, np.nan).reshape(-1, 2)
+
+
+class Keys(NamedTuple):
+    """A column of ids or names. Row `r` holds `values[codes[r]]`."""
+
+    codes: Indices
+    values: list[Any]
+
+    @classmethod
+    def of(cls, column: Array | list[Any]) -> Keys:
+        if isinstance(column, np.ndarray) and column.dtype != object:
+            codes, values = grouping.distinct(column)
+            return cls(codes, values.tolist())
+        places = {value: place for place, value in enumerate(dict.fromkeys(column))}
+        return cls(
+            np.fromiter(map(places.__getitem__, column), np.int32, len(column)), list(places)
+        )
+
+    @classmethod
+    def same(cls, rows: int, value: Any = 0) -> Keys:
+        return cls(np.zeros(rows, np.int32), [value])
+
+    def at(self, row: int) -> Any:
+        return self.values[self.codes[row]]
+
+    @classmethod
+    def of_rows(cls, *columns: Keys) -> Keys:
+        """The distinct rows of several columns, as tuples."""
+        first, *others = columns
+        rows = cls(first.codes, [(value,) for value in first.values])
+        for column in others:
+            pairs = cls.of(rows.codes.astype(np.int64) << 32 | column.codes)
+            values = [(*rows.values[p >> 32], column.values[p & 0xFFFFFFFF]) for p in pairs.values]
+            rows = cls(pairs.codes, values)
+        return rows
+
+    def spread(self, per_value: Sequence[int] | Array) -> Indices:
+        """Turn one position per value into one per row."""
+        return grouping.take(np.asarray(per_value, np.int32), self.codes)
 
 
 @dataclass(eq=False, repr=False)

@@ -17,8 +17,8 @@ from detmap.errors import InputError, show, show_some
 from detmap.geometry.boxes import around, outlines
 from detmap.io.parsing.json_entries import Entries
 from detmap.io.records import Records, Role
-from detmap.io.values import plain
 from detmap.support.dtypes import Array
+from detmap.support.scalars import plain
 from detmap.support.spelling import NOT_FOUND, Lookup
 
 __all__ = ["COCO", "maskUtils"]

@@ -11,13 +11,13 @@ import numpy as np
 
 from detmap.compat.coco import COCO, _likely_geometry
 from detmap.compat.params import listed, protocol_of
-from detmap.data import Classes, Columns, Detections, Images, Truths
+from detmap.data import Classes, Columns, Detections, Images, Keys, Truths
 from detmap.errors import show, show_some
 from detmap.io import values
 from detmap.io.formats import coco
 from detmap.io.load import join
 from detmap.io.options import InputOptions
-from detmap.io.records import Keys, Records, Role
+from detmap.io.records import Records, Role
 from detmap.kernels import grouping
 from detmap.protocols import Protocol
 from detmap.support.dtypes import Array, Indices

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from detmap.data import Remarks
+from detmap.data import Keys, Remarks
 from detmap.errors import InputError, announce, show
 from detmap.geometry import boxes
 from detmap.io import checks
 from detmap.io.formats.columns import as_boxes
 from detmap.io.options import InputOptions
-from detmap.io.records import Keys, Records
-from detmap.io.values import number, plain
+from detmap.io.records import Records
 from detmap.support.checks import as_array, as_column
 from detmap.support.dtypes import Array
+from detmap.support.scalars import number, plain
 
 if TYPE_CHECKING:
     from detmap.geometry.masks import Masks

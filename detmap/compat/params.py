@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from detmap.io.values import plain
 from detmap.protocols import Protocol
 from detmap.protocols.standard import COCO, COCO_SIGMAS, for_geometry
 from detmap.support.checks import check_choice
+from detmap.support.scalars import plain
 
 IOU_TYPES = "bbox", "segm", "keypoints"
 

@@ -16,9 +16,9 @@ from detmap.io.formats import coco, columns
 from detmap.io.parsing import json_parse
 from detmap.io.records import Records, Role
 from detmap.io.sources import plain_file, reading
-from detmap.io.values import plain
 from detmap.support import parallel
 from detmap.support.dtypes import Bytes
+from detmap.support.scalars import plain
 
 _READ_AT_ONCE = 8 << 20
 _HEAD_BYTES = 1 << 16

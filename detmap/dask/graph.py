@@ -23,6 +23,7 @@ from detmap.dask import stages
 from detmap.data import Detections, Remarks
 from detmap.diagnostics.signs import without_boxes
 from detmap.errors import DetmapError, InputError, show
+from detmap.evaluation.confidence import Confidence
 from detmap.evaluation.pipeline import pipeline
 from detmap.io.options import InputKeywords, InputOptions, Unpack
 from detmap.matching.ignore_rules import without_bad_labels
@@ -30,7 +31,6 @@ from detmap.matching.matcher import find_matches
 from detmap.protocols import Protocol
 from detmap.protocols.rules import CONDITIONS
 from detmap.protocols.standard import choose_protocol
-from detmap.scoring.confidence import Confidence
 from detmap.scoring.result import Result
 from detmap.scoring.summarize import summarise
 from detmap.streaming.known_truth import KnownTruth

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from detmap.data import Boxes, Detections, Images, Remarks, Truths
+from detmap.data import Boxes, Detections, Images, Keys, Remarks, Truths
 from detmap.errors import InputError
 from detmap.geometry.boxes import BoxFormat
 from detmap.io.join.classes import ClassJoin
@@ -18,7 +18,7 @@ from detmap.io.join.labels import Labels
 from detmap.io.load import detections_of
 from detmap.io.options import InputOptions
 from detmap.io.read import read
-from detmap.io.records import Keys, Records
+from detmap.io.records import Records
 from detmap.kernels import grouping
 from detmap.matching.ignore_rules import without_bad_labels
 from detmap.matching.matcher import find_matches
@@ -129,7 +129,7 @@ def settle_whole(
     classes = np.concatenate([places, join.places])
     read_as = readings.pop()
     dt = SideReading.of(labels.format, read_as.written_as, normalized=read_as.normalized)
-    method = Method(SideReading.of_truth(known.header), dt, read_as.images_by, join.by)
+    method = Method(SideReading.of(*known.header.read_as), dt, read_as.images_by, join.by)
     return Whole(
         blank, grown, truths, read_as.box_format, method, classes, starts, grid, remarks.summed()
     )

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detmap.data import Detections, Truths
+from detmap.data import Detections, Truths, frames_of
 from detmap.geometry.boxes import BoxFormat, as_xywh
-from detmap.io.image_sizes import NOMINAL_SIDE, frames_of
+from detmap.io.image_sizes import NOMINAL_SIDE
 from detmap.io.load import Written
 from detmap.support.dtypes import Floats2D
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from detmap.data import Detections, Images, Notice, Remarks, Truths
+from detmap.data import Detections, Images, Notice, Remarks, Truths, frames_of
 from detmap.errors import counted
 from detmap.geometry.boxes import as_xywh
-from detmap.io.image_sizes import NOMINAL_SIDE, frames_of
+from detmap.io.image_sizes import NOMINAL_SIDE
 from detmap.matching.matches import Matches
 from detmap.protocols import Protocol, recognition
 from detmap.protocols.standard import standard_named, ultralytics_version

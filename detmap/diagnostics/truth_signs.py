@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from detmap.data import Boxes, Classes, Images, Notice, Remarks, Truths
-from detmap.io.image_sizes import frames_of
+from detmap.data import Boxes, Classes, Images, Notice, Remarks, Truths, frames_of
 from detmap.io.options import InputOptions
 from detmap.support.dtypes import Bools
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from detmap.data import Keys
 from detmap.errors import announce
 from detmap.geometry.boxes import BOX_FORMATS, BoxFormat
 from detmap.io.formats.columns import as_boxes, keys_of
 from detmap.io.load import join
 from detmap.io.options import InputOptions
-from detmap.io.records import Fault, Keys, Records, Role
+from detmap.io.records import Fault, Records, Role
 from detmap.matching.matcher import find_matches
 from detmap.protocols import Protocol, get_protocol
 from detmap.support.checks import as_column, check_choice, finite_column

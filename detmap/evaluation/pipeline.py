@@ -14,6 +14,7 @@ from detmap.data import Remarks
 from detmap.diagnostics import protocol_signs, truth_signs
 from detmap.diagnostics.signs import detected_part, of_operating_point, suspicions, without_boxes
 from detmap.errors import InputError, announce
+from detmap.evaluation.confidence import Confidence
 from detmap.evaluation.inputs import Inputs, Matched
 from detmap.io.load import Loaded, load_each
 from detmap.io.options import InputOptions
@@ -23,7 +24,6 @@ from detmap.matching.matches import Matches, operating_threshold
 from detmap.protocols import Protocol
 from detmap.scoring.accumulate import Accumulated, Cutoff
 from detmap.scoring.answer import Answer
-from detmap.scoring.confidence import Confidence
 from detmap.scoring.reading import Method, SideReading
 from detmap.scoring.result import Result
 from detmap.scoring.summarize import summarise
@@ -159,7 +159,7 @@ class Pipeline(NamedTuple):
             written.labels.format, written.box_format, normalized=written.normalized
         )
         method = Method(
-            SideReading.of_truth(written.truth), dt, written.images_by, written.classes.by
+            SideReading.of(*written.truth.read_as), dt, written.images_by, written.classes.by
         )
         result, cutoff = self.score(matches, loaded.remarks, method, at_iou)
         result.warnings.extend(suspicions(loaded, result))

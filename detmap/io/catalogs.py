@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from detmap.data import FRAME, GROUP, Classes, Id, Images, Truths, in_id_order
+from detmap.data import FRAME, GROUP, Classes, Id, Images, Keys, Truths, in_id_order
 from detmap.errors import InputError, show, show_some
 from detmap.io.parsing.json_entries import Entries
-from detmap.io.records import Keys, Records
-from detmap.io.values import as_id
+from detmap.io.records import Records
+from detmap.support.scalars import as_id
 from detmap.support.spelling import Lookup, canonical, folded
 
 

@@ -4,23 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap.data import Images, Truths
+from detmap.data import Images, Truths, frames_of
 from detmap.errors import InputError, show
 from detmap.io.records import Records
-from detmap.io.values import number_column
 from detmap.support.dtypes import Floats2D, Indices, Ints2D
 from detmap.support.spelling import NOT_FOUND
 
 # Stands in when both sides are fractions and no size is known. IoU does not depend on it, and as
 # a power of two it changes no bit.
 NOMINAL_SIDE = 1024.0
-
-
-def frames_of(images: Images) -> Floats2D:
-    """Each image's width and height, or NaN."""
-    given = [image.get(side) for image in images.details for side in ("width", "height")]
-    sides = number_column(given, "size", [])
-    return np.where((sides > 0) & (sides < np.inf), sides, np.nan).reshape(-1, 2)
 
 
 def learn_frames(frames: Floats2D, image: Indices, sizes: Ints2D) -> None:

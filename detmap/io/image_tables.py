@@ -8,11 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from detmap.data import Images
+from detmap.data import Images, Keys
 from detmap.errors import InputError, show_some
 from detmap.io.join.images import ImageFinder
 from detmap.io.parsing.table_layout import fields_of
-from detmap.io.records import Keys
 from detmap.io.sources import plain_file, reading
 from detmap.support.spelling import NOT_FOUND
 

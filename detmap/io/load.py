@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detmap.data import POSITION, Detections, Images, Remarks, Truths
+from detmap.data import POSITION, Detections, Images, Remarks, Truths, frames_of
 from detmap.errors import InputError, show
 from detmap.io import catalogs, checks, image_sizes
 from detmap.io.join import subsets
@@ -154,7 +154,7 @@ def truths_of(
         sized = not may_lack_sizes or any("width" in details for details in images.details)
         scale = image_sizes.scale_of(truth, image, images, sized=sized)
         truth.numbers.pop("area", None)
-    frames = image_sizes.frames_of(images) if protocol._spec.needs_image_sizes else _NO_FRAMES
+    frames = frames_of(images) if protocol._spec.needs_image_sizes else _NO_FRAMES
     measured = measure(truth, Setting(options, box_format, image, frames, scale))
     checks.warn_of_annotations(truth, ignore_field=protocol.ignore_field)
     truths = measured.as_truths(image, label, truth.numbers, images, classes, sized=sized)

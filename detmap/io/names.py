@@ -10,8 +10,8 @@ from typing import Any
 from detmap.errors import InputError, show
 from detmap.io.parsing import json_parse
 from detmap.io.sources import check_size, reading, text_of
-from detmap.io.values import as_id, plain
 from detmap.kernels.json_text import MAX_NESTING
+from detmap.support.scalars import as_id, plain
 from detmap.support.spelling import canonical
 
 MAX_SETTINGS_BYTES = 4 << 20

@@ -10,17 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from detmap.data import ABSENT, PRESENT, Id, Images, Remarks, Truths, in_id_order
+from detmap.data import ABSENT, PRESENT, Id, Images, Keys, Remarks, Truths, in_id_order
 from detmap.errors import InputError, show, show_some
-from detmap.io import catalogs, values
+from detmap.io import catalogs
 from detmap.io.image_tables import read_image_table
 from detmap.io.join.classes import extended, find_classes
 from detmap.io.options import InputOptions
 from detmap.io.parsing import json_parse
 from detmap.io.parsing.table_layout import fields_of
-from detmap.io.records import Keys, Records
+from detmap.io.records import Records
 from detmap.io.sources import reading
 from detmap.kernels import grouping
+from detmap.support.scalars import as_id, number
 from detmap.support.spelling import NOT_FOUND, Lookup, canonical
 
 
@@ -48,7 +49,7 @@ def _with_image_labels(truths: Truths, truth: Records, given: Any) -> Truths:
             "Give --image-labels a table of ImageID, LabelName and Confidence."
         )
     labels, marks = (list(table.columns.values())[at] for at in (label_at, fields["score"]))
-    present = np.array([values.number(mark, flag=True) for mark in marks.values])[marks.codes]
+    present = np.array([number(mark, flag=True) for mark in marks.values])[marks.codes]
     wrong = (present != 0) & (present != 1) | (
         labels.spread([v is None for v in labels.values]) == 1
     )
@@ -128,9 +129,7 @@ def _descents(node: Any, above: tuple[Id, ...], source: str) -> set[tuple[Id, Id
     """Each class under `node` with each of its ancestors. The root is no class."""
     children = node.get("Subcategory", []) if isinstance(node, Mapping) else None
     children = children if isinstance(children, list) else [None]
-    names = [
-        values.as_id(own.get("LabelName")) if isinstance(own, Mapping) else None for own in children
-    ]
+    names = [as_id(own.get("LabelName")) if isinstance(own, Mapping) else None for own in children]
     found: set[tuple[Id, Id]] = set()
     for name, child in zip(names, children, strict=True):
         if name is None or name in above:

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 from detmap.errors import InputError, show
 from detmap.geometry.boxes import BOX_FORMATS, BoxFormat
 from detmap.io import formats
-from detmap.io.values import plain
 from detmap.protocols import Protocol
 from detmap.protocols.standard import COCO
 from detmap.support.checks import check_choice
+from detmap.support.scalars import plain
 
 if TYPE_CHECKING:
     from detmap.io.postprocessing import Postprocessing

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from detmap.data import Notice
+from detmap.data import Keys, Notice
 from detmap.geometry.boxes import BoxFormat
-from detmap.kernels import grouping
-from detmap.support.dtypes import Array, Bools, Floats, Floats2D, Indices
+from detmap.support.dtypes import Array, Bools, Floats, Floats2D
 
 if TYPE_CHECKING:
     from detmap.io.shapes.outlines import Outlines
@@ -20,45 +19,6 @@ Role = Literal["annotation", "detection"]
 # What a source says its labels are. With "absent" it has none, and all its boxes are of one class.
 LabelKind = Literal["ids", "names", "either", "absent"]
 ONE_CLASS = "object"
-
-
-class Keys(NamedTuple):
-    """A column of ids or names. Row `r` holds `values[codes[r]]`."""
-
-    codes: Indices
-    values: list[Any]
-
-    @classmethod
-    def of(cls, column: Array | list[Any]) -> Keys:
-        if isinstance(column, np.ndarray) and column.dtype != object:
-            codes, values = grouping.distinct(column)
-            return cls(codes, values.tolist())
-        places = {value: place for place, value in enumerate(dict.fromkeys(column))}
-        return cls(
-            np.fromiter(map(places.__getitem__, column), np.int32, len(column)), list(places)
-        )
-
-    @classmethod
-    def same(cls, rows: int, value: Any = 0) -> Keys:
-        return cls(np.zeros(rows, np.int32), [value])
-
-    def at(self, row: int) -> Any:
-        return self.values[self.codes[row]]
-
-    @classmethod
-    def of_rows(cls, *columns: Keys) -> Keys:
-        """The distinct rows of several columns, as tuples."""
-        first, *others = columns
-        rows = cls(first.codes, [(value,) for value in first.values])
-        for column in others:
-            pairs = cls.of(rows.codes.astype(np.int64) << 32 | column.codes)
-            values = [(*rows.values[p >> 32], column.values[p & 0xFFFFFFFF]) for p in pairs.values]
-            rows = cls(pairs.codes, values)
-        return rows
-
-    def spread(self, per_value: Sequence[int] | Array) -> Indices:
-        """Turn one position per value into one per row."""
-        return grouping.take(np.asarray(per_value, np.int32), self.codes)
 
 
 class Fault(NamedTuple):
@@ -82,6 +42,10 @@ class Header(NamedTuple):
     normalized: bool = False
     sigmas: tuple[float, ...] | None = None
     skeleton: tuple[int, ...] = ()  # how many keypoints an object has, and the numbers to each
+
+    @property
+    def read_as(self) -> tuple[str, str | None, bool]:
+        return self.format, self.box_format, self.normalized
 
 
 @dataclass(eq=False, repr=False)

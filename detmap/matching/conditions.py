@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from detmap.data import POSITION, Detections, Images, Truths
+from detmap.data import POSITION, Detections, Images, Keys, Truths
 from detmap.errors import InputError, show, show_some
 from detmap.geometry.boxes import areas, as_xywh
-from detmap.io.fields import columns_of
-from detmap.io.records import Keys
-from detmap.io.values import number
 from detmap.kernels import grouping
 from detmap.protocols.conditions import IMAGE, Term, parse
 from detmap.support.dtypes import Array, Bools, Floats
+from detmap.support.fields import columns_of
+from detmap.support.scalars import number
 from detmap.support.spelling import canonical, folded
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

@@ -12,9 +12,9 @@ from detmap import data
 from detmap.data import ABSENT, PARTIAL, PRESENT, Detections, Images, Notice, Remarks, Truths
 from detmap.errors import InputError, show
 from detmap.geometry.boxes import areas
-from detmap.io.values import as_id, plain
 from detmap.protocols import Protocol
 from detmap.support.dtypes import Bools, Bytes, Ints
+from detmap.support.scalars import as_id, plain
 from detmap.support.spelling import Lookup
 
 

@@ -7,10 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from detmap.data import Columns, Detections, Images, Truths
+from detmap.data import Columns, Detections, Images, Truths, frames_of
 from detmap.errors import InputError
 from detmap.geometry.boxes import as_xywh, as_xyxy
-from detmap.io.image_sizes import frames_of
 from detmap.kernels import grouping
 from detmap.matching.conditions import images_meeting, rows_meeting
 from detmap.matching.matches import Matches

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detmap.io.records import Header
 from detmap.matching.matches import Matches
 from detmap.scoring.rows import Row
 from detmap.support.dtypes import Bools, Ints
@@ -18,13 +17,9 @@ class SideReading(Row):
     units: str | None
 
     @classmethod
-    def of(cls, format: str, box_format: str | None, *, normalized: bool = False) -> SideReading:
+    def of(cls, format: str, box_format: str | None, normalized: bool = False) -> SideReading:
         units = box_format and ("fractions" if normalized else "pixels")
         return cls(format=format, box_format=box_format, units=units)
-
-    @classmethod
-    def of_truth(cls, truth: Header) -> SideReading:
-        return cls.of(truth.format, truth.box_format, normalized=truth.normalized)
 
 
 class JoinReading(Row):

@@ -7,19 +7,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from detmap.data import Id
+from detmap.data import Id, Keys
 from detmap.errors import InputError, show
 from detmap.geometry.spec import spec_of
-from detmap.io import checks, values
+from detmap.io import checks
 from detmap.io.formats.columns import as_boxes
 from detmap.io.options import InputOptions
-from detmap.io.records import Keys, Records, Role
+from detmap.io.records import Records, Role
 from detmap.io.shapes.measure import Measured, Setting, measure
 from detmap.streaming.running import RunningRemarks
 from detmap.streaming.targets import box_format_of
 from detmap.streaming.tensors import on_host
 from detmap.support.checks import as_array, as_column, as_floats
 from detmap.support.dtypes import Array, Bools, Floats, Floats2D, Indices
+from detmap.support.scalars import as_id, plain
 
 if TYPE_CHECKING:
     from detmap.io.shapes.outlines import Outlines
@@ -95,11 +96,11 @@ def image_id(entry: Mapping[str, Any], name: str, place: int) -> Id | None:
     given = entry.get("image_id")
     if given is None or type(given) is int:
         return given
-    plain = values.plain(given)
-    key = values.as_id(plain[0] if isinstance(plain, list) and len(plain) == 1 else plain)
+    given = plain(given)
+    key = as_id(given[0] if isinstance(given, list) and len(given) == 1 else given)
     if key is None:
         raise InputError(
-            f"{name}[{place}]: image_id is {show(plain)}.\nGive one whole number, or text."
+            f"{name}[{place}]: image_id is {show(given)}.\nGive one whole number, or text."
         )
     return key
 
@@ -161,7 +162,7 @@ def _outlines(
     spec, parts, boxes = spec_of(geometry), [], []
     for place, entry in enumerate(entries):
         given = [entry[key] for key in spec.batch_keys if entry.get(key) is not None]
-        if not given and values.plain(entry.get("labels")) not in ([], ()):
+        if not given and plain(entry.get("labels")) not in ([], ()):
             raise InputError(
                 f"{name}[{place}] has no {' or '.join(spec.batch_keys)}; it has "
                 f"{show(list(entry))}.\nAdd that key."
@@ -207,10 +208,10 @@ def _labels(parts: list[Array], name: str) -> Array:
     labels = np.concatenate(filled) if filled else np.empty(0, np.int64)
     if labels.dtype.kind == "i":
         return labels.astype(np.int64, copy=False)
-    written = Keys.of(labels if labels.dtype != object else list(map(values.as_id, labels)))
-    ids = list(map(values.as_id, written.values))
+    written = Keys.of(labels if labels.dtype != object else list(map(as_id, labels)))
+    ids = list(map(as_id, written.values))
     if None in ids:
-        label = show(values.plain(labels[(written.codes == ids.index(None)).argmax()]))
+        label = show(plain(labels[(written.codes == ids.index(None)).argmax()]))
         raise InputError(f"{name} has the label {label}.\nGive whole numbers or text, not scores.")
     whole = all(isinstance(key, int) and abs(key) < 2**63 for key in ids)
     return np.array(ids, np.int64 if whole else object)[written.codes]

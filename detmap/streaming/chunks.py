@@ -9,16 +9,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detmap.data import ABSENT, PARTIAL, PRESENT, Classes, Id, Images, Remarks, Truths
+from detmap.data import (
+    ABSENT,
+    PARTIAL,
+    PRESENT,
+    Classes,
+    Id,
+    Images,
+    Keys,
+    Remarks,
+    Truths,
+    frames_of,
+)
 from detmap.diagnostics import protocol_signs, truth_signs
 from detmap.errors import InputError, counted, show
-from detmap.io.image_sizes import frames_of
 from detmap.io.join.classes import ClassJoin, extended, find_classes, without_strays
 from detmap.io.join.labels import Labels, supplied_classes
 from detmap.io.load import Written
 from detmap.io.options import InputOptions
-from detmap.io.records import Header, Keys
-from detmap.io.values import plain
+from detmap.io.records import Header
 from detmap.kernels import grouping
 from detmap.matching.ignore_rules import note_empty
 from detmap.matching.matcher import find_matches
@@ -31,6 +40,7 @@ from detmap.streaming.running import RunningRemarks
 from detmap.streaming.shards import Shard
 from detmap.streaming.targets import in_pixels, written_as
 from detmap.support.dtypes import Array, Bools, Words
+from detmap.support.scalars import plain
 from detmap.support.spelling import NOT_FOUND, canonical
 
 # Any class may turn up in a later batch, so the list stays open.

@@ -67,7 +67,7 @@ def save(shard: Shard, path: str | os.PathLike[str]) -> None:
         **vars(shard.remarks),
     }
     if asked := matches.protocol._image_fields:
-        from detmap.io.fields import columns_of
+        from detmap.support.fields import columns_of
 
         stated = {
             k: v.tolist()

@@ -95,7 +95,7 @@ class Stream:
         box_format, normalized = self._remarks.targets_are or (box_format_of(self.options), False)
         gt = SideReading.of("batches", box_format, normalized=normalized)
         if self.known:
-            gt = SideReading.of_truth(self.known.header)
+            gt = SideReading.of(*self.known.header.read_as)
         return Method(gt, fed, "id" if identified else "place", self._remarks.classes_by)
 
     def _admit(self, ids: list[Id], part: Batch | Shard, *, identified: bool) -> list[bool]:

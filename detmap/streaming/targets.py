@@ -11,9 +11,9 @@ from detmap.errors import InputError, show
 from detmap.geometry.boxes import BoxFormat, as_xywh, as_xyxy
 from detmap.io.formats.columns import as_boxes
 from detmap.io.options import InputOptions
-from detmap.io.values import plain
 from detmap.support.checks import as_array, as_floats
 from detmap.support.dtypes import Floats, Floats2D
+from detmap.support.scalars import plain
 
 _SURELY_PIXELS = 2.0
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from detmap.data import Id, Images
 from detmap.errors import InputError, counted, show
-from detmap.io.values import plain
 from detmap.support.dtypes import Indices
+from detmap.support.scalars import plain
 from detmap.support.spelling import canonical, folded
 from detmap.uncertainty.attributes import NO_VALUE, attribute, from_table
 

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from detmap.errors import InputError, show
-from detmap.io.values import number, plain
 from detmap.matching.matches import Matches, flag
 from detmap.scoring import accumulate, measures
 from detmap.scoring.accumulate import Cutoff
 from detmap.scoring.result import Result
 from detmap.scoring.rows import Counts, Row, SliceRow
 from detmap.support.dtypes import Array
+from detmap.support.scalars import number, plain
 from detmap.support.spelling import canonical, folded
 from detmap.uncertainty.attributes import NO_VALUE, attribute, from_table
 

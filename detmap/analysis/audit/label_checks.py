@@ -11,8 +11,8 @@ import numpy as np
 from detmap.analysis.audit import flagged
 from detmap.analysis.audit.flagged import Flagged
 from detmap.analysis.audit.overlaps import Overlaps, winners
-from detmap.data import Truths
-from detmap.io.image_sizes import NOMINAL_SIDE, frames_of
+from detmap.data import Truths, frames_of
+from detmap.io.image_sizes import NOMINAL_SIDE
 from detmap.support.dtypes import Bools, Floats2D, Ints
 
 _SAME_BOX = 0.9  # IoU

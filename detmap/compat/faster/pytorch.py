@@ -14,9 +14,9 @@ import numpy as np
 from detmap.compat import mask
 from detmap.compat.faster.cocoeval import COCOeval_faster
 from detmap.compat.installing import init_as_pycocotools
-from detmap.io.values import plain
 from detmap.streaming.tensors import on_host
 from detmap.support.checks import as_array
+from detmap.support.scalars import plain
 
 
 class FasterCocoEvaluator:

@@ -20,6 +20,7 @@ from detmap.io.parsing.json_pieces import Unrecognised
 from detmap.io.parsing.json_rows import from_rows
 from detmap.io.records import Records, Role
 from detmap.support.dtypes import Bytes
+from detmap.support.scalars import number
 
 _SECTION = re.compile(r'"(annotations|images|categories)"\s*:\s*\[')
 _SHAPE_KEY = re.compile(r'"(bbox|segmentation|keypoints|poly|rbox)"')
@@ -33,7 +34,7 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Records:
     records = _read(source)
     if source.wants_fields:
-        from detmap.io.fields import columns_of
+        from detmap.support.fields import columns_of
 
         whole = source.parsed
         records.fields = columns_of(
@@ -93,7 +94,7 @@ def _with_rotations(records: Records, source: Source) -> Records:
 
 def _rbox(bbox: Any, degrees: Any) -> list[float]:
     x, y, width, height = values.box_column([bbox], [])[0].tolist()
-    return [x + width / 2, y + height / 2, width, height, math.radians(values.number(degrees))]
+    return [x + width / 2, y + height / 2, width, height, math.radians(number(degrees))]
 
 
 def from_file(file: Path | Bytes, source: str, role: Role, geometry: str = "bbox") -> Records:

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from detmap.data import Keys
 from detmap.errors import InputError, show, show_some
 from detmap.geometry.spec import spec_of
 from detmap.io import values
-from detmap.io.records import Fault, Keys, Records, Role
+from detmap.io.records import Fault, Records, Role
 from detmap.support.checks import as_array, as_column, as_floats
 from detmap.support.dtypes import Array, Floats2D
+from detmap.support.scalars import as_id, plain
 
 
 def from_array(table: Array, source: str, role: Role) -> Records:
@@ -91,7 +93,7 @@ def keys_of(column: Array, name: str, faults: list[Fault]) -> Keys:
     if column.dtype == object:
         return values.key_column(column.tolist(), name, faults)
     written = Keys.of(column)
-    ids = [values.as_id(value) for value in written.values]
+    ids = [as_id(value) for value in written.values]
     if None in ids:
         wrong = written.spread([key is None for key in ids])
         remedy = "Give a whole number or text"
@@ -101,7 +103,7 @@ def keys_of(column: Array, name: str, faults: list[Fault]) -> Keys:
 
 def _entries(given: Any) -> Any:
     """Let images and categories be plain ids, or names by id, as well as COCO's objects."""
-    given = values.plain(given)
+    given = plain(given)
     if isinstance(given, Mapping):
         return [{"id": key, "name": name} for key, name in given.items()]
     if isinstance(given, list | tuple | range):

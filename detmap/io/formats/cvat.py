@@ -10,7 +10,7 @@ from detmap.io.formats.drawings import Drawings, around_ellipse, outlined, turne
 from detmap.io.formats.source import Source
 from detmap.io.parsing.xml_tree import roots, starts_with, text_at
 from detmap.io.records import Records
-from detmap.io.values import number
+from detmap.support.scalars import number
 from detmap.support.spelling import folded
 
 MAX_FRAMES = 10_000_000

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from detmap.data import Keys
 from detmap.errors import InputError, show
 from detmap.io import values
 from detmap.io.formats.source import Source
-from detmap.io.records import Fault, Keys, Records
+from detmap.io.records import Fault, Records
+from detmap.support.scalars import as_id
 
 _SIDES = "center_x", "center_y", "width", "height"
 
@@ -37,7 +39,7 @@ def read(source: Source) -> Records:
     def box(place: Any) -> Any:
         return [place.get(side) for side in _SIDES] if isinstance(place, Mapping) else place
 
-    images = [values.as_id(frame.get("filename", frame.get("frame_id"))) for frame in frames]
+    images = [as_id(frame.get("filename", frame.get("frame_id"))) for frame in frames]
     image = Keys.of([images[at] for at in entry.tolist()])
     label = values.key_column([row.get("class_id") for row in rows], "class_id", faults)
     boxes = values.box_column([box(row.get("relative_coordinates")) for row in rows], faults)
@@ -46,7 +48,7 @@ def read(source: Source) -> Records:
         source.name, "detection", image, label, boxes, {"score": score}, faults=faults
     )
     records.format, records.box_format, records.normalized = "darknet", "cxcywh", True
-    names = {values.as_id(row.get("class_id")): row.get("name") for row in rows}
+    names = {as_id(row.get("class_id")): row.get("name") for row in rows}
     records.categories = [
         {"id": key, "name": name} for key, name in names.items() if key is not None
     ]

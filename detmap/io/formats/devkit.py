@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 
+from detmap.data import Keys
 from detmap.geometry.spec import spec_of
 from detmap.io import catalogs
 from detmap.io.file_names import FileNames
 from detmap.io.formats import line_records
 from detmap.io.formats.source import Source
-from detmap.io.records import Keys, Records
+from detmap.io.records import Records
 from detmap.support.spelling import NOT_FOUND, Lookup, stem
 
 _NAME = re.compile(r"(?:(?:comp\d.*?_)?det_[a-z]+\d*|Task[12])_(.+)")

@@ -10,10 +10,11 @@ from urllib.parse import quote_from_bytes, unquote
 
 import numpy as np
 
+from detmap.data import Keys
 from detmap.io.formats import devkit, line_records
 from detmap.io.formats.source import Source
 from detmap.io.parsing.text_lines import read_lines
-from detmap.io.records import Keys, Records
+from detmap.io.records import Records
 from detmap.io.sources import contents
 from detmap.support.spelling import canonical
 

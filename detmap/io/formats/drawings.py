@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from detmap.data import Keys
 from detmap.errors import InputError, counted, show, show_some
 from detmap.geometry.spec import spec_of
 from detmap.io import values
 from detmap.io.folders import image_entries
 from detmap.io.formats.source import Source
-from detmap.io.records import Fault, Keys, Records
+from detmap.io.records import Fault, Records
+from detmap.support.scalars import number
 from detmap.support.spelling import stem, without_extension
 
 
@@ -34,7 +36,7 @@ class Drawings:
         self._skipped: list[str] = []
 
     def add_image(self, file_name: str, width: Any, height: Any, **details: Any) -> None:
-        sides = {"width": values.number(width), "height": values.number(height)}
+        sides = {"width": number(width), "height": number(height)}
         known = {n: int(s) if s.is_integer() else s for n, s in sides.items() if 0 < s < math.inf}
         self.images.append({"file_name": file_name, **known, **details})
 
@@ -99,7 +101,7 @@ class Drawings:
         records.format, records.box_format, records.labels_are = self.kind, "xyxy", "names"
         records.images, records.locator = entries, self._places.__getitem__
         if self.source.wants_fields:
-            from detmap.io.fields import columns_of
+            from detmap.support.fields import columns_of
 
             records.fields = columns_of(self._fields)
         if "segmentation" in spec_of(self.source.geometry).fields:

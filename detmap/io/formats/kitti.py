@@ -7,7 +7,7 @@ import math
 from detmap.io.formats import line_records
 from detmap.io.formats.source import Source
 from detmap.io.records import Records
-from detmap.io.values import number
+from detmap.support.scalars import number
 
 _NUMBERS = 14
 _LAYOUT = "class truncated occluded alpha left top right bottom h w l x y z rotation"

@@ -11,7 +11,7 @@ from detmap.errors import InputError, counted, show
 from detmap.io.formats.drawings import Drawings, around_ellipse, outlined, turned
 from detmap.io.formats.source import Source
 from detmap.io.records import Records
-from detmap.io.values import number
+from detmap.support.scalars import number
 from detmap.support.spelling import IMAGE_SUFFIXES
 
 _KEY = re.compile(r'"(rectanglelabels|polygonlabels|original_width|from_name|was_cancelled)"\s*:')

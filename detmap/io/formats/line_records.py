@@ -10,13 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
+from detmap.data import Keys
 from detmap.errors import InputError
 from detmap.geometry.spec import spec_of
 from detmap.io import names
 from detmap.io.folders import NAME_FILES, image_entries
 from detmap.io.formats.source import Source
 from detmap.io.parsing.text_lines import Lines
-from detmap.io.records import Fault, Keys, Records
+from detmap.io.records import Fault, Records
 from detmap.support.dtypes import Array, Bools, Floats2D
 from detmap.support.spelling import stem
 

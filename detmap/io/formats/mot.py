@@ -8,17 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from detmap.data import GROUP
+from detmap.data import GROUP, Keys
 from detmap.errors import InputError
 from detmap.io import catalogs
 from detmap.io.formats import line_records
 from detmap.io.formats.columns import keys_of
 from detmap.io.formats.source import Source
 from detmap.io.parsing.text_lines import read_lines
-from detmap.io.records import ONE_CLASS, Keys, Records
+from detmap.io.records import ONE_CLASS, Records
 from detmap.io.sources import text_of
-from detmap.io.values import number
 from detmap.support.dtypes import Array
+from detmap.support.scalars import number
 
 MAX_FRAMES = 10_000_000
 _LAYOUT = "frame,id,left,top,width,height,confidence,class,visibility"

@@ -16,7 +16,7 @@ from detmap.io.folders import relative_names
 from detmap.io.options import InputOptions
 from detmap.io.parsing import json_parse
 from detmap.io.records import Records, Role
-from detmap.io.values import number
+from detmap.support.scalars import number
 
 if TYPE_CHECKING:
     from detmap.io.parsing.text_lines import Lines

@@ -7,11 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from detmap.data import Keys
 from detmap.io import catalogs
 from detmap.io.formats import line_records
 from detmap.io.formats.source import Source
 from detmap.io.parsing.text_lines import Lines
-from detmap.io.records import Keys, Records
+from detmap.io.records import Records
 from detmap.support.spelling import folded
 
 

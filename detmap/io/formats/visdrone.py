@@ -11,7 +11,7 @@ from detmap.io.formats.columns import keys_of
 from detmap.io.formats.source import Source
 from detmap.io.parsing.text_lines import read_lines
 from detmap.io.records import Records
-from detmap.io.values import number
+from detmap.support.scalars import number
 
 _NAMES = "pedestrian people bicycle car van truck tricycle awning-tricycle bus motor others"
 _LAYOUT = "left,top,width,height,score,class,truncation,occlusion"

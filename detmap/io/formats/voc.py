@@ -14,7 +14,7 @@ from detmap.io.formats.source import Source
 from detmap.io.parsing.xml_tree import roots, starts_with, text_at
 from detmap.io.records import Records
 from detmap.io.sources import text_of
-from detmap.io.values import number
+from detmap.support.scalars import number
 from detmap.support.spelling import stem
 
 

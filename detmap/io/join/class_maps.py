@@ -9,7 +9,7 @@ from functools import reduce
 from typing import Any
 
 from detmap.errors import InputError, show
-from detmap.io.values import as_id
+from detmap.support.scalars import as_id
 from detmap.support.spelling import canonical, folded
 
 ClassMap = Callable[[Any], Any]

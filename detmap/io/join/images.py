@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detmap.data import FRAME, GROUP, Images, in_id_order
+from detmap.data import FRAME, GROUP, Images, Keys, in_id_order
 from detmap.errors import show, show_some
 from detmap.io import catalogs
 from detmap.io.file_names import AMBIGUOUS, FileNames
-from detmap.io.records import Header, Keys, Records
+from detmap.io.records import Header, Records
 from detmap.support.dtypes import Indices
 from detmap.support.spelling import NOT_FOUND, Lookup, canonical, folded, stem
 

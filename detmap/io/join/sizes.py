@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from detmap.data import frames_of
 from detmap.errors import show
 from detmap.io import catalogs
-from detmap.io.image_sizes import frames_of
 from detmap.io.join.images import ImageFinder
 from detmap.io.records import Records
 

@@ -13,8 +13,8 @@ from detmap.errors import InputError, show
 from detmap.io.file_names import FileNames
 from detmap.io.join.labels import by_name
 from detmap.io.options import InputOptions
-from detmap.io.values import as_id
 from detmap.support.dtypes import Bools
+from detmap.support.scalars import as_id
 from detmap.support.spelling import NOT_FOUND, Lookup
 
 

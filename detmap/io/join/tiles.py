@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from detmap.data import Detections, Images, Remarks
+from detmap.data import Detections, Images, Keys, Remarks
 from detmap.errors import InputError
 from detmap.geometry.boxes import as_xyxy
 from detmap.geometry.rotated import Quads
 from detmap.geometry.suppression import suppress
 from detmap.io.options import InputOptions
-from detmap.io.records import Keys, Records
+from detmap.io.records import Records
 from detmap.support.dtypes import Floats2D
 
 _TILE = re.compile(r"(.+?)__(\d*\.?\d*[1-9]\d*\.?\d*)__(\d+)___(\d+)(?:\.[A-Za-z]{3,4})?")

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from detmap.io.records import Fault, Keys, Records
+from detmap.data import Keys
+from detmap.io.records import Fault, Records
 from detmap.support.dtypes import Array, Ints
 
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from detmap.io.records import Keys, Records, Role
+from detmap.data import Keys
+from detmap.io.records import Records, Role
 from detmap.kernels import json_records as kernels
 from detmap.kernels.decimals import PADDING
 from detmap.kernels.grouping import Texts

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from detmap.data import Keys
 from detmap.errors import show
 from detmap.geometry.spec import spec_of
 from detmap.io import values
-from detmap.io.records import Fault, Keys, Records, Role
+from detmap.io.records import Fault, Records, Role
 from detmap.io.shapes import measure
+from detmap.support.scalars import as_id
 
 
 def from_rows(rows: Any, source: str, role: Role, geometry: str, *, whole: bool = True) -> Records:
@@ -50,7 +52,7 @@ def from_rows(rows: Any, source: str, role: Role, geometry: str, *, whole: bool 
             ]
         records.outlines = Outlines.parsed(shapes, geometry)
     optional = "id" if role == "annotation" else "file_name"
-    if optional in present and None not in (ids := list(map(values.as_id, column(optional)))):
+    if optional in present and None not in (ids := list(map(as_id, column(optional)))):
         if role == "annotation":
             records.ids = np.array(ids, object)
         else:

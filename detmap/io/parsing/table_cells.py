@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from detmap.data import Keys
 from detmap.errors import InputError, import_extra, show
 from detmap.io import values
 from detmap.io.parsing.arrow import as_mask, as_numpy, as_texts
-from detmap.io.records import Fault, Keys
+from detmap.io.records import Fault
 from detmap.support import parallel
 from detmap.support.dtypes import Array, Bools, Floats, Floats2D
+from detmap.support.scalars import number
 from detmap.support.spelling import canonical
 
 pa, pc = (import_extra(module, "tables") for module in ("pyarrow", "pyarrow.compute"))
@@ -163,7 +165,7 @@ class Numbers:
         if numbers is not None:
             return numbers
         encoded = column.dictionary_encode(null_encoding="encode")
-        distinct = [values.number(text, flag=flag) for text in encoded.dictionary.to_pylist()]
+        distinct = [number(text, flag=flag) for text in encoded.dictionary.to_pylist()]
         return np.take(np.array(distinct, np.float64), as_numpy(encoded.indices, np.int32))
 
     def listed_boxes(self, column: Any) -> Floats2D:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from detmap.data import Keys
 from detmap.errors import InputError, show, show_some
 from detmap.io import catalogs, values
 from detmap.io.parsing.arrow import as_arrow, as_mask, as_texts
@@ -21,8 +22,9 @@ from detmap.io.parsing.table_cells import (
     tidy,
 )
 from detmap.io.parsing.table_layout import Layout, layout_of
-from detmap.io.records import ONE_CLASS, Fault, Keys, Records, Role
+from detmap.io.records import ONE_CLASS, Fault, Records, Role
 from detmap.support.dtypes import Bools
+from detmap.support.scalars import number
 from detmap.support.spelling import folded
 
 
@@ -117,7 +119,7 @@ def as_records(
                 {"id": key, "name": name} for key, name in pairs if key is not None
             ]
     if with_fields:
-        from detmap.io.fields import columns_of
+        from detmap.support.fields import columns_of
 
         others = [
             at
@@ -168,7 +170,7 @@ def _describe_truth(
     for field in fields.keys() & {"image_width", "image_height"}:
         for entry, side in zip(
             entries,
-            map(values.number, columns[fields[field]].take(as_arrow(firsts)).to_pylist()),
+            map(number, columns[fields[field]].take(as_arrow(firsts)).to_pylist()),
             strict=True,
         ):
             entry.update({field.removeprefix("image_"): side} if side > 0 else {})
@@ -205,7 +207,7 @@ def _describe_detections(records: Records, columns: dict[int, Any], layout: Layo
         keys = records.file_name or records.image
         codes, firsts = np.unique(keys.codes, return_index=True)
         widths, heights = (
-            map(values.number, columns[fields[f]].take(as_arrow(firsts)).to_pylist())
+            map(number, columns[fields[f]].take(as_arrow(firsts)).to_pylist())
             for f in ("image_width", "image_height")
         )
         sizes = zip(codes.tolist(), widths, heights, strict=True)

@@ -10,8 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
+from detmap.data import Keys
 from detmap.errors import InputError, show
-from detmap.io.records import Keys
 from detmap.io.sources import MAX_PARSED_BYTES, check_size, contents
 from detmap.kernels.decimals import PADDING, REFUSED
 from detmap.kernels.grouping import Texts

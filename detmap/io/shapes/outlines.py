@@ -12,7 +12,6 @@ import numpy as np
 
 from detmap.errors import InputError, show
 from detmap.geometry.spec import spec_of
-from detmap.io import values
 from detmap.kernels.json_shapes import (
     ABSENT,
     COLUMNS,
@@ -29,6 +28,7 @@ from detmap.kernels.json_shapes import (
 )
 from detmap.support.checks import as_array
 from detmap.support.dtypes import Array, Bools, Bytes, Floats, Floats2D, Ints, Ints2D
+from detmap.support.scalars import number, plain
 
 _LONGEST_SIDE = 2**32
 
@@ -183,21 +183,21 @@ class _Gathered:
             if own.kind[0] == PACKED:
                 value = {"size": own.table[0, HEIGHT:KIND], "counts": own.text.tobytes()}
         if isinstance(value, Mapping):
-            return self.add_rle(values.plain(value.get("size")), values.plain(value.get("counts")))
-        value, first = values.plain(value), len(self.numbers)
+            return self.add_rle(plain(value.get("size")), plain(value.get("counts")))
+        value, first = plain(value), len(self.numbers)
         if not isinstance(value, list | tuple):
             return 0, 0, 0, 0, ABSENT if value is None else UNREADABLE
-        nested = bool(value) and isinstance(values.plain(value[0]), list | tuple)
+        nested = bool(value) and isinstance(plain(value[0]), list | tuple)
         for place, part in enumerate(value if nested else [value]):
             self.numbers.extend([math.nan] if place else [])
-            if not self.add_numbers(values.plain(part)):
+            if not self.add_numbers(plain(part)):
                 return 0, 0, 0, 0, UNREADABLE
         if len(self.numbers) == first:
             return 0, 0, 0, 0, ABSENT
         return first, len(self.numbers), 0, 0, LISTS if nested else LIST
 
     def add_rle(self, size: Any, counts: Any) -> tuple[int, ...]:
-        sides = list(map(values.number, size)) if isinstance(size, list | tuple) else []
+        sides = list(map(number, size)) if isinstance(size, list | tuple) else []
         if len(sides) == 2 and all(0 <= s < _LONGEST_SIDE and s.is_integer() for s in sides):
             if isinstance(counts, str | bytes):
                 first = len(self.text)
@@ -214,6 +214,6 @@ class _Gathered:
         try:
             numbers = array("d", part)
         except (TypeError, ValueError, OverflowError):
-            numbers = array("d", map(values.number, part))
+            numbers = array("d", map(number, part))
         self.numbers.extend(numbers)
         return not math.isnan(sum(numbers))

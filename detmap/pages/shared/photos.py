@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageOps
 
-from detmap.data import PHOTO_BOX, Images
+from detmap.data import PHOTO_BOX, Images, frames_of
 from detmap.errors import DetmapError
 from detmap.io import values
 from detmap.io.file_names import FileNames
 from detmap.io.folders import relative_names
 from detmap.io.image_files import images_under
-from detmap.io.image_sizes import NOMINAL_SIDE, frames_of
+from detmap.io.image_sizes import NOMINAL_SIDE
 
 MOST_PIXELS = 80_000_000  # under Pillow's own limit
 Box = tuple[float, float, float, float]  # xywh, in the units of the labels

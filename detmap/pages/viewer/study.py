@@ -17,12 +17,12 @@ from detmap.analysis.errors.kinds import Kinds
 from detmap.data import Id, Images, Remarks
 from detmap.diagnostics.signs import of_high_cut
 from detmap.errors import InputError, counted, show
+from detmap.evaluation.confidence import Confidence
 from detmap.evaluation.outcomes import Outcomes
 from detmap.evaluation.pipeline import Evaluation, Pipeline
 from detmap.pages.shared.marks import NONE, Marks
 from detmap.pages.shared.photos import Photos
 from detmap.pages.viewer.query import BACKGROUND, Query
-from detmap.scoring.confidence import Confidence
 from detmap.scoring.result import NO_VALUE
 from detmap.support.dtypes import Array
 from detmap.uncertainty.attributes import attribute, from_table, own_fields

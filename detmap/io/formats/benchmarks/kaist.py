@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from detmap.data import Keys
 from detmap.io.formats import line_records
 from detmap.io.formats.columns import keys_of
 from detmap.io.formats.source import Source
 from detmap.io.parsing.text_lines import read_lines
-from detmap.io.records import Keys, Records
+from detmap.io.records import Records
 
 _PERSON = 1
 

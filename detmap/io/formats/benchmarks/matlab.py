@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from detmap.data import Keys
 from detmap.errors import InputError, import_extra, show_some
 from detmap.io.formats.source import Source
-from detmap.io.records import Keys, Records
+from detmap.io.records import Records
 from detmap.io.sources import contents
 from detmap.support.dtypes import Array
 

@@ -6,11 +6,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from detmap.data import Keys
 from detmap.errors import InputError, show
-from detmap.io.fields import columns_of
 from detmap.io.formats.source import Source
 from detmap.io.parsing.json_rows import from_rows
-from detmap.io.records import Keys, Records
+from detmap.io.records import Records
+from detmap.support.fields import columns_of
 
 _PERSON = {"id": 1, "name": "person"}
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 
+from detmap.data import Keys
 from detmap.io.formats import line_records
 from detmap.io.formats.source import Source
 from detmap.io.parsing.text_lines import read_lines
-from detmap.io.records import ONE_CLASS, Keys, Records
+from detmap.io.records import ONE_CLASS, Records
 
 _OPENING = re.compile(rb"\A\s*[^\r\n]*[A-Za-z_][^\r\n]*[\r\n]\s*(\d+)[ \t,;]*(?=[\r\n]|\Z)")
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap.data import CORRUPT
+from detmap.data import CORRUPT, Keys
 from detmap.errors import counted
 from detmap.io.parsing.text_lines import Lines
-from detmap.io.records import Keys, Records
+from detmap.io.records import Records
 from detmap.protocols import Protocol
 from detmap.support.dtypes import Bools
 

@@ -9,6 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from detmap.data import Keys
 from detmap.errors import InputError, counted, show, show_some
 from detmap.io import image_files, names
 from detmap.io.folders import ending_in, files_under, image_entries, label_files, relative_names
@@ -17,9 +18,9 @@ from detmap.io.formats.source import Source
 from detmap.io.formats.yolo import lines as yolo_lines
 from detmap.io.formats.yolo.checks import mark_bad_labels
 from detmap.io.parsing.text_lines import read_lines
-from detmap.io.records import Keys, Records
+from detmap.io.records import Records
 from detmap.io.sources import text_of
-from detmap.io.values import number
+from detmap.support.scalars import number
 from detmap.support.spelling import IMAGE_SUFFIXES
 
 
