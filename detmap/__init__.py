@@ -13,13 +13,15 @@ from detmap.version import __version__ as __version__
 _MODULES = "curves", "plots", "compat", "dask", "torch", "ultralytics", "huggingface"
 _NAMES = {
     "analysis.diff": ("Difference", "diff"),
-    "analysis.errors.analysis": ("ErrorAnalysis", "find_errors"),
+    "analysis.errors": ("ErrorAnalysis", "find_errors"),
     "analysis.explain": ("Explanation", "explain"),
     "analysis.thresholds.result": ("ThresholdChoice",),
-    "analysis.thresholds.choose": ("threshold",),
+    "analysis.thresholds": ("threshold",),
     "ap.per_class": ("ap_per_class", "compute_ap", "smooth"),
     "evaluation.convert": ("convert",),
     "evaluation.evaluate": ("evaluate",),
+    "evaluation.evaluation": ("Evaluation",),
+    "evaluation.outcomes": ("Outcomes",),
     "evaluation.evaluator": ("Evaluator",),
     "evaluation.match": ("match",),
     "evaluation.merge": ("merge",),
@@ -43,11 +45,11 @@ if TYPE_CHECKING:  # with no __getattr__ in sight, a misspelt name is a type err
     from detmap.analysis.audit import audit as audit
     from detmap.analysis.diff import Difference as Difference
     from detmap.analysis.diff import diff as diff
-    from detmap.analysis.errors.analysis import ErrorAnalysis as ErrorAnalysis
-    from detmap.analysis.errors.analysis import find_errors as find_errors
+    from detmap.analysis.errors import ErrorAnalysis as ErrorAnalysis
+    from detmap.analysis.errors import find_errors as find_errors
     from detmap.analysis.explain import Explanation as Explanation
     from detmap.analysis.explain import explain as explain
-    from detmap.analysis.thresholds.choose import threshold as threshold
+    from detmap.analysis.thresholds import threshold as threshold
     from detmap.analysis.thresholds.result import ThresholdChoice as ThresholdChoice
     from detmap.analysis.tuning import Tuning as Tuning
     from detmap.analysis.tuning import tune as tune
@@ -56,9 +58,11 @@ if TYPE_CHECKING:  # with no __getattr__ in sight, a misspelt name is a type err
     from detmap.ap.per_class import smooth as smooth
     from detmap.evaluation.convert import convert as convert
     from detmap.evaluation.evaluate import evaluate as evaluate
+    from detmap.evaluation.evaluation import Evaluation as Evaluation
     from detmap.evaluation.evaluator import Evaluator as Evaluator
     from detmap.evaluation.match import match as match
     from detmap.evaluation.merge import merge as merge
+    from detmap.evaluation.outcomes import Outcomes as Outcomes
     from detmap.pages.report import report as report
     from detmap.pages.viewer import Viewer as Viewer
     from detmap.pages.viewer import view as view

@@ -12,14 +12,17 @@ from detmap.errors import counted, show_some
 from detmap.geometry.boxes import BoxFormat
 from detmap.geometry.shapes import Shapes
 from detmap.kernels import grouping
+from detmap.support.advice import Coded
 from detmap.support.dtypes import Array, Bools, Bytes, Floats, Floats2D, Indices
 from detmap.support.scalars import as_numbers
 
 Id = int | str
 Columns = TypeVar("Columns", bound="Boxes")
 
-# A detection's ignore rule: it is ignored if it matches nothing; in any case; or as past a limit.
-IF_UNMATCHED, ALWAYS, PAST_LIMIT = 1, 2, 3
+# The bits of a detection's ignore rule.
+IF_UNMATCHED = 1
+ALWAYS = 2
+PAST_LIMIT = 4  # only AP leaves it out
 # An image's lists of classes: checked and absent, checked and present, and not all boxed.
 ABSENT, PRESENT, PARTIAL = "neg_category_ids", "pos_category_ids", "not_exhaustive_category_ids"
 # An image's video or camera, and its id within that. And a mark on one that ultralytics leaves out.
@@ -59,6 +62,11 @@ class Images:
     def keeping(self, wanted: Bools) -> Images:
         places = np.flatnonzero(wanted).tolist()
         return Images([self.ids[at] for at in places], [self.details[at] for at in places])
+
+    def columns(self, image: Array) -> dict[str, Array]:
+        """How a table names each of these."""
+        ids, names = (np.array(column, object)[image] for column in (self.ids, self.names))
+        return {"image_id": ids, "file_name": names}
 
     @property
     def matched_by(self) -> str | None:
@@ -128,9 +136,22 @@ class Classes:
     names: list[str]
     frequency: tuple[tuple[Id, str], ...] = ()  # ids with LVIS's r, c or f
     hollow: tuple[Id, ...] = ()  # ids with no objects, whose name a class with objects has too
+    unlisted: tuple[Id, ...] = ()  # ids that only the detections have
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def judged(self) -> Bools:
+        """Those that the ground truth lists or labels. If it has none, every detection is false."""
+        unlisted = set(self.unlisted) if len(self.unlisted) < len(self) else set()
+        return np.array([key not in unlisted for key in self.ids], bool)
+
+    def keeping(self, wanted: Bools) -> Classes:
+        places = np.flatnonzero(wanted).tolist()
+        ids = [self.ids[at] for at in places]
+        unlisted = tuple(in_id_order({*ids} & {*self.unlisted}))
+        return replace(self, ids=ids, names=[self.names[at] for at in places], unlisted=unlisted)
 
 
 @dataclass(eq=False, repr=False)
@@ -192,7 +213,7 @@ class Detections(Boxes):
 
     score: Floats
     area: Floats | None = None  # for the area ranges, where that is not the box's
-    ignore_rule: Bytes | None = None  # 0, or one of the ignore rules above
+    ignore_rule: Bytes | None = None  # any of the bits above
     skipped: Bools | None = None  # by the protocol's conditions
 
     def beyond(self, limit: int, images: int) -> Bools:
@@ -222,11 +243,13 @@ class Notice(NamedTuple):
     image: Array | None = None  # of each of those rows
     first: str = ""
     examples: tuple[Id, ...] = ()
+    code: str = ""
 
     def text(self, total: int) -> str:
         counts = {"count": f"{self.rows:,}", "total": counted(total, self.role)}
         examples, plural = show_some(self.examples), "" if self.rows == 1 else "s"
-        return self.template.format(**counts, s=plural, first=self.first, examples=examples)
+        text = self.template.format(**counts, s=plural, first=self.first, examples=examples)
+        return Coded.of(self.code, text) if self.code else text
 
 
 @dataclass(eq=False, repr=False)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import importlib
+import os
 import reprlib
+import sys
 import warnings
 from collections.abc import Sequence
 from types import ModuleType
@@ -45,9 +47,16 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun if count == 1 else plural}"
 
 
-def announce(messages: Sequence[str], stacklevel: int = 2) -> None:
+def announce(messages: Sequence[str]) -> None:
+    """Warn at the line that called detmap."""
+    package = os.path.dirname(__file__) + os.sep
+    frame = sys._getframe()
+    level = 1
+    while frame.f_back and frame.f_code.co_filename.startswith(package):
+        frame = frame.f_back
+        level += 1
     for message in messages:
-        warnings.warn(message, DetmapWarning, stacklevel=stacklevel + 1)
+        warnings.warn(str(message), DetmapWarning, stacklevel=level)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

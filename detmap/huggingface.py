@@ -52,7 +52,7 @@ class ComputeMetrics:
         if not compute_result:
             return {}
         self.result = self.evaluator.compute()
-        return self.result.to_flat_dict(per_class=self._per_class, safe_keys=True)
+        return self.result.to_flat_dict(per_class=self._per_class)
 
     def _detections(self, outputs: Any, targets: Sequence[Mapping[str, Any]]) -> Any:
         torch = import_extra("torch", "torch")

@@ -12,10 +12,10 @@ from pydantic import BaseModel, ConfigDict, create_model
 from detmap.analysis.audit import Audit
 from detmap.analysis.audit.result import Issue
 from detmap.analysis.diff import Difference
-from detmap.analysis.errors.analysis import ErrorAnalysis
-from detmap.analysis.errors.tables import DetectionRow
+from detmap.analysis.errors import ErrorAnalysis
+from detmap.analysis.errors.result import DetectionRow
 from detmap.analysis.explain import Explanation
-from detmap.analysis.reference import Comparison
+from detmap.analysis.reference import ReferenceCheck
 from detmap.analysis.thresholds.result import ThresholdChoice
 from detmap.analysis.tuning import Tuning
 from detmap.protocols import Protocol
@@ -36,7 +36,8 @@ def _model(name: str, hints: dict[str, Any]) -> type[BaseModel]:
 
 def _hints(kind: type) -> dict[str, Any]:
     hints = get_type_hints(kind, localns={"Subset": Subset}, include_extras=True)
-    return {key: hint for key, hint in hints.items() if not key.startswith("_")}
+    internal = getattr(kind, "_INTERNAL", ())
+    return {key: hint for key, hint in hints.items() if key[0] != "_" and key not in internal}
 
 
 @cache
@@ -71,7 +72,7 @@ _RESULT = _document(Result, settings=_SETTINGS)
 
 DOCUMENTS = {
     "audit": _document(Audit),
-    "compare": _document(Comparison),
+    "compare": _document(ReferenceCheck),
     "convert": _model("Converted", {"gt": str, "dt": OnRequest[str]}),
     "diff": _document(Difference, regression=OnRequest[bool], tolerance=OnRequest[float]),
     "errors": _document(ErrorAnalysis, confusion=_model("ConfusionMatrix", _MATRIX)),

@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from detmap.data import Remarks
+from detmap import stored
 from detmap.errors import InputError, announce, import_extra
 from detmap.evaluation.evaluator import Evaluator
 from detmap.geometry.boxes import BoxFormat
 from detmap.protocols.standard import COCO
 from detmap.scoring import accumulate
-from detmap.scoring.summarize import summarise
-from detmap.streaming import state
+from detmap.scoring.summarize import metrics_of, stats_of
 from detmap.streaming.batches import entries_of
 from detmap.streaming.stream import Stream
 from detmap.support.checks import as_array, check_choice, finite_column
@@ -55,10 +54,10 @@ def gather(evaluator: Evaluator, group: Any = None) -> Evaluator:
     whole = copy.copy(evaluator)
     if distributed.is_available() and distributed.is_initialized():
         parts: list[Any] = [None] * distributed.get_world_size(group)
-        distributed.all_gather_object(parts, state.plain(evaluator._stream.contents()), group)
+        distributed.all_gather_object(parts, stored.plain(evaluator._stream.contents()), group)
         whole.reset()
         for part in parts:
-            whole._stream.absorb(*state.rebuilt(part))
+            whole._stream.absorb(*stored.rebuilt(part))
     return whole
 
 
@@ -193,10 +192,12 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
             *(f"map_{n}" for n in (50, 75, *sizes)),
             *(f"mar_{n}" for n in (*limits, *sizes)),
         ]
-        result = summarise(counted[-1], Remarks(), copy.copy(matches[-1]))
         if warnings is not None:
-            warnings += wholes[-1].remarks.warnings + streams[-1].sample.warnings(result)
-        figures: dict[str, Any] = dict(zip(keys, result.stats, strict=True))
+            warnings += wholes[-1].remarks.warnings + streams[-1].sample.warnings(
+                copy.copy(matches[-1]), counted[-1]
+            )
+        stats = stats_of(counted[-1], metrics_of(counted[-1]))
+        figures: dict[str, Any] = dict(zip(keys, stats, strict=True))
         whole, present = counted[0].by_area[0], counted[0].objects[0] > 0
         for key, values in (
             ("map_per_class", whole.ap),

@@ -74,7 +74,7 @@ def two_models(found: dict[str, Any], rng: np.random.Generator) -> list[dict[str
 def outcomes(
     whole: list[detmap.Result], wanted: np.ndarray, draws: Draws
 ) -> Iterator[tuple[str, bool]]:
-    parts = [result._matches.of_images(wanted) for result in whole]
+    parts = [result.matches.of_images(wanted) for result in whole]
     a, b = (summarise(Accumulated.of(part), Remarks(), part) for part in parts)
     resampled = [replicate(part, {"AP": Scope()}, draws) for part in parts]
     a, series = with_intervals(a, draws, resampled[0]), [own.metrics["AP"] for own in resampled]

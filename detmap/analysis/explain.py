@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
+import detmap
 from detmap.errors import InputError
-from detmap.evaluation.inputs import Inputs
-from detmap.evaluation.pipeline import pipeline
-from detmap.io.options import InputKeywords, Unpack
+from detmap.evaluation.entry import entry_point
+from detmap.evaluation.evaluation import Evaluation
+from detmap.evaluation.options import ShapeOptions
+from detmap.evaluation.pipeline import Pipeline
+from detmap.io.options import Unpack
 from detmap.matching.matcher import find_matches
 from detmap.matching.matches import Matches
 from detmap.protocols import Protocol, get_protocol
@@ -19,7 +22,7 @@ from detmap.protocols.wording import describe
 from detmap.scoring import accumulate, measures
 from detmap.scoring.answer import Answer
 from detmap.scoring.rows import Row
-from detmap.support import display
+from detmap.support import display, export
 from detmap.support.dtypes import Floats
 
 # Each step, and the protocol's fields that it changes.
@@ -88,6 +91,15 @@ class Explanation(Answer):
         """The document that `detmap explain --json` prints."""
         return super().to_dict() | {"note": NOTE}
 
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each step."""
+        names = ["rule", "delta", "AP", "changed", "before", "after"]
+        return export.as_frame(export.of_rows(self.steps, names))
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw what each rule adds to AP, and return the matplotlib Axes."""
+        return detmap.plots.rule_effects(self, ax)
+
     def _blocks(self) -> list[display.Block]:
         blocks: list[display.Block] = [
             *self.deviations,
@@ -114,34 +126,23 @@ class Explanation(Answer):
         return [*blocks, NOTE]
 
 
+@entry_point(ShapeOptions)
 def explain(
     gt: Any,
     dt: Any = None,
     *,
-    from_protocol: str | Protocol = "coco",
+    from_protocol: str | Protocol | None = None,
     to_protocol: str | Protocol = "ultralytics",
-    geometry: str | None = None,
-    sigmas: Any = None,
-    threads: int | None = None,
-    **input_options: Unpack[InputKeywords],
+    **options: Unpack[ShapeOptions],
 ) -> Explanation:
     """Walk from one protocol's AP to another's, changing a rule and scoring again each time.
 
     Parameters
     ----------
-    gt, dt
-        The ground truth and the detections. Each is a path, parsed JSON, a data frame or a dict
-        of columns. An `Evaluator` that keeps its shapes stands for both.
+    gt, dt, **options
+        As for `evaluate`, but with no rules. An `Evaluation` stands for both sides.
     from_protocol, to_protocol
-        Each is a name or a `Protocol`.
-    geometry, sigmas
-        "bbox", "segm", "keypoints" or "obb". Keypoints need a sigma each, unless they are
-        COCO's 17.
-    threads
-        By default, every core that the process may use. Results do not depend on it.
-    **input_options
-        How to read or narrow the input, such as `box_format`, `names` or `classes`.
-        docs/formats.md lists them.
+        Each is a name or a `Protocol`. By default it starts from COCO's, or the evaluation's own.
 
     Returns
     -------
@@ -155,15 +156,24 @@ def explain(
     >>> [step.rule for step in explain(gt, dt).steps if abs(step.delta) > 1e-9]
     ['interpolation']
     """
-    inputs = Inputs.of(gt, [dt], 1)
-    if geometry is None and (own := get_protocol(to_protocol).geometry) != "bbox":
-        geometry, sigmas = own, get_protocol(to_protocol).sigmas if sigmas is None else sigmas
-    first = inputs.rules(from_protocol, geometry=geometry, sigmas=sigmas)
+    geometry = options.get("geometry")
+    sigmas = options.get("sigmas")
+    if geometry is None and (own := get_protocol(to_protocol)).geometry != "bbox":
+        geometry = own.geometry
+        sigmas = own.sigmas if sigmas is None else sigmas
+    rules = {"protocol": from_protocol, "geometry": geometry, "sigmas": sigmas}
+    pipeline = Pipeline(gt, [dt], {**options, **rules}, count=1)
+    first = pipeline.protocol
     last = choose_protocol(to_protocol, geometry=first.geometry, sigmas=sigmas)
     if last.default_sigmas == "coco":  # it has none of its own for another skeleton
         last = last.replace(sigmas=last.sigmas or first.sigmas)
-    # Read what either protocol needs.
-    reading = first.replace(
+    [evaluation] = pipeline.evaluations(_reading_for(first, last))
+    return _walk(evaluation, last)
+
+
+def _reading_for(first: Protocol, last: Protocol) -> Protocol:
+    """Rules that read what either protocol needs."""
+    return first.replace(
         ignore_field=first.ignore_field or last.ignore_field,
         labels="federated" if last.labels == "federated" else first.labels,
         max_per_image=first.max_per_image or last.max_per_image,
@@ -176,33 +186,37 @@ def explain(
         oks_area=last.oks_area if last.oks_area == "box" else first.oks_area,
         bad_labels=first.bad_labels if first.bad_labels == last.bad_labels else "counted",
     )
-    with pipeline(reading, threads, input_options) as stages:
-        [run] = stages.evaluate_each(inputs, first)
-        loaded, result = run.loaded, run.result
-        truths, detections, matches = loaded.truths, loaded.detections, result._matches
-        last = last._spec.settled(last, loaded.written.truth)
-        # Only AP is followed, and another headline may not outlast the steps.
-        followed = {"metrics": (), "headline": "AP", "malformed_shapes": last.malformed_shapes}
-        matches = replace(matches, protocol=matches.protocol.replace(**followed))
-        start, by_class = _ap(matches)
-        ap, steps = start, []
-        for rule, fields in _STEPS.items():
-            before, ap_before, classes_before = matches.protocol, ap, by_class
-            after = before.replace(**{field: getattr(last, field) for field in fields})
-            is_moot = rule == "bad_labels" and truths.repeated is None  # it is for YOLO labels
-            if is_moot or (after == before and rule not in _ALWAYS_LISTED):
-                continue
-            if after != before:
-                matches = replace(matches, protocol=after)
-                if rule != "interpolation":  # that alone needs no new matching
-                    matches = find_matches(truths, detections, after)
-                ap, by_class = _ap(matches)
-            step = Step(rule=rule, delta=ap - ap_before, AP=ap, changed=after != before)
-            step.update(before=describe(before, fields), after=describe(after, fields))
-            step.update(classes=_most_moved(matches, classes_before, by_class))
-            steps.append(step)
-        remarks = loaded.remarks.deviations, result.warnings
-        return stages.deliver(Explanation(first.name, last.name, start, ap, steps, *remarks))
+
+
+def _walk(evaluation: Evaluation, last: Protocol) -> Explanation:
+    basis = evaluation.basis
+    loaded = basis.loaded
+    truths = loaded.truths
+    detections = loaded.detections
+    matches = basis.matches
+    last = last._spec.settled(last, loaded.written.truth)
+    # Only AP is followed, and another headline may not outlast the steps.
+    followed = {"metrics": (), "headline": "AP", "malformed_shapes": last.malformed_shapes}
+    matches = replace(matches, protocol=matches.protocol.replace(**followed))
+    start, by_class = _ap(matches)
+    ap, steps = start, []
+    for rule, fields in _STEPS.items():
+        before, ap_before, classes_before = matches.protocol, ap, by_class
+        after = before.replace(**{field: getattr(last, field) for field in fields})
+        is_moot = rule == "bad_labels" and truths.repeated is None  # it is for YOLO labels
+        if is_moot or (after == before and rule not in _ALWAYS_LISTED):
+            continue
+        if after != before:
+            matches = replace(matches, protocol=after)
+            if rule != "interpolation":  # that alone needs no new matching
+                matches = find_matches(truths, detections, after)
+            ap, by_class = _ap(matches)
+        step = Step(rule=rule, delta=ap - ap_before, AP=ap, changed=after != before)
+        step.update(before=describe(before, fields), after=describe(after, fields))
+        step.update(classes=_most_moved(matches, classes_before, by_class))
+        steps.append(step)
+    remarks = basis.remarks.deviations, list(basis.warnings)
+    return Explanation(evaluation.protocol, last.name, start, ap, steps, *remarks)
 
 
 def _ap(matches: Matches) -> tuple[float, Floats]:

@@ -31,7 +31,7 @@ class MetricPair(Row):
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison(Answer):
+class ReferenceCheck(Answer):
     agree: bool
     metrics: list[MetricPair]
     max_difference: float | None
@@ -66,7 +66,7 @@ class Comparison(Answer):
         return [display.Table(header, rows), f"{verdict}.", *faults]
 
 
-def compare(gt: str, dt: str, protocol: Protocol, threads: int | None) -> Comparison:
+def compare(gt: str, dt: str, protocol: Protocol, threads: int | None) -> ReferenceCheck:
     reference = import_extra("pycocotools.cocoeval", "compare")
     if reference.COCOeval.__module__.startswith("detmap"):
         raise InputError(
@@ -104,13 +104,13 @@ def compare(gt: str, dt: str, protocol: Protocol, threads: int | None) -> Compar
     if theirs is not None:
         largest = max(abs(row["difference"]) for row in rows)
         arrays = theirs.eval["precision"], theirs.eval["recall"]
-        pairs = list(zip(accumulate.coco_arrays(result._matches), arrays, strict=True))
+        pairs = list(zip(accumulate.coco_arrays(result.matches), arrays, strict=True))
         if all(ours.shape == other.shape for ours, other in pairs):
             curves = max(float(np.abs(ours - other).max(initial=0)) for ours, other in pairs)
     agree = largest is not None and max(largest, curves or 0) <= TOLERANCE
     faults = [] if agree else list(known_faults(gt, dt, protocol))
     version, remarks = metadata.version("pycocotools"), (result.deviations, result.warnings)
-    return Comparison(agree, rows, largest, curves, seconds, crash, faults, version, *remarks)
+    return ReferenceCheck(agree, rows, largest, curves, seconds, crash, faults, version, *remarks)
 
 
 def _run(reference: Any, gt: str, dt: str, protocol: Protocol) -> Any:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
 from detmap.kernels import curves as kernels
 from detmap.kernels import grouping
+from detmap.migrations.moved import forwarding
 from detmap.support import parallel
 from detmap.support.dtypes import (
     Array,
@@ -130,15 +131,6 @@ class Envelopes:
         return samples
 
 
-class ConfidenceCurves(NamedTuple):
-    """Per class, along a grid of confidences."""
-
-    precision: Floats2D  # interpolated between detections
-    recall: Floats2D
-    hits: Ints2D  # true counts at or above the confidence
-    detections: Ints2D
-
-
 @dataclass(eq=False, repr=False)
 class Ranking:
     """Detections class by class, each by falling score, ties in the order they were given."""
@@ -165,6 +157,11 @@ class Ranking:
             else:
                 grouping.take(ignored[word], rows, ranking.ignored[word])
         return ranking
+
+    def without(self, rows: Bools) -> Ranking:
+        """With these ignored at every threshold."""
+        words = rows * ~np.uint64(0)
+        return replace(self, hits=self.hits & ~words, ignored=self.ignored | words)
 
     def envelopes(
         self,
@@ -238,25 +235,24 @@ class Ranking:
 
     def against_confidence(
         self, run: Bits, objects: Ints, grid: Floats, labels: Ints | None = None
-    ) -> ConfidenceCurves:
-        """Precision, recall and counts at the first threshold of `run`, for all classes or some."""
+    ) -> tuple[Floats2D, Floats2D]:
+        """Precision and recall as ultralytics interpolates them, for all classes or some."""
         labels = np.arange(len(objects)) if labels is None else labels
         precision, recall = np.empty((2, len(labels), len(grid)))
-        counts = np.empty((len(labels), 2, len(grid)), np.int64)
 
         def trace(span: tuple[int, int]) -> None:
             part = slice(*span)
             flags = self.hits[run.word], self.ignored[run.word], self.score
             classes = self.starts, objects, labels[part]
             kernels.confidence_curves(
-                *flags, *classes, run.first_bit, grid, precision[part], recall[part], counts[part]
+                *flags, *classes, run.first_bit, grid, precision[part], recall[part]
             )
 
         work = np.append(0, np.cumsum(self.starts[labels + 1] - self.starts[labels]))
         parallel.run(
             trace, parallel.spans(work) if len(grid) > 1 else [(0, len(labels))], "tracing curves"
         )
-        return ConfidenceCurves(precision, recall, counts[:, 0], counts[:, 1])
+        return precision, recall
 
 
 def blocks_of(labels: Ints) -> list[Ints]:
@@ -272,3 +268,7 @@ def area_under(samples: Array, recalls: Floats, interpolation: Interpolation) ->
     if interpolation.startswith("trapezoid"):
         return np.asarray((np.diff(recalls) * (samples[..., 1:] + samples[..., :-1]) / 2).sum(-1))
     return np.asarray(samples.mean(-1))
+
+
+if not TYPE_CHECKING:  # older pickles name a class that was here
+    __getattr__ = forwarding(__name__)

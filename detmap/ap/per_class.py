@@ -193,8 +193,7 @@ def ap_per_class(
         )
     outline = ranking.outline([Bits(0, 0, 1)], counts[0], interpolation, CURVE_POINTS)
     x = np.linspace(0, 1, CURVE_POINTS)
-    curves = ranking.against_confidence(runs[0], counts[0], x)
-    p_curve, r_curve = curves.precision[:-1], curves.recall[:-1]
+    p_curve, r_curve = (curve[:-1] for curve in ranking.against_confidence(runs[0], counts[0], x))
     f1_curve = f1_of(p_curve, r_curve)
     best = best_f1_point([f1_curve])
     p, r, f1 = p_curve[:, best], r_curve[:, best], f1_curve[:, best]

@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 from detmap.errors import DetmapError, DetmapWarning
+from detmap.support.advice import on_command_line
 from detmap.support.display import printable
 
 CHECK_FAILED, BAD_INPUT, CRASHED = 1, 2, 3
@@ -56,13 +57,31 @@ class Command(click.Command):
                 values += more
                 del rest[0]
             words += [f"{name}={value}" for value in values] or [name]
+        self._refuse_repeats(ctx, words)
         return super().parse_args(ctx, words)
+
+    def _refuse_repeats(self, ctx: click.Context, words: list[str]) -> None:
+        """Click would keep the last value, and drop the others in silence."""
+        *_, given = self.make_parser(ctx).parse_args(list(words))
+        for option in given:
+            if (
+                isinstance(option, click.Option)
+                and not (option.multiple or option.is_flag)
+                and given.count(option) > 1
+            ):
+                raise click.UsageError(
+                    f"{option.opts[-1]} takes one value, and was given more. Leave one out.", ctx
+                )
 
     def invoke(self, ctx: click.Context) -> Any:
         if hasattr(sys.stdout, "reconfigure"):
             sys.stdout.reconfigure(errors="backslashreplace")
-        with _warnings_on_stderr(), _progress_bars():
-            return super().invoke(ctx)
+        token = on_command_line.set(True)
+        try:
+            with _warnings_on_stderr(), _progress_bars():
+                return super().invoke(ctx)
+        finally:
+            on_command_line.reset(token)
 
 
 class Group(click.Group):

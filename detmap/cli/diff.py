@@ -54,7 +54,7 @@ def command(
     if tolerance is not None and not fail_on_regression:
         raise click.UsageError("--tolerance is for --fail-on-regression. Pass both.")
     check_share(tolerance := tolerance or 0.0, "--tolerance")
-    difference = diff(gt, a, b, **options.with_rules(settings))
+    difference = diff(gt, a, b, **settings)
     failed = fail_on_regression and difference.is_regression(tolerance)
     gate = {"regression": failed, "tolerance": tolerance} if fail_on_regression else {}
     emit(as_json, difference.to_dict() | gate, difference.__str__)

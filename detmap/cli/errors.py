@@ -34,11 +34,11 @@ def command(
 
     It also lists confused classes, possible label errors and the worst images.
     """
-    from detmap.analysis.errors.analysis import find_errors
+    from detmap.analysis.errors import find_errors
 
     if plots:
         import_extra("matplotlib", "plot")
-    analysis = find_errors(gt, dt, **options.with_rules(settings))
+    analysis = find_errors(gt, dt, **settings)
     if csv:
         analysis.to_csv(csv)
     if plots:

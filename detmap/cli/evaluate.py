@@ -35,15 +35,11 @@ def command(
     GT is the ground truth and DT the detections, each a file or folder in any known format.
     Under the default protocol, AP is mAP50-95 and AP50 is mAP50.
     """
-    output, settings = results.Output(settings), options.with_rules(settings)
+    output = results.Output(settings)
     if save_protocol:
-        from detmap.protocols.standard import choose_protocol
+        from detmap.evaluation.options import protocol_of
 
-        rules = (
-            settings[name]
-            for name in ("iou", "max_detections", "class_agnostic", "geometry", "sigmas")
-        )
-        choose_protocol(settings["protocol"] or "coco", *rules).save(save_protocol)
+        protocol_of(settings).save(save_protocol)
     if on_dask or scheduler:
         del settings["seed"]
         if any(
@@ -61,7 +57,6 @@ def command(
             )
         from detmap import dask
 
-        settings["protocol"] = settings["protocol"] or "coco"
         output.deliver(dask.evaluate(gt, dt, scheduler=scheduler, **settings))
     else:
         from detmap.evaluation.evaluate import evaluate

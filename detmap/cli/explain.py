@@ -15,7 +15,6 @@ from detmap.cli.base import Command, emit
 @click.option(
     "--from",
     "from_protocol",
-    default="coco",
     metavar="PROTOCOL",
     help="The protocol to start from. Default: coco.",
 )

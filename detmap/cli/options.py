@@ -1,8 +1,7 @@
-"""Options that several subcommands take."""
+"""Options that several subcommands take. Each is passed on as the keyword of the same name."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable
 from typing import Any
 
@@ -24,6 +23,10 @@ def together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
+def _or_none(_: click.Context, __: click.Parameter, values: tuple[Any, ...]) -> Any:
+    return values or None
+
+
 def many(name: str, kind: type, metavar: str, help: str) -> Decorator:
     return click.option(
         name,
@@ -31,7 +34,7 @@ def many(name: str, kind: type, metavar: str, help: str) -> Decorator:
         type=kind,
         metavar=f"{metavar}...",
         help=help,
-        callback=lambda _, __, values: values or None,
+        callback=_or_none,
     )
 
 
@@ -141,6 +144,7 @@ protocol = together(
     click.option(
         "--rule",
         multiple=True,
+        callback=_or_none,
         metavar="RULE=VALUE",
         help="Change one of the protocol's rules, as in crowds=dropped.",
     ),
@@ -148,12 +152,14 @@ protocol = together(
     click.option(
         "--ignore",
         multiple=True,
+        callback=_or_none,
         metavar="CONDITION",
         help="Objects that need not be found, as in 'height < 20 or occluded'.",
     ),
     click.option(
         "--subset",
         multiple=True,
+        callback=_or_none,
         metavar="NAME:CONDITION",
         help="Also score this part, as in 'tall: height >= 50' or 'night: image.time = night'.",
     ),
@@ -209,25 +215,3 @@ inputs = together(
     click.option("--image-labels", metavar="FILE", help="Open Images' verified labels per image."),
     click.option("--hierarchy", metavar="FILE", help="Open Images' hierarchy of classes, as JSON."),
 )
-
-
-def with_rules(settings: dict[str, Any]) -> dict[str, Any]:
-    """Fold --rule and its kin into the protocol. A rule's value is JSON, or else text."""
-    from detmap.protocols.standard import choose_protocol
-
-    rules = {}
-    for text in settings.pop("rule"):
-        rule, _, value = text.partition("=")
-        try:
-            rules[rule.replace("-", "_")] = json.loads(value)
-        except (ValueError, RecursionError):
-            rules[rule.replace("-", "_")] = value
-    added = {name: settings.pop(name) or None for name in ("metrics", "ignore")}
-    subsets = settings.pop("subset")
-    if not (rules or subsets or any(added.values()) or settings["protocol"]):
-        return settings  # saved matches bring their own
-    chosen = choose_protocol(settings["protocol"] or "coco", geometry=settings.get("geometry"))
-    chosen = choose_protocol(chosen.replace(**rules), **added)
-    return settings | {
-        "protocol": chosen.replace(subsets=[*chosen.subsets, *subsets]) if subsets else chosen
-    }

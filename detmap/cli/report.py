@@ -35,7 +35,7 @@ def command(gt: str, dt: tuple[str, ...], out: str, as_json: bool, **settings: A
     """
     from detmap.pages.report import report
 
-    findings = report(gt, *dt, out=out, **options.with_rules(settings))
+    findings = report(gt, *dt, out=out, **settings)
     from detmap.support.display import as_text
 
     emit(

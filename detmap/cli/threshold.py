@@ -24,7 +24,6 @@ from detmap.cli.base import CHECK_FAILED, Command, emit, say
 @click.option(
     "--iou",
     type=float,
-    default=0.5,
     metavar="T",
     help="The IoU that a true positive needs. Default: 0.5.",
 )
@@ -40,12 +39,12 @@ def command(gt: str, dt: str | None, as_json: bool, save: str | None, **settings
 
     It takes the best F1, unless you give targets. A file of saved matches stands for both GT and DT.
     """
-    from detmap.analysis.thresholds.choose import threshold
+    from detmap.analysis.thresholds import threshold
 
-    choice = threshold(gt, dt, **options.with_rules(settings))
+    choice = threshold(gt, dt, **settings)
     if save:
         choice.save(save)
     emit(as_json, choice.to_dict(), choice.__str__)
     if not choice.met:
-        say("failed", choice._miss)
+        say("failed", choice.shortfall)
         raise click.exceptions.Exit(CHECK_FAILED)

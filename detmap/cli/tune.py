@@ -48,7 +48,7 @@ def command(
     if plots:
         import_extra("matplotlib", "plot")
     refuse_inputs(save, [gt, dt])
-    tuning = tune(gt, dt, **options.with_rules(settings))
+    tuning = tune(gt, dt, **settings)
     if save:
         tuning.save(save)
     if plots:

@@ -36,7 +36,7 @@ def command(gt: str, dt: tuple[str, ...], no_browser: bool, **settings: Any) -> 
     """
     from detmap.pages.viewer import view
 
-    with view(gt, *dt, **options.with_rules(settings)) as viewer:
+    with view(gt, *dt, **settings) as viewer:
         click.echo(viewer.url)
         click.echo("Open that address in a browser. Press Ctrl-C to stop.", err=True)
         if not no_browser:  # some browsers return only when they are closed

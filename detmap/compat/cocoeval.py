@@ -23,6 +23,7 @@ from detmap.errors import DetmapError, announce
 from detmap.io.checks import NEGATIVE_SIZE
 from detmap.matching.matcher import find_matches
 from detmap.matching.matches import Matches
+from detmap.support.advice import code_of
 
 __all__ = ["COCOeval", "Params", "maskUtils"]
 
@@ -193,7 +194,7 @@ class COCOeval:
 
     def _warn(self, warnings: list[str]) -> None:
         """A loop may evaluate batch by batch, and one word on negative sizes is enough."""
-        of_size = [text for text in warnings if NEGATIVE_SIZE in text]
+        of_size = [text for text in warnings if code_of(text) == NEGATIVE_SIZE]
         repeated = of_size if self._has_warned_of_size else of_size[1:]
         self._has_warned_of_size |= bool(of_size)
         announce([text for text in warnings if text not in repeated])

@@ -142,7 +142,7 @@ def _masks(given: Any, frame: tuple[Any, Any] | None = None) -> Masks:
     masks = reading.packed(records, outlines, sizes, options)
     checks.settle(records, options, remarks := Remarks())
     if all(len(shapes[row]) == 4 for row in polygons):  # boxes, surely
-        announce(remarks.warnings, stacklevel=3)
+        announce(remarks.warnings)
     return masks
 
 

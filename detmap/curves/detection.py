@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from detmap.ap.envelope import Bits
 from detmap.ap.per_class import f1_of
 from detmap.errors import InputError
-from detmap.scoring import accumulate, measures
+from detmap.matching.matches import Matches, flag
+from detmap.scoring import measures
 from detmap.scoring.result import Result
-from detmap.scoring.sweep import Sweep, threshold_position
-from detmap.support.dtypes import Bools, Floats, Floats2D, Floats3D
+from detmap.scoring.sweep import Sweep, confidence_grid, threshold_position
+from detmap.support.dtypes import Bools, Floats, Floats2D, Floats3D, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +45,10 @@ class Froc:
 
 @dataclass(frozen=True, eq=False)
 class ByConfidence:
-    """Per class, along 1,000 confidences: the curves that the operating point is chosen on."""
+    """Per class, at 1,000 confidences. Precision is 1 above a class's top score.
+
+    They are true counts, but under `ultralytics`, which interpolates.
+    """
 
     names: list[str]
     confidence: Floats
@@ -75,11 +80,11 @@ def class_curves(result: Result) -> ClassCurves:
     >>> class_curves(result).precision.shape
     (1, 10, 101)
     """
-    matches, (present, names) = result._matches, _classes(result)
+    matches, (present, names) = result.matches, _classes(result)
     drawn = matches.ranking.outline(
         matches.layout.runs(0), matches.objects[0], matches.protocol.interpolation, 101
     )
-    ap = result._accumulated.by_area[0].ap
+    ap = result.accumulated.by_area[0].ap
     thresholds = np.array(matches.protocol.iou_thresholds)
     return ClassCurves(names, thresholds, np.linspace(0, 1, 101), drawn[present], ap[present])
 
@@ -107,8 +112,8 @@ def ap_by_iou(result: Result) -> ApByIou:
     10
     """
     _classes(result)
-    matches, thresholds = result._matches, np.array(result._matches.protocol.iou_thresholds)
-    envelopes = result._accumulated.by_area[0]
+    matches, thresholds = result.matches, np.array(result.matches.protocol.iou_thresholds)
+    envelopes = result.accumulated.by_area[0]
     scopes = map(measures.Scope.at, range(len(thresholds)))
     return ApByIou(thresholds, np.array([measures.mean_ap(matches, envelopes, s) for s in scopes]))
 
@@ -138,7 +143,7 @@ def froc(result: Result, *, iou: float | None = None) -> Froc:
     [0.0, 1.0]
     """
     _classes(result)
-    matches = result._matches
+    matches = result.matches
     position = threshold_position(matches.protocol, iou)
     sweep = Sweep.of_matches(matches, position)
     return Froc(
@@ -173,19 +178,36 @@ def by_confidence(result: Result, *, iou: float | None = None) -> ByConfidence:
     >>> by_confidence(result).f1.shape
     (1, 1000)
     """
-    matches, (present, names) = result._matches, _classes(result)
+    matches, (present, names) = result.matches, _classes(result)
     position = threshold_position(matches.protocol, iou)
-    grid = accumulate.confidence_grid(matches.score)
-    curves = matches.ranking.against_confidence(
-        matches.layout.bit(position), matches.objects[0], grid
-    )
-    precision, recall = curves.precision[present], curves.recall[present]
+    grid = confidence_grid(matches.score)
+    at = matches.layout.bit(position)
+    labels = np.flatnonzero(present)
+    if matches.protocol.summary == "ultralytics":
+        precision, recall = matches.ranking.against_confidence(at, matches.objects[0], grid, labels)
+    else:
+        precision, recall = _counted_along(matches, at, grid, labels)
     iou = matches.protocol.iou_thresholds[position]
     return ByConfidence(names, grid, precision, recall, f1_of(precision, recall), iou)
 
 
+def _counted_along(matches: Matches, at: Bits, grid: Floats, labels: Ints) -> Floats3D:
+    """Each class's precision, and its recall."""
+    ranking = matches.unlimited_ranking
+    hit = flag(ranking.hits, at)
+    scored = ~flag(ranking.ignored, at)
+    curves = np.empty((2, len(labels), len(grid)))
+    for place, label in enumerate(labels.tolist()):
+        rows = np.arange(*ranking.starts[label : label + 2])
+        sweep = Sweep.of(ranking.score, hit, rows[scored[rows]])
+        points = sweep.points_kept(grid)
+        curves[0, place] = np.append(len(sweep.rows) > 0, sweep.tp / (sweep.tp + sweep.fp))[points]
+        curves[1, place] = np.append(0, sweep.tp)[points] / matches.objects[0, label]
+    return curves
+
+
 def _classes(result: Result) -> tuple[Bools, list[str]]:
-    present = result._matches.objects[0] > 0
+    present = result.matches.objects[0] > 0
     if not present.any():
         raise InputError(
             "the ground truth has no objects, so there is no curve. Use an annotated split."

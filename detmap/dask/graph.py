@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 import os
 import warnings
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from types import SimpleNamespace
@@ -19,21 +18,31 @@ import numpy as np
 from fsspec.core import url_to_fs
 
 from detmap.ap.envelope import PLAIN
-from detmap.dask import stages
+from detmap.dask import point, stages
 from detmap.data import Detections, Remarks
 from detmap.diagnostics.signs import without_boxes
 from detmap.errors import DetmapError, InputError, show
-from detmap.evaluation.confidence import Confidence
-from detmap.evaluation.pipeline import pipeline
-from detmap.io.options import InputKeywords, InputOptions, Unpack
+from detmap.evaluation.basis import Basis
+from detmap.evaluation.confidence import GivenConfidence
+from detmap.evaluation.entry import entry_point
+from detmap.evaluation.evaluation import Evaluation
+from detmap.evaluation.options import (
+    ScoringOptions,
+    protocol_of,
+)
+from detmap.evaluation.sources import NoShapes, reading_keywords
+from detmap.io.options import InputOptions, Unpack
 from detmap.matching.ignore_rules import without_bad_labels
 from detmap.matching.matcher import find_matches
+from detmap.matching.matches import operating_threshold
 from detmap.protocols import Protocol
 from detmap.protocols.rules import CONDITIONS
-from detmap.protocols.standard import choose_protocol
-from detmap.scoring.result import Result
+from detmap.scoring.accumulate import Accumulated
+from detmap.scoring.operating_point import Choice, ClassRates, Tally, operating_point
+from detmap.scoring.reading import Method
 from detmap.scoring.summarize import summarise
 from detmap.streaming.known_truth import KnownTruth
+from detmap.support.dtypes import Ints
 from detmap.support.parallel import thread_count
 
 PIECE_BYTES = 48 << 20
@@ -45,21 +54,15 @@ _ONE_PROCESS_RULES = (
 _NEED_EVERY_DETECTION = "only_detected_images", "classes", "image_ids", "settings"
 
 
+@entry_point(ScoringOptions)
 def evaluate(
     gt: Any,
     dt: str | os.PathLike[str],
     *,
     scheduler: str | distributed.Client | None = None,
-    protocol: str | Protocol = "coco",
-    geometry: str | None = None,
-    sigmas: Any = None,
-    iou: float | Sequence[float] | None = None,
-    max_detections: int | Sequence[int] | None = None,
-    class_agnostic: bool | None = None,
     confidence: float | None = None,
-    threads: int | None = None,
-    **input_options: Unpack[InputKeywords],
-) -> Result:
+    **options: Unpack[ScoringOptions],
+) -> Evaluation:
     """Score boxes on a Dask cluster, so that no process holds all the detections.
 
     Parameters
@@ -68,22 +71,22 @@ def evaluate(
         As for `detmap.evaluate`. The client reads it whole.
     dt
         Parquet or JSON Lines: a file, folder or pattern that every worker can read.
-    scheduler, threads
+    scheduler
         An address or a Client. Without one, a local cluster of `threads` processes is started
         and closed.
-    protocol, geometry, sigmas, iou, max_detections, class_agnostic, confidence, **input_options
+    confidence, **options
         As for `detmap.evaluate`. docs/clusters.md lists what a cluster refuses.
 
     Returns
     -------
-    Result
-        The same as `detmap.evaluate` gives, but without curves.
+    Evaluation
+        The same figures as `detmap.evaluate` gives, but no curves and no analyses.
 
     Examples
     --------
     >>> evaluate("gt.json", "detections/*.parquet")  # doctest: +SKIP
     """
-    rules = choose_protocol(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
+    rules = protocol_of(options)
     if (
         rules._spec.fields
         or rules.labels != "complete"
@@ -98,41 +101,61 @@ def evaluate(
             "benchmarks. Score in "
             "one process, or in shards with --save-matches."
         )
-    with pipeline(rules, None, input_options) as steps, ExitStack() as stack:
-        options, given = steps.options, None if confidence is None else Confidence.of(confidence)
-        refused = [name for name in _NEED_EVERY_DETECTION if getattr(options, name)]
-        if refused or (given and given.saved):
-            what = refused[0] if refused else "a saved threshold"
-            raise InputError(
-                f"{what} cannot be used on a cluster. Leave it out, or score in one process."
-            )
-        (known, options), pieces = KnownTruth.read(gt, options), _pieces(os.fspath(dt))
+    keywords = reading_keywords(options)
+    reading = InputOptions.of(rules, keywords)
+    given = None if confidence is None else GivenConfidence.of(confidence)
+    refused = [name for name in _NEED_EVERY_DETECTION if name in keywords]
+    if refused or (given and given.protocol):
+        what = refused[0] if refused else "a saved threshold"
+        raise InputError(
+            f"{what} cannot be used on a cluster. Leave it out, or score in one process."
+        )
+    known, reading = KnownTruth.read(gt, reading)
+    graph = _graph(_pieces(os.fspath(dt)), known, reading, given.choice if given else None)
+    with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", "Sending large graph")  # there, objects outlive a worker
         client = scheduler
         if not isinstance(client, distributed.Client):
-            client = stack.enter_context(_connect(client, threads))
-        graph = _graph(pieces, known, options, given.value if given else None)
+            client = stack.enter_context(_connect(client))
         try:
-            accumulated, remarks, method, detected = client.gather(client.compute(graph))
+            return _evaluation(known, *client.gather(client.compute(graph)))
         except distributed.KilledWorker as error:
             raise DetmapError(
                 f"workers kept dying: {error}\nGive each worker more memory."
             ) from error
-    images, present = len(known.truths.images), accumulated.objects[0] > 0
-    reading = method.with_counts(int(detected[0]), images, detected[1:] > 0, present)
-    result = summarise(
-        replace(accumulated, images=images), known.remarks.followed_by(remarks), None, reading
+
+
+def _evaluation(
+    known: KnownTruth,
+    accumulated: Accumulated,
+    remarks: Remarks,
+    method: Method,
+    detected: Ints,
+    choice: Choice,
+    counts: tuple[Tally, ClassRates],
+) -> Evaluation:
+    images = len(known.truths.images)
+    accumulated = replace(accumulated, images=images)
+    protocol = accumulated.protocol
+    iou = protocol.iou_thresholds[operating_threshold(protocol)]
+    point = operating_point(*counts, choice, round(iou, 12), accumulated.classes, images)
+    remarks = known.remarks.followed_by(remarks, Remarks(without_boxes(accumulated)))
+    reading = method.with_counts(
+        int(detected[0]), images, detected[1:] > 0, accumulated.objects[0] > 0
     )
-    result.warnings.extend(without_boxes(result))
-    return steps.deliver(result)
+    result = summarise(accumulated, point, counts[1], remarks, None, reading)
+    source = NoShapes("a result from a cluster", "Score in one process")
+    return Evaluation(**vars(result), basis=Basis(source, protocol, None, remarks))
 
 
-def _connect(address: str | None, threads: int | None) -> Any:
+def _connect(address: str | None) -> Any:
     if address is None:
-        workers = threads or thread_count()
         return distributed.Client(
-            n_workers=workers, threads_per_worker=1, dashboard_address=None, set_as_default=False
+            n_workers=thread_count(),
+            threads_per_worker=1,
+            dashboard_address=None,
+            set_as_default=False,
         )
     try:
         return distributed.Client(address, set_as_default=False)
@@ -177,7 +200,7 @@ def _graph(
     pieces: list[tuple[str, Any]],
     known: KnownTruth,
     options: InputOptions,
-    confidence: float | None,
+    confidence: Choice | None,
 ) -> list[Any]:
     def held(value: Any) -> Any:
         """One node for a value that many tasks use. Dask need not look inside it."""
@@ -209,12 +232,14 @@ def _graph(
     meta = stages.as_flag_rows(find_matches(truths.take(np.arange(0)), Detections.none(), rules))
     flags = dd.from_delayed(matched, meta=meta, verify_meta=False)
     by_class = flags.shuffle("label", ignore_index=True).to_delayed(optimize_graph=False)
-    parts = [
-        dask.delayed(stages.accumulate_partition)(part, whole, confidence) for part in by_class
-    ]
+    classes = [dask.delayed(stages.class_partition)(part, whole) for part in by_class]
+    counted = point.counted(
+        classes, whole, confidence, as_ultralytics=rules.summary == "ultralytics"
+    )
+    parts = list(map(dask.delayed(stages.accumulate_partition), classes))
     while len(parts) > 1:
         parts = [*parts[2:], dask.delayed(operator.add)(*parts[:2])]
     detected = dask.delayed(sum)(
         [dask.delayed(stages.detected_in)(part, whole) for part in matched]
     )
-    return [parts[0], whole.remarks, whole.method, detected]
+    return [parts[0], whole.remarks, whole.method, detected, *counted]

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from dask.sizeof import sizeof
 
 from detmap.data import Boxes, Detections, Images, Keys, Remarks, Truths
 from detmap.errors import InputError
 from detmap.geometry.boxes import BoxFormat
-from detmap.io.join.classes import ClassJoin
+from detmap.io.join.classes import ClassJoin, unjudged_line
 from detmap.io.join.labels import Labels
 from detmap.io.load import detections_of
 from detmap.io.options import InputOptions
@@ -22,17 +23,27 @@ from detmap.io.records import Records
 from detmap.kernels import grouping
 from detmap.matching.ignore_rules import without_bad_labels
 from detmap.matching.matcher import find_matches
-from detmap.matching.matches import Matches, operating_threshold
-from detmap.scoring.accumulate import Accumulated, Cutoff, confidence_grid
+from detmap.matching.matches import Matches
+from detmap.scoring.accumulate import Accumulated
 from detmap.scoring.reading import Method, SideReading
+from detmap.scoring.sweep import confidence_grid
 from detmap.streaming.known_truth import KnownTruth
 from detmap.streaming.running import RunningRemarks
 from detmap.support.dtypes import Array, Floats, Ints, Ints2D
 from detmap.support.parallel import using_threads
-from detmap.support.spelling import Lookup
+from detmap.support.spelling import NOT_FOUND, Lookup
 
 DETECTION, OBJECT, CROWD, DIFFICULT = 0, 1, 2, 4
 _SIDES = ["a", "b", "c", "d"]
+
+
+def _bytes_in(matches: Matches) -> int:
+    """So that a worker spills them while they wait for the confidence. Their ranking adds 80%."""
+    columns = (own for own in vars(matches).values() if isinstance(own, np.ndarray))
+    return int(1.8 * sum(column.nbytes for column in columns))
+
+
+sizeof.register(Matches, _bytes_in)
 
 
 class Reading(NamedTuple):
@@ -117,21 +128,36 @@ def settle_whole(
         remarks.add(report.remarks)
     labels = Labels.joined([report.labels for report in reports], "the detections")
     join = ClassJoin.of(labels, known.header, known.truths, options, remarks)
-    join.note_counts(np.concatenate([report.counts for report in reports]), 0, remarks)
+    counts = np.concatenate([report.counts for report in reports])
+    join.note_counts(counts, 0, remarks)
 
-    places = np.array(Lookup(join.classes.ids).each(listed.ids), np.int32)
-    truths = replace(known.truths.take(np.arange(0)), images=Images([], []), classes=join.classes)
+    every = join.classes
+    judged = every if options.protocol.class_agnostic else every.keeping(every.judged)
+    places = np.array(Lookup(judged.ids).each(listed.ids), np.int32)
+    of_labels = np.array([*Lookup(judged.ids).each(every.ids), NOT_FOUND], np.int32)[join.places]
+    unjudged = unjudged_line(
+        int(counts[(of_labels == NOT_FOUND) & (join.places != NOT_FOUND)].sum())
+    )
+    truths = replace(known.truths.take(np.arange(0)), images=Images([], []), classes=judged)
     blank = find_matches(truths, Detections.none(), options.protocol)
     grown = np.zeros_like(blank.objects)
     grown[:, slice(None) if options.protocol.class_agnostic else places] = objects
     starts = np.cumsum([0, len(places), *(len(report.counts) for report in reports)])
     grid = confidence_grid(np.array([score for report in reports for score in report.scores]))
-    classes = np.concatenate([places, join.places])
+    classes = np.concatenate([places, of_labels])
     read_as = readings.pop()
     dt = SideReading.of(labels.format, read_as.written_as, normalized=read_as.normalized)
     method = Method(SideReading.of(*known.header.read_as), dt, read_as.images_by, join.by)
     return Whole(
-        blank, grown, truths, read_as.box_format, method, classes, starts, grid, remarks.summed()
+        blank,
+        grown,
+        truths,
+        read_as.box_format,
+        method,
+        classes,
+        starts,
+        grid,
+        remarks.summed().followed_by(Remarks([], unjudged)),
     )
 
 
@@ -169,7 +195,8 @@ def detected_in(rows: Any, whole: Whole) -> Ints:
     return np.append(rows["image"].nunique(), per_class)
 
 
-def accumulate_partition(rows: Any, whole: Whole, confidence: float | None) -> Accumulated:
+def class_partition(rows: Any, whole: Whole) -> Matches:
+    """All the detections of some classes, and no objects."""
     order = np.argsort(rows["image"].to_numpy().astype(np.int64) << 32 | rows["rank"].to_numpy())
     columns: dict[str, Any] = {n: rows[n].to_numpy()[order] for n in ("label", "rank", "score")}
     for name in "hits", "ignored":
@@ -177,7 +204,9 @@ def accumulate_partition(rows: Any, whole: Whole, confidence: float | None) -> A
         columns[name] = np.array([rows[f"{name}{word}"].to_numpy()[order] for word in words])
     matches = replace(whole.blank, **columns)
     vars(matches)["objects"] = whole.objects  # counted by the client, which alone has every object
-    threshold = operating_threshold(matches.protocol)
-    cutoff = None if confidence is None else Cutoff(matches, threshold, confidence)
+    return matches
+
+
+def accumulate_partition(matches: Matches) -> Accumulated:
     with using_threads(1):
-        return Accumulated.of(matches, cutoff, grid=whole.grid)
+        return Accumulated.of(matches)

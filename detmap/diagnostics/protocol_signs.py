@@ -13,6 +13,7 @@ from detmap.io.image_sizes import NOMINAL_SIDE
 from detmap.matching.matches import Matches
 from detmap.protocols import Protocol, recognition
 from detmap.protocols.standard import standard_named, ultralytics_version
+from detmap.support.advice import Coded
 from detmap.support.dtypes import Bools
 
 _FIRST_UNCLIPPED = (8, 3, 168)  # earlier releases clip boxes before they match them
@@ -22,12 +23,13 @@ _SAMPLE = 1 << 14
 
 def warnings(truths: Truths, detections: Detections, protocol: Protocol) -> Iterator[str]:
     if advice := recognition.advice(truths.images.details, truths.classes.names, protocol):
-        yield advice
+        yield Coded.of("protocol", advice)
     if matched_by := truths.images.matched_by:
         if not _scores_alike(matched_by, protocol):
-            yield (
+            yield Coded.of(
+                "protocol",
                 f"these files were saved from {matched_by}, but are scored under {protocol.name}. "
-                f"For the mAP that it printed, pass --protocol {matched_by}."
+                f"For the mAP that it printed, pass --protocol {matched_by}.",
             )
     elif _matches_unclipped(protocol) and (share := _share_clipped(truths, detections)):
         yield (

@@ -9,54 +9,37 @@ import numpy as np
 
 from detmap.io.join.subsets import keep_images
 from detmap.io.load import Loaded, Written
-from detmap.matching.matches import Matches, flag, operating_threshold
-from detmap.scoring.accumulate import Cutoff
+from detmap.matching.matches import Matches, operating_threshold
+from detmap.scoring.accumulate import Accumulated
+from detmap.scoring.measures import Scope, mean_ap
 from detmap.scoring.reading import detections_per_image
-from detmap.scoring.result import Result
 from detmap.support.dtypes import Bools, Floats
 
 _HIGH_CUT = 0.1  # validation runs keep scores down to between 0.001 and 0.05
-_SAMPLE = 4001
 _LOW_AP = 0.45  # a fix must double the score to be named
 _NEAR_ZERO_AP = 0.01
 _FEWEST_BOXES = 3  # on each side, for a score of zero to mean anything
 
 
-def suspicions(loaded: Loaded, result: Result) -> Iterator[str]:
-    written, matches = loaded.written, result._matches
+def suspicions(loaded: Loaded, matches: Matches, scored: Accumulated) -> Iterator[str]:
+    written = loaded.written
     strays = len(written.detections) > len(loaded.detections) and not written.options.classes
-    if finding := known_fix(written, result, strays=strays):
+    if finding := known_fix(written, matches, scored, strays=strays):
         yield finding
-    elif headline := almost_nothing_matched(result):
+    elif headline := almost_nothing_matched(scored):
         from detmap.diagnostics.evidence import evidence
 
         yield f"{headline} {evidence(written, matches.protocol)}"
-    elif _ap50(result) is not None and (detected := detected_part(matches)) is not None:
+    elif _ap50(scored) is not None and (detected := detected_part(matches)) is not None:
         from detmap.diagnostics import rescoring
 
         sides = keep_images(loaded.truths, loaded.detections, detected)
         yield (
             f"{written.labels.source} has detections for only {detected.sum():,} of {len(detected):,} "
-            "images, and the objects in the rest count as missed. If the model ran on part of the "
-            "set: with --only-detected-images, AP50 would be "
+            "images, and the objects in the rest count as missed. Check that the model ran on them "
+            "all. If it ran on part of the set: with --only-detected-images, AP50 would be "
             f"{rescoring.trial(*sides, matches.protocol).ap:.2f}."
         )
-
-
-def of_operating_point(cutoff: Cutoff) -> list[str]:
-    """A sample says if most hits score within the tenth of the range that F1 is smoothed over."""
-    matches = cutoff.matches
-    every = slice(None, None, len(matches.score) // _SAMPLE + 1)
-    scores = matches.score[every]
-    of_hits = np.sort(scores[flag(matches.hits[:, every], matches.layout.bit(cutoff.threshold))])
-    if not len(of_hits):
-        return []
-    low, high = min(scores.min(), 0), max(scores.max(), 1)
-    if of_hits[len(of_hits) * 3 // 4] / 2 - of_hits[len(of_hits) // 4] / 2 > high / 20 - low / 20:
-        return []
-    from detmap.scoring.steady_f1 import of_poor_point
-
-    return list(of_poor_point(cutoff))
 
 
 def of_high_cut(scores: Floats) -> Iterator[str]:
@@ -70,12 +53,14 @@ def of_high_cut(scores: Floats) -> Iterator[str]:
         )
 
 
-def _ap50(result: Result) -> float | None:
-    return result.metrics["AP"] if result.metrics.get("AP50") is None else result.metrics["AP50"]
+def _ap50(scored: Accumulated) -> float | None:
+    """Or the AP over all thresholds, if 0.5 is not among them."""
+    at = scored.protocol._position(0.5)
+    return mean_ap(scored, scored.by_area[0], Scope() if at is None else Scope.at(at))
 
 
-def is_low(result: Result) -> bool:
-    return (ap50 := _ap50(result)) is not None and ap50 < _LOW_AP
+def is_low(scored: Accumulated) -> bool:
+    return (ap50 := _ap50(scored)) is not None and ap50 < _LOW_AP
 
 
 def may_be_misnamed(matches: Matches, *, strays: bool) -> bool:
@@ -86,41 +71,52 @@ def may_be_misnamed(matches: Matches, *, strays: bool) -> bool:
     )
 
 
-def known_fix(written: Written, result: Result, *, strays: bool) -> str | None:
+def known_fix(
+    written: Written, matches: Matches, scored: Accumulated, *, strays: bool
+) -> str | None:
     """`strays` says if some detections are of classes that the ground truth lacks."""
-    low, misnamed = is_low(result), may_be_misnamed(result._matches, strays=strays)
+    low, misnamed = is_low(scored), may_be_misnamed(matches, strays=strays)
     if not (len(written.detections) and (low or misnamed)):
         return None
     from detmap.diagnostics import rescoring
 
-    protocol = result._matches.protocol
+    protocol = matches.protocol
     finding = rescoring.misreading(written, protocol) if low else None
     return finding or (rescoring.misnamed_classes(written, protocol) if misnamed else None)
 
 
-def almost_nothing_matched(result: Result) -> str | None:
-    ap50, counted = _ap50(result), result._accumulated
+def almost_nothing_matched(scored: Accumulated) -> str | None:
+    ap50 = _ap50(scored)
     if ap50 is None or ap50 >= _NEAR_ZERO_AP:
         return None
-    objects, at = counted.objects[0], operating_threshold(counted.protocol)
-    hits = round(float(np.nansum(counted.by_area[0].recall[:, at] * objects)))
-    iou = counted.protocol.iou_thresholds[at]
+    objects, at = scored.objects[0], operating_threshold(scored.protocol)
+    hits = round(float(np.nansum(scored.by_area[0].recall[:, at] * objects)))
+    iou = scored.protocol.iou_thresholds[at]
     if (
-        min(objects.sum(), counted.detections) < _FEWEST_BOXES
-        or hits > 0.05 * counted.detections
+        min(objects.sum(), scored.detections) < _FEWEST_BOXES
+        or hits > 0.05 * scored.detections
         or iou > 0.5
     ):
         return None
     return (
-        f"almost nothing matched: {hits:,} of {counted.detections:,} detections found one of the "
-        f"{objects.sum():,} objects at {counted.protocol._spec.overlap} {iou:g}."
+        f"almost nothing matched: {hits:,} of {scored.detections:,} detections found one of the "
+        f"{objects.sum():,} objects at {scored.protocol._spec.overlap} {iou:g}."
     )
 
 
-def without_boxes(result: Result) -> list[str]:
+def without_boxes(scored: Accumulated) -> list[str]:
     """For a caller that no longer has the boxes."""
     advice = " To see why, score some of the images with detmap eval."
-    return [headline + advice] if (headline := almost_nothing_matched(result)) else []
+    return [headline + advice] if (headline := almost_nothing_matched(scored)) else []
+
+
+def of_missing_shards(matches: Matches) -> list[str]:
+    if (detected := detected_part(matches)) is None:
+        return []
+    return [
+        f"only {detected.sum():,} of {len(detected):,} images have detections, and the objects in "
+        "the rest count as missed. Check that no shard is missing."
+    ]
 
 
 def detected_part(matches: Matches) -> Bools | None:

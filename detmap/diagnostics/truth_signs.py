@@ -28,7 +28,7 @@ def note_objects(truths: Truths, options: InputOptions, remarks: Remarks) -> Non
         remedy += options.advice(", or --rule difficult=ignored")
         template = "the ground truth marks {count} object{s} as difficult, but {first} counts them "
         template += f"like any other. Pass {remedy}."
-        _note(truths, truths.difficult, template, remarks, protocol.name)
+        _note(truths, truths.difficult, template, remarks, protocol.name, "protocol")
     _, low, high = protocol.area_ranges[0]
     if low == 0 and high >= 1e10:
         template = (
@@ -45,7 +45,10 @@ def note_objects(truths: Truths, options: InputOptions, remarks: Remarks) -> Non
 def note_padding(side: Boxes, classes: Classes, remarks: Remarks) -> bool:
     """Look for classes below 0 that nothing names. Say if there are any."""
     pairs = zip(classes.ids, classes.names, strict=True)
-    negative = [isinstance(key, int) and key < 0 and name == str(key) for key, name in pairs]
+    negative = [
+        isinstance(key, int) and key < 0 and name == str(key) and key not in classes.unlisted
+        for key, name in pairs
+    ]
     if not any(negative):
         return False
     noun = "object" if isinstance(side, Truths) else "detection"
@@ -53,9 +56,13 @@ def note_padding(side: Boxes, classes: Classes, remarks: Remarks) -> bool:
     return _note(side, np.array([*negative, False])[side.label], template, remarks)
 
 
-def _note(side: Boxes, rows: Bools, template: str, remarks: Remarks, first: str = "") -> bool:
+def _note(
+    side: Boxes, rows: Bools, template: str, remarks: Remarks, first: str = "", code: str = ""
+) -> bool:
     if len(image := side.image[rows] if rows.any() else side.image[:0]):
-        remarks.note(Notice("warnings", template, "object", len(image), image, first), len(side))
+        remarks.note(
+            Notice("warnings", template, "object", len(image), image, first, code=code), len(side)
+        )
     return bool(len(image))
 
 

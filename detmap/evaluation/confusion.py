@@ -1,104 +1,93 @@
-"""Which class is taken for which, and whether scores can be read as chances."""
+"""Which class is taken for which, as the rows of `Outcomes` have it."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from detmap.analysis.errors.kinds import any_class
-from detmap.analysis.errors.tables import as_rows
-from detmap.evaluation.outcomes import Outcomes
-from detmap.matching.matcher import find_matches
-from detmap.scoring.rows import Row
-from detmap.support.dtypes import Array, Bools, Floats, Ints2D
+from detmap.evaluation.vocabulary import NONE, Outcome
+from detmap.support.dtypes import Array, Ints2D
 
-BINS = 10
+if TYPE_CHECKING:
+    from detmap.evaluation.outcomes import Outcomes
 
-
-class Confusion(Row):
-    true: str
-    predicted: str
-    count: int
+BACKGROUND = "background"
+CLASSES_DRAWN = 12
 
 
-class ScoreBin(Row):
-    low: float
-    high: float
-    detections: int
-    score: float
-    precision: float
+class ConfusionMatrix(NamedTuple):
+    labels: list[str]  # with background last
+    cells: Ints2D  # rows of true class, predicted class and count, the largest first
+
+    def dense(self) -> Ints2D:
+        matrix = np.zeros([len(self.labels)] * 2, np.int64)
+        matrix[self.cells[:, 0], self.cells[:, 1]] = self.cells[:, 2]
+        return matrix
+
+    def mix_ups(self) -> Ints2D:
+        """The cells off the diagonal and the background."""
+        true, predicted, _ = self.cells.T
+        between = (true != predicted) & (np.maximum(true, predicted) < len(self.labels) - 1)
+        return np.asarray(self.cells[between])
+
+    def busiest(self) -> tuple[Array, int]:
+        """The classes to draw, by their mix-ups and then their other errors. Also how many are left."""
+        true, predicted, counts = self.cells.T
+        background = len(self.labels) - 1
+        is_mix_up = np.maximum(true, predicted) < background
+        weight = counts * np.select([true == predicted, is_mix_up], [1e-9, 1], 1e-3)
+        totals = sum(np.bincount(side, weight, background + 1) for side in (true, predicted))
+        used = np.count_nonzero(weights := np.asarray(totals)[:-1])
+        drawn = np.sort(np.argsort(-weights, kind="stable")[: min(CLASSES_DRAWN, used)])
+        return drawn, int(used) - len(drawn)
+
+    def folded(self) -> tuple[list[str], Ints2D]:
+        """Small enough to draw: the busiest classes, the rest as one, and background."""
+        true, predicted, counts = self.cells.T
+        drawn, others = self.busiest()
+        names = [self.labels[label] for label in drawn] + ["other classes"] * bool(others)
+        place = np.full(len(self.labels), len(names) - 1)
+        place[drawn] = np.arange(len(drawn))
+        place[-1] = len(names)
+        matrix = np.zeros([len(names) + 1] * 2, np.int64)
+        # Where hidden classes meet, hits and mix-ups would add up. So only the mix-ups are counted.
+        shown = (true != predicted) | np.isin(true, drawn)
+        np.add.at(matrix, (place[true], place[predicted]), counts * shown)
+        return [*names, BACKGROUND], matrix
 
 
-class Calibration(Row):
-    bins: list[ScoreBin]
-    ece: float | None
-    ece_deployed: float | None
-
-
-def mix_ups(outcomes: Outcomes) -> tuple[Array, Array]:
-    """The false positives that lie on a missed object of another class, and those objects."""
-    rows, members = np.flatnonzero(outcomes.false), np.flatnonzero(outcomes.missed)
-    # With one label throughout, tied scores keep their order.
-    false, missed = outcomes.found.take(rows), outcomes.objects.take(members)
-    crossed = find_matches(
-        replace(missed, label=0 * missed.label, origin=None),
-        replace(false, label=0 * false.label, origin=None),
-        any_class(outcomes.matches.protocol, outcomes.iou),
-    )
-    hit = crossed.hits[0] != 0
-    rows, members = rows[crossed.record[hit]], members[crossed.partner[hit]]
-    differ = outcomes.found.label[rows] != outcomes.objects.label[members]
-    return rows[differ], members[differ]
-
-
-def confusion(outcomes: Outcomes, mixed_up: tuple[Array, Array]) -> Ints2D:
-    """Rows of true class, predicted class and count, the largest first. Background is last."""
-    background, (rows, members) = len(outcomes.matches.classes), mixed_up
-    true = np.where(outcomes.hit, outcomes.found.label, background).astype(np.int64)
-    true[rows] = outcomes.objects.label[members]
-    unseen = outcomes.missed.copy()
-    unseen[members] = False
-    labelled = np.append(true[outcomes.kept], outcomes.objects.label[unseen])
-    predicted: Array = np.append(
-        outcomes.found.label[outcomes.kept], np.full(unseen.sum(), background)
-    )
-    pairs = labelled * (background + 1) + predicted
-    cells, counts = np.unique(pairs, return_counts=True)
+def matrix_of(outcomes: Outcomes) -> ConfusionMatrix:
+    size = len(outcomes.class_names) + 1
+    _, true, predicted = _entries(outcomes)
+    pairs, counts = np.unique(true % size * size + predicted % size, return_counts=True)
     order = np.argsort(-counts, kind="stable")
-    table = np.column_stack([*np.divmod(cells[order], background + 1), counts[order]])
-    return np.asarray(table[np.append(outcomes.asked, False)[table[:, :2]].any(axis=1)])
+    cells = np.column_stack([*np.divmod(pairs[order], size), counts[order]])
+    return ConfusionMatrix([*outcomes.class_names, BACKGROUND], cells)
 
 
-def between_classes(cells: Ints2D, outcomes: Outcomes) -> Ints2D:
-    """Without the diagonal and the background."""
-    true, predicted, _ = cells.T
-    return np.asarray(
-        cells[(true != predicted) & (np.maximum(true, predicted) < len(outcomes.asked))]
-    )
+def rows_in_cell(outcomes: Outcomes, true: int | None, predicted: int | None) -> Array:
+    """NONE is background. None is any other class."""
+    rows, labelled, detected = _entries(outcomes)
+    fits = (labelled != detected) | (None not in (true, predicted))
+    for wanted, side in (true, labelled), (predicted, detected):
+        fits &= side != NONE if wanted is None else side == wanted
+    return np.sort(rows[fits])
 
 
-def calibration(outcomes: Outcomes) -> Calibration | None:
-    """Precision by band of score, in the classes that are labelled. None unless the scores run from 0 to 1."""
-    score, scored = outcomes.found.score, ~outcomes.ignored & outcomes.judged
-    if not scored.any() or score.min() < 0 or score.max() > 1:
-        return None
-    every, deployed = (
-        score_bins(score[rows], outcomes.hit[rows]) for rows in (scored, scored & outcomes.kept)
-    )
-    return Calibration(bins=every, ece=mean_gap(every), ece_deployed=mean_gap(deployed))
-
-
-def score_bins(score: Floats, hit: Bools) -> list[ScoreBin]:
-    band = np.minimum((score * BINS).astype(np.intp), BINS - 1)
-    count, total, hits = (np.bincount(band, weights, BINS) for weights in (None, score, hit))
-    used = np.flatnonzero(count)
-    edges = {"low": used / BINS, "high": (used + 1) / BINS, "detections": count[used]}
-    means = {"score": total[used] / count[used], "precision": hits[used] / count[used]}
-    return as_rows(ScoreBin, edges | means)
-
-
-def mean_gap(bins: list[ScoreBin]) -> float | None:
-    """The expected calibration error."""
-    gaps = [abs(row.score - row.precision) for row in bins]
-    return float(np.average(gaps, weights=[row.detections for row in bins])) if bins else None
+def _entries(outcomes: Outcomes) -> tuple[Array, Array, Array]:
+    """The row, true class and predicted class of everything in the matrix. A pair has one entry."""
+    outcome, _, partner, _ = outcomes.table
+    label = outcomes.label
+    hits, false = outcomes.kept
+    missed = np.flatnonzero(outcome == Outcome.MISSED)
+    other = partner[false]
+    mixed_up = (outcome[false] == Outcome.CLASS) & (outcome[other] == Outcome.MISSED)
+    mixed_up &= partner[other] == false
+    unseen = np.setdiff1d(missed, other[mixed_up], assume_unique=True)
+    rows = np.concatenate([hits, false, unseen])
+    true = np.concatenate([label[hits], np.where(mixed_up, label[other], NONE), label[unseen]])
+    predicted = np.concatenate([label[hits], label[false], np.full(len(unseen), NONE)])
+    asked = np.append(outcomes.asked, False)
+    wanted = asked[true] | asked[predicted]
+    return rows[wanted], true[wanted].astype(np.int64), predicted[wanted]

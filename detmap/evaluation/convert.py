@@ -8,25 +8,27 @@ from typing import Any
 
 import numpy as np
 
-from detmap.data import Boxes, Id
-from detmap.errors import InputError, announce
-from detmap.evaluation.pipeline import pipeline
+from detmap.data import Boxes, Classes, Id
+from detmap.errors import InputError
+from detmap.evaluation.entry import delivered, entry_point
+from detmap.evaluation.options import ReadingOptions
+from detmap.evaluation.sources import reading_keywords
 from detmap.geometry.boxes import as_xywh
-from detmap.io.load import load
-from detmap.io.options import InputKeywords, Unpack
+from detmap.io.load import Loaded, load
+from detmap.io.options import InputOptions, Unpack
 from detmap.protocols import get_protocol
 from detmap.support.atomic import replacing
 from detmap.support.dtypes import Array
 from detmap.support.export import json_rows, write_data_set
 
 
+@entry_point(ReadingOptions)
 def convert(
     gt: Any,
     dt: Any = None,
     *,
     out: str | os.PathLike[str],
-    threads: int | None = None,
-    **input_options: Unpack[InputKeywords],
+    **options: Unpack[ReadingOptions],
 ) -> list[Path]:
     """Write the boxes of any input as COCO JSON.
 
@@ -39,11 +41,8 @@ def convert(
     out
         The folder that gets gt.json and dt.json. With no detections, it may name one .json
         file.
-    threads
-        By default, every core that the process may use. Results do not depend on it.
-    **input_options
-        How to read or narrow the input, such as `box_format`, `names` or `classes`.
-        docs/formats.md lists them.
+    **options
+        The reading, such as `box_format` or `classes`. docs/options.md lists them.
 
     Returns
     -------
@@ -74,15 +73,18 @@ def convert(
         raise InputError(
             f"{clash[0]} is one of the inputs, and would lose all but its boxes. Write elsewhere."
         )
-    with pipeline(get_protocol("coco"), threads, input_options) as steps:
-        loaded = load(gt, [] if dt is None else dt, steps.options)
+    reading = InputOptions.of(get_protocol("coco"), reading_keywords(options))
+    loaded = Loaded.of(
+        load(gt, [] if dt is None else dt, reading).written, reading, keep_unlisted=True
+    )
     truths, detections = loaded.truths, loaded.detections
     if not truths.sized:
         raise InputError(
             "COCO boxes are in pixels, but the images' sizes are not known.\n"
             "Pass --images with their folder."
         )
-    image_ids, class_ids = _numbered(truths.images.ids), _numbered(truths.classes.ids)
+    image_ids = _numbered(truths.images.ids)
+    class_ids = _class_ids(truths.classes)
 
     def columns(side: Boxes) -> dict[str, Array]:
         return {
@@ -98,7 +100,11 @@ def convert(
         size = {s: known[s] for s in ("width", "height") if isinstance(known.get(s), int | float)}
         images.append({"id": number, "file_name": name} | size)
     categories = [
-        {"id": n, "name": name} for n, name in zip(class_ids, truths.classes.names, strict=True)
+        {"id": number, "name": name}
+        for number, name, judged in zip(
+            class_ids, truths.classes.names, truths.classes.judged, strict=True
+        )
+        if judged
     ]
     objects = {
         "id": np.arange(1, len(truths) + 1),
@@ -114,8 +120,20 @@ def convert(
     if dt is not None:
         with replacing(paths[1]) as file:
             file.writelines(json_rows(columns(detections) | {"score": detections.score}))
-    announce(loaded.remarks.warnings)
+    delivered(loaded.remarks.warnings)
     return paths
+
+
+def _class_ids(classes: Classes) -> list[Id]:
+    """A class that only the detections have stays off the list, or it would be judged."""
+    if all(isinstance(key, int) for key in classes.ids):
+        return classes.ids
+    judged = classes.judged
+    listed = _numbered(classes.keeping(judged).ids)
+    ids = np.empty(len(classes), object)
+    ids[judged] = listed
+    ids[~judged] = (np.arange((~judged).sum()) + int(max(listed)) + 1).tolist()
+    return list(ids)
 
 
 def _numbered(ids: list[Id]) -> list[Id]:

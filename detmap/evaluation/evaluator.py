@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, SupportsIndex
 
+from detmap import stored
 from detmap.errors import InputError, show
-from detmap.evaluation.pipeline import pipeline
+from detmap.evaluation import scored
+from detmap.evaluation.confidence import GivenConfidence
+from detmap.evaluation.entry import entry_point
+from detmap.evaluation.evaluation import Evaluation
+from detmap.evaluation.extras import Extras
+from detmap.evaluation.options import protocol_of
 from detmap.geometry.boxes import BOX_FORMATS, BoxFormat
 from detmap.io.join import class_maps
-from detmap.io.options import EvaluatorKeywords, InputOptions, Names, Unpack, check_keywords
+from detmap.io.options import EvaluatorKeywords, InputOptions, Names, Unpack
 from detmap.protocols import Protocol
-from detmap.protocols.standard import choose_protocol
-from detmap.scoring.result import Result
 from detmap.streaming import state
 from detmap.streaming.batches import entries_of
 from detmap.streaming.known_truth import KnownTruth
 from detmap.streaming.stream import Stream
 from detmap.support.checks import check_choice
 from detmap.support.parallel import using_threads
-from detmap.uncertainty.extras import Extras
 
 
 class Evaluator:
@@ -39,14 +42,10 @@ class Evaluator:
         Ground truth in any format. Batches then need no targets.
     names
         The names of numbered classes: a list from 0, a dict by number, or a file.
-    iou, max_detections, class_agnostic
-        Each replaces the protocol's own rule.
-    metrics
-        More figures to give: any of "MR", "FROC" and "oLRP".
-    ignore
-        A condition on the objects that need not be found, such as "height < 20 or occluded".
+    rule, iou, max_detections, class_agnostic, metrics, ignore, subset
+        Changes to the protocol. docs/options.md lists them.
     keep_shapes
-        Keep every box or mask, so that the evaluator can be given to any analysis.
+        Keep every box or mask, so that its evaluations can answer any question.
     threads
         By default, every core that the process may use. Results do not depend on it.
     **gt_options
@@ -62,6 +61,7 @@ class Evaluator:
     <Result coco: AP 1.0000>
     """
 
+    @entry_point(EvaluatorKeywords)
     def __init__(
         self,
         protocol: str | Protocol = "coco",
@@ -76,6 +76,8 @@ class Evaluator:
         class_agnostic: bool | None = None,
         metrics: str | Sequence[str] | None = None,
         ignore: str | Sequence[str] | None = None,
+        subset: str | Sequence[str] | None = None,
+        rule: str | Sequence[str] | Mapping[str, Any] | None = None,
         keep_shapes: bool = False,
         threads: int | None = None,
         **gt_options: Unpack[EvaluatorKeywords],
@@ -83,22 +85,29 @@ class Evaluator:
         check_choice(box_format, BOX_FORMATS, "box_format")
         without_gt = "class_map", "skip_invalid"
         of_targets = "gt_box_format", "gt_normalized", *without_gt
-        check_keywords(gt_options, of_targets if gt is None else EvaluatorKeywords.__annotations__)
-        rules = choose_protocol(
-            protocol,
-            iou,
-            max_detections,
-            class_agnostic,
-            geometry,
-            sigmas,
-            metrics=metrics,
-            ignore=ignore,
+        if gt is None and (of_files := gt_options.keys() - set(of_targets)):
+            raise TypeError(f"{min(of_files)} describes a ground-truth file. Give one as gt.")
+        rules = protocol_of(
+            {
+                "protocol": protocol,
+                "rule": rule,
+                "geometry": geometry,
+                "sigmas": sigmas,
+                "iou": iou,
+                "max_detections": max_detections,
+                "class_agnostic": class_agnostic,
+                "metrics": metrics,
+                "ignore": ignore,
+                "subset": subset,
+            }
         )
         keywords = {**gt_options, "names": names, "box_format": box_format}
         keywords["class_map"] = class_maps.resolved(gt_options.get("class_map"))
         # Without gt, box_format is the targets' too, so it is no remedy for one side's boxes.
         offered = without_gt if gt is None else (*EvaluatorKeywords.__annotations__, "box_format")
-        options = InputOptions.of(rules, keywords, frozenset({*offered, "names", "protocol"}))
+        options = InputOptions.of(
+            rules, keywords, frozenset({*offered, "names", "protocol", "rule"})
+        )
         with using_threads(threads):
             known, options = (None, options) if gt is None else KnownTruth.read(gt, options)
         self._threads, self._stream = threads, Stream(options, known, keep=keep_shapes)
@@ -143,6 +152,7 @@ class Evaluator:
             self._stream.absorb(*other._stream.contents())
             self._stream.sample.absorb(other._stream.sample)
 
+    @entry_point()
     def compute(
         self,
         *,
@@ -152,15 +162,15 @@ class Evaluator:
         slice_by: Any = None,
         attributes: Any = None,
         group_by: str | None = None,
-    ) -> Result:
-        """Return the `Result` of all that has been seen so far. More batches may follow.
+    ) -> Evaluation:
+        """Return the `Evaluation` of all that has been seen so far. More batches may follow.
 
         The parameters are those of `evaluate`.
         """
         extras = Extras.of(bootstrap, seed, slice_by, attributes, group_by)
-        with pipeline(self._stream.options.protocol, self._threads, {}, confidence) as steps:
-            run = steps.score_stream(self._stream)
-            return steps.deliver(extras.added_to(run.result, run.cutoff))
+        given = None if confidence is None else GivenConfidence.of(confidence)
+        with using_threads(self._threads):
+            return extras.added_to(scored.of_stream(self._stream, given))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the matches to `path`, for `detmap merge`."""
@@ -169,11 +179,17 @@ class Evaluator:
         with using_threads(self._threads):
             shard_file.save(self._stream.whole(), path)
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        if type(self) is not Evaluator:  # a user's subclass must name itself
+            return super().__reduce_ex__(protocol)
+        return stored.blank, ("Evaluator",), self.__getstate__()
+
     def __getstate__(self) -> dict[str, Any]:
         with using_threads(self._threads):
-            return vars(self) | {"_stream": state.stored(self._stream)}
+            return vars(self) | {"_stream": state.of_stream(self._stream)}
 
-    def __setstate__(self, stored: dict[str, Any]) -> None:
-        versioned = "_stream" in stored
-        stream = state.restored(stored["_stream"]) if versioned else state.from_unversioned(stored)
-        vars(self).update(stored, _stream=stream)
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        from detmap.migrations.evaluators import upgraded
+
+        attributes = upgraded(attributes)
+        vars(self).update(attributes, _stream=state.as_stream(attributes["_stream"]))

@@ -1,45 +1,24 @@
-"""Inputs that bring their own ground truth: an `Evaluator`, or a file of saved matches."""
+"""Inputs that bring their own ground truth: an `Evaluation`, an `Evaluator`, or saved matches."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 from detmap.errors import InputError
+from detmap.evaluation import scored
+from detmap.evaluation.evaluation import Evaluation
 from detmap.io.sources import is_saved_matches
 from detmap.protocols import Protocol
-from detmap.protocols.standard import choose_protocol
-
-if TYPE_CHECKING:
-    from detmap.streaming.shards import Shard
-    from detmap.streaming.stream import Stream
-
-
-class Unchosen(str):
-    """A default that can be told from the same name given on purpose."""
-
-
-BY_DEFAULT: str = Unchosen("coco")
 
 
 class Matched(NamedTuple):
-    name: str
+    """Matches that are yet to be scored."""
+
     protocol: Protocol
-    stream: Stream | None = None
-    shard: Shard | None = None
-
-    @property
-    def has_shapes(self) -> bool:
-        return bool(self.stream and self.stream.kept)
-
-    def refusal(self, wish: str) -> InputError:
-        remedy = (
-            "Make it with keep_shapes=True"
-            if self.stream
-            else "Give the files that it was made from"
-        )
-        return InputError(f"{self.name} holds only matches and no shapes, so {wish}.\n{remedy}.")
+    evaluated: Callable[[], Evaluation]
 
 
 class Inputs(NamedTuple):
@@ -52,51 +31,66 @@ class Inputs(NamedTuple):
     @classmethod
     def of(cls, gt: Any, models: Sequence[Any], count: int | None = None) -> Inputs:
         """If `gt` is itself matched, it is the first model. `count` is how many there must be."""
-        first, *others = (_opened(source) for source in (gt, *models))
-        given = [model for model in others if model is not None]
-        gt, given = (None, [first, *given]) if isinstance(first, Matched) else (first, given)
-        all_matched = all(isinstance(model, Matched) for model in given)
+        gt = _opened(gt)
+        given = [_opened(model) for model in models if model is not None]
+        if protocol_in(gt):
+            given.insert(0, gt)
+            gt = None
+        all_matched = all(map(protocol_in, given))
         if len(given) != (count or len(given)) or (gt is None and not all_matched):
             wanted = {1: "the detections", 2: "two models' detections"}.get(
                 count or 0, "detections"
             )
             raise InputError(
                 f"give the ground truth and {wanted}.\n"
-                "An Evaluator or a file of saved matches stands for both."
+                "An evaluation, an Evaluator or a file of saved matches stands for both."
             )
         unread = (
             "matches bring their own ground truth, so the one given was not read. Leave it out."
         )
         return cls(gt, given, [unread] if given and all_matched and gt is not None else [])
 
-    def rules(
-        self,
-        protocol: str | Protocol | None,
-        iou: Any = None,
-        max_detections: Any = None,
-        class_agnostic: bool | None = None,
-        geometry: str | None = None,
-        sigmas: Any = None,
-        **additions: Any,
-    ) -> Protocol:
-        """What is not given is as the first matched input has it, or else as COCO has it."""
-        own = next((model.protocol for model in self.models if isinstance(model, Matched)), None)
-        if own is not None:
-            geometry, sigmas = geometry or own.geometry, own.sigmas if sigmas is None else sigmas
-        chosen = (own or "coco") if protocol is None or protocol is BY_DEFAULT else protocol
-        return choose_protocol(
-            chosen, iou, max_detections, class_agnostic, geometry, sigmas, **additions
-        )
+    @property
+    def own_protocol(self) -> Protocol | None:
+        """That of the first model that has been matched."""
+        return next(filter(None, map(protocol_in, self.models)), None)
+
+    def check_protocols_agree(self) -> None:
+        """Scoring an evaluation under another's rules would change figures that its owner has seen."""
+        own = [model.basis.protocol for model in self.models if isinstance(model, Evaluation)]
+        rules = [protocol.replace(metrics=())._settings() for protocol in own]
+        if differing := [
+            rule for other in rules[1:] for rule in other if other[rule] != rules[0][rule]
+        ]:
+            raise InputError(
+                f"the evaluations were scored under different rules, such as {differing[0]}.\n"
+                "Evaluate them alike, or pass --protocol to score them all under one."
+            )
+
+
+def protocol_in(model: Any) -> Protocol | None:
+    """None for detections that are yet to be read."""
+    if isinstance(model, Evaluation):
+        return model.basis.protocol
+    return model.protocol if isinstance(model, Matched) else None
+
+
+def is_matched(source: Any) -> bool:
+    is_saved = isinstance(source, str | os.PathLike) and is_saved_matches(source)
+    return is_saved or isinstance(source, Evaluation) or _stream_of(source) is not None
+
+
+def _stream_of(source: Any) -> Any:
+    """An Evaluator's, without importing that class."""
+    return getattr(source, "__dict__", {}).get("_stream") if hasattr(source, "compute") else None
 
 
 def _opened(source: Any) -> Any:
-    if (stream := getattr(source, "__dict__", {}).get("_stream")) is not None and hasattr(
-        source, "compute"
-    ):
-        return Matched("the Evaluator", stream.options.protocol, stream)
+    if (stream := _stream_of(source)) is not None:
+        return Matched(stream.options.protocol, partial(scored.of_stream, stream))
     if isinstance(source, str | os.PathLike) and is_saved_matches(source):
         from detmap.streaming import shard_file
 
         shard = shard_file.load(source)
-        return Matched(os.fspath(source), shard.matches.protocol, shard=shard)
+        return Matched(shard.matches.protocol, partial(scored.of_shard, shard, os.fspath(source)))
     return source

@@ -7,13 +7,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from detmap.errors import InputError
-from detmap.evaluation.pipeline import pipeline
-from detmap.scoring.result import Result
+from detmap.evaluation import scored
+from detmap.evaluation.confidence import GivenConfidence
+from detmap.evaluation.entry import entry_point
+from detmap.evaluation.evaluation import Evaluation
+from detmap.evaluation.extras import Extras
 from detmap.streaming import shard_file, shards
-from detmap.support.parallel import using_threads
-from detmap.uncertainty.extras import Extras
 
 
+@entry_point()
 def merge(
     paths: Iterable[str | os.PathLike[str]],
     *,
@@ -25,7 +27,7 @@ def merge(
     group_by: str | None = None,
     save_matches: str | os.PathLike[str] | None = None,
     threads: int | None = None,
-) -> Result:
+) -> Evaluation:
     """Score saved matches as one data set.
 
     Parameters
@@ -34,7 +36,7 @@ def merge(
         Files that `save_matches` or `Evaluator.save` wrote. They may overlap.
     confidence
         The confidence threshold of the operating point: a number, or a choice from `threshold`
-        or its file. By default it is where F1 is best.
+        or its file. By default it is where the smoothed F1 is best.
     bootstrap, seed
         Add 95% intervals, from that many resamples of the images.
     slice_by, attributes
@@ -48,7 +50,7 @@ def merge(
 
     Returns
     -------
-    Result
+    Evaluation
         The same as `evaluate` gives for all the images together.
 
     Examples
@@ -67,14 +69,12 @@ def merge(
     if not listed:
         raise InputError("there are no files to merge. Give at least one.")
     extras = Extras.of(bootstrap, seed, slice_by, attributes, group_by)
-    with using_threads(threads):
-        parts = {os.fspath(path): shard_file.load(path) for path in listed}
-        for path, part in parts.items():
-            part.remarks.deviations[:] = [f"{path}: {note}" for note in part.remarks.deviations]
-        whole = shards.merged(list(parts.values()))
-    with pipeline(whole.matches.protocol, threads, {}, confidence) as steps:
-        run = steps.score_shard(whole)
-        result = extras.added_to(run.result, run.cutoff)
-        if save_matches is not None:
-            shard_file.save(whole, save_matches)
-        return steps.deliver(result)
+    given = None if confidence is None else GivenConfidence.of(confidence)
+    parts = {os.fspath(path): shard_file.load(path) for path in listed}
+    for path, part in parts.items():
+        part.remarks.deviations[:] = [f"{path}: {note}" for note in part.remarks.deviations]
+    whole = shards.merged(list(parts.values()))
+    evaluation = extras.added_to(scored.of_shard(whole, "what merge gives", given))
+    if save_matches is not None:
+        shard_file.save(whole, save_matches)
+    return evaluation

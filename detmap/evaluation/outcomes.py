@@ -1,167 +1,304 @@
-"""What became of each detection and each object, at the operating IoU and confidence."""
+"""What became of each detection and each object. Every count, table, matrix and picture reads this."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from detmap.data import Boxes, Columns, Detections, Truths
-from detmap.evaluation.pipeline import Evaluation, Pipeline
+import detmap
+from detmap.evaluation.sources import NoShapes, Source
+from detmap.evaluation.vocabulary import NONE, Outcome
 from detmap.geometry.boxes import as_xywh
-from detmap.io.image_sizes import NOMINAL_SIDE
-from detmap.matching.matcher import find_matches
-from detmap.matching.matches import Matches, flag, operating_threshold
-from detmap.scoring.accumulate import Cutoff
-from detmap.scoring.rows import Counts
-from detmap.support.dtypes import Array, Bools, Floats, Indices, Ints
-from detmap.support.spelling import NOT_FOUND, Lookup
+from detmap.matching.matches import Matches, flag
+from detmap.scoring.operating_point import Choice, ClassRates, Tally, operating_point
+from detmap.scoring.rows import CountsRow, OperatingPoint
+from detmap.support import display, export
+from detmap.support.dtypes import Array, Bools, Bytes, Floats, Floats2D, Indices, Ints2D
+
+if TYPE_CHECKING:
+    from detmap.evaluation.confusion import ConfusionMatrix
+    from detmap.evaluation.overlaps import Overlaps
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+class Table(NamedTuple):
+    """The rows are the detections, and then the objects."""
+
+    outcome: Bytes  # a detection has one even if it scores under the confidence
+    reason: Bytes  # the same, but for a miss
+    partner: Indices  # the row that decided it
+    overlap: Floats  # with that row
+
+
+@dataclass(eq=False, repr=False)
 class Outcomes:
-    """Detections are in the order of `matches`. `objects` are those that count."""
+    """What became of each detection and each object, at one confidence and IoU.
+
+    `Evaluation.outcomes` gives it. docs/outcomes.md describes its tables.
+    """
+
+    _PUBLIC = "confidence", "iou", "class_names", "counts", "confusion", "to_frame", "plot"
 
     matches: Matches
-    iou: float
-    found: Detections
-    objects: Truths
-    truths: Truths  # with the objects that do not count
-    object_record: Indices
-    hit: Bools
-    ignored: Bools
-    confidence: float | Floats  # for all classes, or for each
-    partner: Indices  # a hit's object, or -1
-    # Per class, if only some are asked about. The others explain errors.
+    threshold: int  # the position of the IoU
+    choice: Choice
+    # Counts by class and image need no more than the above.
+    shapes: Overlaps | None = None
+    source: Source | None = None
+    attributes: Any = None  # the evaluation's table of them
+    # Per class, if only some are asked about. The others are there to explain errors.
     chosen: Bools | None = None
 
-    @classmethod
-    def of(cls, run: Evaluation, steps: Pipeline) -> Outcomes:
-        loaded, iou = run.loaded, run.result.operating_point.iou
-        every = loaded.every_class[0].classes
-        if every is loaded.truths.classes or run.cutoff.matches.protocol.class_agnostic:
-            return cls.at(run.cutoff, loaded.truths, loaded.detections, iou)
-        chosen = np.array(Lookup(loaded.truths.classes.ids).each(every.ids)) != NOT_FOUND
-        outcomes = cls.at(steps.with_other_classes(run), *loaded.every_class, iou)
-        return replace(outcomes, chosen=chosen)
+    @property
+    def confidence(self) -> float | None:
+        """None if each class has its own."""
+        return None if self.choice.per_class else self.choice.confidence
 
-    @classmethod
-    def at(cls, cutoff: Cutoff, truths: Truths, detections: Detections, iou: float) -> Outcomes:
-        matches = cutoff.matches
-        # Partners are noted only at the operating threshold.
-        if cutoff.threshold != operating_threshold(matches.protocol):
-            matches = find_matches(truths, detections, matches.protocol.replace(iou_thresholds=iou))
-        threshold, counted = operating_threshold(matches.protocol), matches.counted()
-        hit, ignored = (
-            flag(own, matches.layout.bit(threshold)) for own in (matches.hits, matches.ignored)
-        )
-        records = matches.object_record[counted]
-        objects = _aligned(truths, records, matches.object_label[counted])
-        partner = np.full(len(hit), -1, np.int32)
-        partner[hit] = rows_of(records, matches.partner[hit])
-        found = _aligned(detections, matches.record, matches.label)
-        objects = replace(objects, classes=matches.classes)
-        return cls(
-            matches, iou, found, objects, truths, records, hit, ignored, cutoff.confidence, partner
-        )
+    @property
+    def iou(self) -> float:
+        """The overlap that makes a true positive."""
+        return round(self.matches.protocol.iou_thresholds[self.threshold], 12)
+
+    @property
+    def class_names(self) -> list[str]:
+        """In the order of the confusion matrix."""
+        return self.matches.classes.names
+
+    def counts(self, by: str = "class", attributes: Any = None) -> list[CountsRow]:
+        """Rows of `value`, `objects`, `tp`, `fp`, `fn`, `precision` and `recall`.
+
+        Parameters
+        ----------
+        by
+            "class", "size", "image", or an attribute of the images or the objects.
+        attributes
+            A table of the images' attributes, if the evaluation was given none.
+        """
+        from detmap.evaluation.groupings import counts_by
+
+        return counts_by(self, by, attributes)
+
+    def confusion(self) -> Ints2D:
+        """The confusion matrix: a row per true class, a column per predicted one, and background last."""
+        return self.confusion_matrix.dense()
+
+    def to_frame(self, table: str = "detections") -> Any:
+        """A pandas frame with a row for each of the `detections`, `objects`, `missed` objects or `images`."""
+        from detmap.evaluation.tables import columns_of
+
+        return export.as_frame(columns_of(self, table))
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the confusion matrix, and return the matplotlib Axes."""
+        return detmap.plots.confusion(self, ax)
+
+    def __repr__(self) -> str:
+        return display.as_text(self._blocks())
+
+    def _repr_html_(self) -> str:
+        return display.as_html(self._blocks())
+
+    def _blocks(self) -> list[display.Block]:
+        point = self.operating_point()
+        rows = [row for row in self.counts() if row.objects or row.fp]
+        cells = [
+            [str(row["value"]), *(f"{row[name]:,}" for name in ("objects", "tp", "fp", "fn"))]
+            + [display.decimal(row[name]) for name in ("precision", "recall")]
+            for row in [*rows, CountsRow.named("Pooled", point.pooled)]
+        ]
+        header = ["Class", "Objects", "TP", "FP", "FN", "Precision", "Recall"]
+        return [display.Table(header, cells, f"Outcomes at {point.phrase()} and IoU {self.iou:g}")]
+
+    # Counts. These need no shapes.
 
     @cached_property
     def confident(self) -> Bools:
-        each = isinstance(self.confidence, np.ndarray)
-        return self.found.score >= (
-            np.take(self.confidence, self.found.label) if each else self.confidence
-        )
+        """Per detection, whether it reaches the confidence."""
+        lowest: float | Floats = self.choice.confidence
+        if self.choice.per_class:
+            levels = np.append(self.choice.per_class[1], self.choice.confidence)
+            lowest = levels[self.choice.places_of(self.matches.classes)][self.matches.label]
+        return self.matches.score >= lowest
 
     @cached_property
-    def kept(self) -> Bools:
-        return self.confident & ~self.ignored
+    def kept(self) -> tuple[Array, Array]:
+        """The rows of the true positives, and those of the false positives."""
+        at = self.matches.layout.bit(self.threshold)
+        rows = np.flatnonzero(self.confident)
+        hit = flag(self.matches.hits.take(rows, axis=1), at)
+        ignored = flag(self.matches.ignored.take(rows, axis=1), at)
+        return rows[hit], rows[~(hit | ignored)]
 
     @cached_property
     def asked(self) -> Bools:
-        """Per class, whether its errors are reported."""
+        """Per class."""
         return np.ones(len(self.matches.classes), bool) if self.chosen is None else self.chosen
 
     @cached_property
-    def judged(self) -> Bools:
-        """The detections of the classes asked about, if the ground truth labels those at all."""
-        return np.asarray((self.asked & (self.matches.objects[0] > 0))[self.found.label])
-
-    @cached_property
-    def false(self) -> Bools:
-        return self.kept & ~self.hit
-
-    @cached_property
-    def missed(self) -> Bools:
-        return ~self.taken_by(self.kept & self.hit)
-
-    def taken_by(self, hits: Bools) -> Bools:
-        return np.asarray(np.bincount(self.partner[hits], minlength=len(self.objects)) > 0)
-
-    @cached_property
-    def per_image(self) -> dict[str, Any]:
-        return _counted(self.matches, self.kept, self.hit, self.asked)
-
-    def class_counts(self) -> list[Counts]:
-        labels = (
-            self.found.label[self.kept & self.hit],
-            self.found.label[self.kept],
-            self.objects.label,
+    def _counted(self) -> tuple[Array, Array, Array]:
+        """The objects, true positives and false positives of the classes asked about."""
+        matches = self.matches
+        objects = np.flatnonzero(matches.counted())
+        hits, false = self.kept
+        if self.chosen is None:
+            return objects, hits, false
+        return (
+            objects[self.chosen[matches.object_label[objects]]],
+            hits[self.chosen[matches.label[hits]]],
+            false[self.chosen[matches.label[false]]],
         )
-        counts = (np.bincount(label, minlength=len(self.asked))[self.asked] for label in labels)
-        return list(map(Counts.of, *counts))
 
-    def image_columns(self, image: Array) -> dict[str, Array]:
-        images = self.matches.images
-        ids, names = (np.array(column, object)[image] for column in (images.ids, images.names))
-        return {"image_id": ids, "file_name": names}
+    def tally(
+        self, of_detections: Array, of_objects: Array, groups: int, weights: Array | None = None
+    ) -> Tally:
+        """Count by each row's group. With `weights`, an image counts that many times."""
 
-    def class_names(self, label: Array) -> Array:
-        """None for label -1."""
-        return np.array([*self.matches.classes.names, None], object)[label]
+        def count(rows: Array, group: Array, image: Indices) -> Array:
+            return np.bincount(
+                group[rows], weights if weights is None else weights[image[rows]], groups
+            )
 
-    def box_columns(self, side: Boxes, rows: Array) -> dict[str, Array]:
-        boxes = as_xywh(side.boxes[rows], side.box_format) / (
-            1 if self.objects.sized else NOMINAL_SIDE
+        objects, hits, false = self._counted
+        return Tally(
+            count(objects, of_objects, self.matches.object_image),
+            count(hits, of_detections, self.matches.image),
+            count(false, of_detections, self.matches.image),
         )
-        return dict(zip("xywh", boxes.T, strict=True))
 
+    @cached_property
+    def by_class(self) -> Tally:
+        matches = self.matches
+        tally = self.tally(matches.label, matches.object_label, len(matches.classes))
+        # A cluster's partition knows how many objects there are, but does not hold them.
+        return tally._replace(objects=matches.objects[0] * self.asked)
 
-def per_image(cutoff: Cutoff) -> dict[str, Any]:
-    """Each image's counts. They need no shapes."""
-    matches = cutoff.matches
-    hit = flag(matches.hits, matches.layout.bit(cutoff.threshold))
-    return _counted(matches, cutoff.kept(), hit, np.ones(len(matches.classes), bool))
+    @cached_property
+    def by_image(self) -> Tally:
+        return self.tally(self.matches.image, self.matches.object_image, len(self.matches.images))
 
+    @cached_property
+    def class_rates(self) -> ClassRates:
+        if self.matches.protocol.summary != "ultralytics":
+            return self.by_class.rates()
+        from detmap.scoring import ultralytics_point
 
-def _counted(matches: Matches, kept: Bools, hit: Bools, asked: Bools) -> dict[str, Any]:
-    def count(image: Indices) -> Ints:
-        return np.bincount(image, minlength=len(matches.images))
+        at = self.matches.layout.bit(self.threshold)
+        if self.choice.chosen_by == ultralytics_point.CHOSEN_BY:
+            return ultralytics_point.interpolated_rates(self.matches, at, self.choice.confidence)
+        return ultralytics_point.counted_rates(self.matches, at, self.by_class)
 
-    objects = count(matches.object_image[matches.counted() & asked[matches.object_label]])
-    kept = kept & asked[matches.label]
-    unlabelled = count(matches.image[kept & (matches.objects[0] == 0)[matches.label]])
-    tp, fp = count(matches.image[kept & hit]), count(matches.image[kept & ~hit])
-    ids, names = (np.array(column, object) for column in (matches.images.ids, matches.images.names))
-    counts = {
-        "objects": objects,
-        "tp": tp,
-        "fp": fp,
-        "fn": objects - tp,
-        "errors": fp - unlabelled + objects - tp,
-    }
-    if unlabelled.any():
-        counts["unlabelled"] = unlabelled
-    return {"image_id": ids, "file_name": names} | counts
+    def operating_point(self) -> OperatingPoint:
+        matches = self.matches
+        images = int(np.count_nonzero(matches.images_scored()))
+        return operating_point(
+            self.by_class, self.class_rates, self.choice, self.iou, matches.classes, images
+        )
 
+    # Rows. These need the shapes.
 
-def rows_of(records: Indices, wanted: Indices) -> Indices:
-    """Where each wanted record is among these."""
-    row_of = np.zeros(records.max(initial=-1) + 1, np.int32)
-    row_of[records] = np.arange(len(records))
-    return row_of[wanted]
+    @property
+    def overlaps(self) -> Overlaps:
+        if self.shapes is None:
+            assert isinstance(self.source, NoShapes)
+            raise self.source.refusal("it gives only counts by class and by image")
+        return self.shapes
 
+    @property
+    def detections(self) -> int:
+        """How many there are, which is the row of the first object."""
+        return len(self.matches.score)
 
-def _aligned(side: Columns, records: Indices, label: Indices) -> Columns:
-    return replace(side.take(rows_of(side.every_record(), records)), origin=None, label=label)
+    @cached_property
+    def image(self) -> Indices:
+        return np.append(self.matches.image, self.matches.object_image)
+
+    @cached_property
+    def label(self) -> Indices:
+        return np.append(self.matches.label, self.matches.object_label)
+
+    @cached_property
+    def table(self) -> Table:
+        overlaps = self.overlaps
+        nearest = overlaps.nearest
+        hits, false = self.kept
+        first = self.detections
+        counted = self.matches.counted()
+        found = np.zeros(len(counted), bool)
+        found[overlaps.matched[hits]] = True
+        missed = np.flatnonzero(counted & ~found)
+
+        # An object shares the fate of the detection that came closest to finding it.
+        claimant = overlaps.claimant
+        of_objects = np.append(nearest.kind, np.uint8(Outcome.UNSEEN))[claimant]
+        of_objects[(of_objects == Outcome.HIT) & ~found] = Outcome.LOW_SCORE
+        of_objects[~counted] = Outcome.IGNORED
+        reason = np.append(nearest.kind, of_objects)
+        partner = np.append(
+            np.where(nearest.member == NONE, NONE, first + nearest.member), claimant
+        )
+        overlap = np.append(nearest.overlap, np.append(nearest.overlap, np.nan)[claimant])
+
+        ignored = np.flatnonzero(overlaps.ignored)
+        reason[ignored] = Outcome.IGNORED
+        partner[ignored] = NONE
+        overlap[ignored] = np.nan
+
+        # A false positive on a missed object of another class is a mix-up, whatever else is near.
+        rows, members, shared = overlaps.mix_ups(false, missed)
+        for one, other in (rows, first + members), (first + members, rows):
+            reason[one] = Outcome.CLASS
+            partner[one] = other
+            overlap[one] = shared
+
+        outcome = reason.copy()
+        outcome[first + missed] = Outcome.MISSED
+        return Table(outcome, reason, partner, overlap)
+
+    @cached_property
+    def confusion_matrix(self) -> ConfusionMatrix:
+        from detmap.evaluation.confusion import matrix_of
+
+        return matrix_of(self)
+
+    def shown(self, rows: Array) -> Bools:
+        """An object always is, and a detection if it reaches the confidence."""
+        return np.asarray(self._shown[rows])
+
+    @cached_property
+    def _shown(self) -> Bools:
+        return np.append(self.confident, np.ones(len(self.matches.object_label), bool))
+
+    @cached_property
+    def listed(self) -> Array:
+        """The rows that a gallery can show. A true positive stands for its object too."""
+        objects = self.table.outcome[self.detections :] != Outcome.HIT
+        rows = np.flatnonzero(np.append(self.confident, objects))
+        return rows if self.chosen is None else rows[self.chosen[self.label[rows]]]
+
+    def is_error(self, rows: Array) -> Bools:
+        return self.shown(rows) & (self.table.outcome[rows] <= Outcome.MISSED)
+
+    def on_image(self, image: int) -> Array:
+        """Its rows that are shown, in the classes asked about."""
+        order, starts = self.overlaps.by_image
+        rows = order[:0] if image == NONE else order[starts[image] : starts[image + 1]]
+        return np.asarray(rows[self.shown(rows) & self.asked[self.label[rows]]])
+
+    def scores(self, rows: Array) -> Floats:
+        """NaN for an object, and for NONE."""
+        scores = np.full(len(rows), np.nan)
+        detected = (rows < self.detections) & (rows != NONE)
+        scores[detected] = self.matches.score[rows[detected]]
+        return scores
+
+    def boxes(self, rows: Array) -> Floats2D:
+        """As xywh."""
+        found = self.overlaps.detections
+        objects = self.overlaps.objects
+        detected = rows < len(found)
+        boxes = np.empty((len(rows), 4))
+        boxes[detected] = as_xywh(found.boxes[rows[detected]], found.box_format)
+        boxes[~detected] = as_xywh(objects.boxes[rows[~detected] - len(found)], objects.box_format)
+        return boxes

@@ -1,216 +1,169 @@
-"""The one way from options to an answer: read, join, match, score, warn.
-
-Every entry point opens a pipeline, takes the steps that it needs, and delivers through it.
-"""
+"""The one way from input and options to an `Evaluation`: read, join, match, score and warn."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any
 
 from detmap.data import Remarks
 from detmap.diagnostics import protocol_signs, truth_signs
-from detmap.diagnostics.signs import detected_part, of_operating_point, suspicions, without_boxes
-from detmap.errors import InputError, announce
-from detmap.evaluation.confidence import Confidence
-from detmap.evaluation.inputs import Inputs, Matched
+from detmap.diagnostics.signs import suspicions
+from detmap.evaluation.basis import Basis
+from detmap.evaluation.confidence import GivenConfidence
+from detmap.evaluation.evaluation import Evaluation
+from detmap.evaluation.inputs import Inputs, protocol_in
+from detmap.evaluation.options import check_figures_are_used, protocol_of
+from detmap.evaluation.scored import finished
+from detmap.evaluation.sources import NoShapes, ReadInput, Source, reading_keywords
+from detmap.io.join.classes import unjudged_line
 from detmap.io.load import Loaded, load_each
 from detmap.io.options import InputOptions
 from detmap.matching import ignore_rules
 from detmap.matching.matcher import find_matches
-from detmap.matching.matches import Matches, operating_threshold
+from detmap.matching.matches import Matches
 from detmap.protocols import Protocol
-from detmap.scoring.accumulate import Accumulated, Cutoff
-from detmap.scoring.answer import Answer
+from detmap.protocols.values import EXTRA_METRICS
+from detmap.scoring.accumulate import Accumulated
+from detmap.scoring.operating_point import Choice
 from detmap.scoring.reading import Method, SideReading
-from detmap.scoring.result import Result
-from detmap.scoring.summarize import summarise
-from detmap.support.parallel import using_threads
-
-if TYPE_CHECKING:
-    from detmap.scoring.steady_f1 import SteadyF1
-    from detmap.streaming.shards import Shard
-    from detmap.streaming.stream import Stream
-
-_NARROWING = "classes", "image_ids", "only_detected_images", "images"
-Delivered = TypeVar("Delivered", bound=Answer)
 
 
-class Evaluation(NamedTuple):
-    """One model's result, with the input behind it."""
+class Pipeline:
+    """Making one checks the options, before any slow work."""
 
-    shapes: Loaded | None  # None if only its matches were given
-    result: Result
-    cutoff: Cutoff  # the operating point
-    remarks: Remarks
+    def __init__(
+        self,
+        gt: Any,
+        models: Sequence[Any],
+        options: Mapping[str, Any],
+        *,
+        count: int | None = None,
+        confidence: Any = None,
+        shows_metrics: bool = True,
+        draws_photos: bool = False,
+        otherwise: Protocol | None = None,
+    ) -> None:
+        """A caller that does not show every metric says so by `shows_metrics`, or calls `score_for`.
 
-    @property
-    def loaded(self) -> Loaded:
-        assert self.shapes is not None
-        return self.shapes
-
-
-class Pipeline(NamedTuple):
-    options: InputOptions
-    confidence: Confidence | SteadyF1 | None  # with None, the operating point is ultralytics'
-
-    def load_each(self, inputs: Inputs) -> Iterator[Loaded]:
-        """The ground truth is read once, and only if a model needs it."""
-        files = [model for model in inputs.models if not isinstance(model, Matched)]
-        from_files = load_each(inputs.gt, files, self.options)
-        for model in inputs.models:
-            loaded = self._kept_by(model) if isinstance(model, Matched) else next(from_files)
-            loaded.remarks.warnings += inputs.warnings
-            yield loaded
-
-    def evaluate_each(
-        self, inputs: Inputs, protocol: Protocol | None = None, *, flags_suffice: bool = False
-    ) -> list[Evaluation]:
-        bare = [
-            flags_suffice and isinstance(m, Matched) and not m.has_shapes for m in inputs.models
-        ]
-        whole = [model for model, is_bare in zip(inputs.models, bare, strict=True) if not is_bare]
-        loads = iter(list(self.load_each(inputs._replace(models=whole))))
-        return [
-            self._score_matched(model, protocol or self.options.protocol, inputs.warnings)
-            if is_bare
-            else self.evaluate(next(loads), protocol)
-            for model, is_bare in zip(inputs.models, bare, strict=True)
-        ]
-
-    def _kept_by(self, model: Matched) -> Loaded:
-        stream, protocol = model.stream, self.options.protocol
-        if not (stream and stream.kept):
-            raise model.refusal("it can be given only to threshold and diff")
-        if protocol.geometry != model.protocol.geometry:
-            raise InputError(
-                f"the Evaluator holds shapes for {model.protocol.geometry}.\nLeave out geometry."
+        `otherwise` takes COCO's place, if no input brings its own protocol.
+        """
+        self.inputs = Inputs.of(gt, models, count)
+        self.protocol = protocol_of(options, self.inputs.own_protocol or otherwise)
+        if not shows_metrics:
+            check_figures_are_used(options, self.protocol)
+        self._given = options
+        self.draws_photos = draws_photos
+        self.confidence = None if confidence is None else GivenConfidence.of(confidence)
+        self.keywords = reading_keywords(options)
+        self.options = InputOptions.of(self.protocol, self.keywords)
+        settings = self.options.settings
+        if self.confidence is None and settings and settings.confidence is not None:
+            self.confidence = GivenConfidence(
+                Choice(float(settings.calibrated(settings.confidence)))
             )
-        if others := set(self.options.given()) - set(_NARROWING):
-            raise InputError(f"the Evaluator has read its input already.\nLeave out {min(others)}.")
-        narrowing = {name: getattr(self.options, name) for name in _NARROWING}
-        return stream.kept.loaded(
-            replace(stream.options, protocol=protocol, **narrowing), stream.known
-        )
+        if options.get("protocol") is None:
+            self.inputs.check_protocols_agree()
 
-    def _score_matched(self, model: Matched, protocol: Protocol, warnings: list[str]) -> Evaluation:
-        own, asked = model.protocol._settings(), protocol._settings()
-        if all(model.protocol._position(iou) is not None for iou in protocol.iou_thresholds):
-            asked["iou_thresholds"] = own["iou_thresholds"]
-        if "oLRP" in own["metrics"] or "oLRP" not in asked["metrics"]:  # the others need only flags
-            asked["metrics"] = own["metrics"]
-        own["area_ranges"] = own["area_ranges"][: len(asked["area_ranges"])]
-        if differing := [*self.options.given(), *(r for r in own if own[r] != asked[r])]:
-            raise model.refusal(f"its {differing[0]} cannot be changed")
-        if model.stream:
-            run = self.score_stream(model.stream, protocol)
-        else:
-            assert model.shard is not None
-            run = self.score_shard(model.shard, protocol)
-        run.result.warnings.extend(warnings)
-        return run
+    def score_for(self, metric: str | None) -> str:
+        """Add to the rules whatever this one figure needs. By default it is the protocol's headline."""
+        name = self.protocol.headline if metric is None else str(metric)
+        check_figures_are_used(self._given, self.protocol, name)
+        kinds = [kind for kind in EXTRA_METRICS if kind.lower() == name.lower().partition("_")[0]]
+        self.protocol = self.protocol.replace(metrics=[*self.protocol.metrics, *kinds])
+        self.options = replace(self.options, protocol=self.protocol)
+        return name
 
-    def score_stream(self, stream: Stream, protocol: Protocol | None = None) -> Evaluation:
-        from detmap.streaming.known_truth import never_fed
+    def evaluations(self, reading: Protocol | None = None) -> list[Evaluation]:
+        """The ground truth is read once, and only if a model needs it. `reading` may ask for more of it."""
+        inputs = self.inputs
+        files = [model for model in inputs.models if protocol_in(model) is None]
+        options = replace(self.options, protocol=reading) if reading else self.options
+        loads = load_each(inputs.gt, files, options)
+        read = iter(list(loads) if files else [])
+        return [self._evaluation(model, read, reading) for model in inputs.models]
 
-        whole = stream.whole()
-        whole.remarks.warnings += never_fed(int((~whole.fed).sum()), len(whole.fed))
-        run = self._score_flags(whole, stream.method(identified=whole.identified), protocol)
-        run.result.warnings.extend(stream.sample.warnings(run.result))
-        return run
+    def evaluation(self) -> Evaluation:
+        [only] = self.evaluations()
+        return only
 
-    def score_shard(self, shard: Shard, protocol: Protocol | None = None) -> Evaluation:
-        side = SideReading.of("matches", None)
-        method = Method(side, side, "id" if shard.identified else "place", "id")
-        run = self._score_flags(shard, method, protocol)
-        run.result.warnings.extend(without_boxes(run.result))
-        if not shard.fed.all() and (detected := detected_part(run.result._matches)) is not None:
-            run.result.warnings.append(
-                f"only {detected.sum():,} of {len(detected):,} images have detections, and the "
-                "objects in the rest count as missed. Check that no shard is missing."
-            )
-        return run
+    def _evaluation(
+        self, model: Any, read: Iterator[Loaded], reading: Protocol | None
+    ) -> Evaluation:
+        if protocol_in(model) is None:
+            loaded = next(read)
+            return self._of_shapes(loaded, ReadInput.of(loaded, self.inputs.gt, model))
+        if not isinstance(model, Evaluation):
+            model = model.evaluated()
+        basis = model.basis
+        keywords = dict(self.keywords)
+        if self.draws_photos:  # then it only says where they are
+            keywords.pop("images", None)
+        if basis.has_shapes and (keywords or self.protocol != basis.protocol or reading):
+            loaded = basis.source.loaded(reading or self.protocol, keywords)
+            source = ReadInput(loaded.written, getattr(basis.source, "given", None))
+            return self._of_shapes(loaded, source, basis)
+        if keywords or self.protocol != basis.protocol:
+            return self._of_fewer_flags(model)
+        if self.inputs.warnings:
+            basis = basis.changed(remarks=basis.remarks.followed_by(Remarks(self.inputs.warnings)))
+        return finished(basis, model.accumulated, model.reading, self.confidence)
 
-    def _score_flags(self, shard: Shard, method: Method, protocol: Protocol | None) -> Evaluation:
-        matches = replace(shard.matches).within_class_limit()  # the copy takes the caches
-        if protocol and protocol != matches.protocol:
-            matches = matches.narrowed(protocol)
-        return Evaluation(None, *self.score(matches, shard.remarks, method), shard.remarks)
-
-    def evaluate(self, loaded: Loaded, protocol: Protocol | None = None) -> Evaluation:
+    def _of_shapes(
+        self, loaded: Loaded, source: Source, earlier: Basis | None = None
+    ) -> Evaluation:
         """Match and score, and warn of whatever makes the input look like a mistake."""
-        written, sides = loaded.written, (loaded.truths, loaded.detections)
-        protocol = protocol or written.options.protocol
-        protocol = protocol._spec.settled(protocol, written.truth)
-        matches = at_iou = find_matches(*sides, protocol)
-        iou = self.confidence.iou if self.confidence else None
-        if iou is not None and protocol._position(iou) is None:
-            at_iou = find_matches(*sides, protocol.replace(iou_thresholds=iou))
-        for side in sides:
-            ignore_rules.note_empty(side, protocol, loaded.remarks)
-        loaded.remarks.warnings += ignore_rules.warnings_on_lists(matches.images, protocol)
-        truth_signs.note_all(loaded.truths, written.options, loaded.remarks)
-        truth_signs.note_padding(loaded.detections, loaded.truths.classes, loaded.remarks)
-        loaded.remarks.warnings += protocol_signs.warnings(*sides, protocol)
-        protocol_signs.note_detections(*sides, protocol, loaded.remarks)
-        dt = SideReading.of(
-            written.labels.format, written.box_format, normalized=written.normalized
+        written = loaded.written
+        protocol = self.protocol._spec.settled(self.protocol, written.truth)
+        matches = find_matches(loaded.truths, loaded.detections, protocol)
+        accumulated = Accumulated.of(matches)
+        remarks = remarks_on(loaded, matches).followed_by(
+            Remarks(self.inputs.warnings, unjudged_line(loaded.unjudged)),
+            Remarks(
+                [*protocol_signs.of_matches(matches), *suspicions(loaded, matches, accumulated)]
+            ),
         )
+        basis = Basis(source, protocol, matches, remarks)
+        vars(basis)["loaded"] = loaded
+        if earlier:
+            basis.given = earlier.given
+            basis.attributes = earlier.attributes
+            basis.slice_by = earlier.slice_by
+            basis.group_by = earlier.group_by
+        dt = SideReading.of(written.labels.format, written.box_format, written.normalized)
         method = Method(
             SideReading.of(*written.truth.read_as), dt, written.images_by, written.classes.by
         )
-        result, cutoff = self.score(matches, loaded.remarks, method, at_iou)
-        result.warnings.extend(suspicions(loaded, result))
-        return Evaluation(loaded, result, cutoff, loaded.remarks)
+        return finished(basis, accumulated, method.counted(matches), self.confidence)
 
-    def score(
-        self, matches: Matches, remarks: Remarks, method: Method, at_iou: Matches | None = None
-    ) -> tuple[Result, Cutoff]:
-        """`at_iou` is for a saved threshold whose IoU the protocol lacks."""
-        remarks = remarks.followed_by(Remarks(list(protocol_signs.of_matches(matches))))
-        given = self.confidence.cutoff(at_iou or matches, remarks) if self.confidence else None
-        result = summarise(
-            Accumulated.of(matches, given), remarks, matches, method.counted(matches)
-        )
-        if given:
-            return result, given
-        best = result.operating_point["confidence"]
-        cutoff = Cutoff(matches, operating_threshold(matches.protocol), best)
-        result.warnings.extend(of_operating_point(cutoff))
-        return result, cutoff
-
-    def advising(self) -> Pipeline:
-        """Take the operating point where `threshold` would advise it."""
-        from detmap.scoring.steady_f1 import SteadyF1
-
-        return self._replace(confidence=SteadyF1())
-
-    def with_other_classes(self, run: Evaluation) -> Cutoff:
-        """The same operating point, on the input as it was before `classes` left some out."""
-        matches = find_matches(*run.loaded.every_class, run.cutoff.matches.protocol)
-        if isinstance(run.cutoff.confidence, float) or self.confidence is None:
-            return run.cutoff._replace(matches=matches)
-        return self.confidence.cutoff(matches, Remarks())
-
-    @staticmethod
-    def deliver(answer: Delivered) -> Delivered:
-        announce(answer.warnings, stacklevel=3)
-        return answer
+    def _of_fewer_flags(self, model: Evaluation) -> Evaluation:
+        """Without shapes, the rules can only leave out thresholds or add a metric that needs no more."""
+        basis = model.basis
+        assert isinstance(basis.source, NoShapes)
+        own = basis.protocol._settings()
+        asked = self.protocol._settings()
+        if all(basis.protocol._position(iou) is not None for iou in self.protocol.iou_thresholds):
+            asked["iou_thresholds"] = own["iou_thresholds"]
+        if "oLRP" in own["metrics"] or "oLRP" not in asked["metrics"]:
+            asked["metrics"] = own["metrics"]
+        own["area_ranges"] = own["area_ranges"][: len(asked["area_ranges"])]
+        if differing := [*self.keywords, *(rule for rule in own if own[rule] != asked[rule])]:
+            raise basis.source.refusal(f"its {differing[0]} cannot be changed")
+        matches = basis.matches.narrowed(self.protocol)
+        basis = replace(basis, protocol=self.protocol, flags=matches)
+        return finished(basis, Accumulated.of(matches), model.reading, self.confidence)
 
 
-@contextmanager
-def pipeline(
-    protocol: Protocol,
-    threads: int | None,
-    input_options: Mapping[str, Any],
-    confidence: Any = None,
-) -> Iterator[Pipeline]:
-    """Check the options before any slow work, and set the threads for the steps within."""
-    given = None if confidence is None else Confidence.of(confidence)
-    with using_threads(threads):
-        options = InputOptions.of(protocol, input_options)
-        if given is None and options.settings and options.settings.confidence is not None:
-            given = Confidence(float(options.settings.calibrated(options.settings.confidence)))
-        yield Pipeline(options, given)
+def remarks_on(loaded: Loaded, matches: Matches) -> Remarks:
+    """Those that saved matches keep."""
+    remarks = loaded.remarks.followed_by()
+    protocol = matches.protocol
+    sides = loaded.truths, loaded.detections
+    for side in sides:
+        ignore_rules.note_empty(side, protocol, remarks)
+    remarks.warnings += ignore_rules.warnings_on_lists(matches.images, protocol)
+    truth_signs.note_all(loaded.truths, loaded.written.options, remarks)
+    truth_signs.note_padding(loaded.detections, loaded.truths.classes, remarks)
+    remarks.warnings += protocol_signs.warnings(*sides, protocol)
+    protocol_signs.note_detections(*sides, protocol, remarks)
+    return remarks

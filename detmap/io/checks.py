@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from detmap.data import Notice, Remarks
-from detmap.errors import InputError, counted
+from detmap.errors import InputError, counted, show
 from detmap.geometry.boxes import BoxFormat, sizes
 from detmap.io.options import InputOptions
 from detmap.io.records import Records
@@ -18,7 +18,7 @@ from detmap.support.dtypes import Array, Bools, Floats2D
 
 MAX_COORDINATE = 1e15  # past this, whole pixels are lost and float32 areas near overflow
 MAX_RECORDS = 2**31 - 2
-NEGATIVE_SIZE = "Such a box is scored as written, so it matches nothing"
+NEGATIVE_SIZE = "negative-size"  # the code of a warning
 _SKIPPED = "left out {count} invalid ROLE{s}, as asked. The first is {first}."
 
 
@@ -63,8 +63,21 @@ def check_boxes(records: Records, box_format: BoxFormat, options: InputOptions) 
     if options.protocol.malformed_shapes == "refused":
         records.refuse(negative, problem, remedy)
     elif options.protocol.malformed_shapes == "scored" or records.role == "detection":
-        template = f"{{first}}. {NEGATIVE_SIZE} ({{count}} {records.role}{{s}} in all). {remedy}."
-        records.warn(np.flatnonzero(negative), template, lambda row: f": {problem(row)}")
+        template = (
+            "{first}. Such a box is scored as written, so it matches nothing "
+            f"({{count}} {records.role}{{s}} in all). {remedy}."
+        )
+        records.warn(
+            np.flatnonzero(negative), template, lambda row: f": {problem(row)}", NEGATIVE_SIZE
+        )
+
+
+def check_split(options: InputOptions, truth: Records, *others: Records) -> None:
+    if options.split is not None and not any(records.is_split for records in (truth, *others)):
+        raise InputError(
+            f"{truth.source} is not divided into splits, so {show(options.split)} cannot be chosen "
+            "from it.\nLeave out --split, and give that split's own file or folder."
+        )
 
 
 def check_scores(records: Records) -> None:

@@ -41,6 +41,8 @@ class Written(NamedTuple):
     truth: Header
     box_format: str  # of `boxes`
     images_by: str
+    remarks: Remarks  # of the reading
+    objects_read: int = 0
     # Only for drawing.
     photos: str | None = None
     categories: list[dict[str, Any]] | None = None
@@ -60,13 +62,27 @@ class Loaded(NamedTuple):
     remarks: Remarks
     written: Written
     every_class: tuple[Truths, Detections]  # before `classes` left some out
+    unjudged: int = 0  # the detections left out for a class that is neither listed nor labelled
 
     @classmethod
-    def of(cls, written: Written, options: InputOptions, remarks: Remarks) -> Loaded:
+    def of(
+        cls,
+        written: Written,
+        options: InputOptions,
+        *,
+        keep_unlisted: bool = False,
+    ) -> Loaded:
         """Leave out what is not to be scored."""
-        detections = without_strays(written.detections, options, len(written.truths.images))
-        sides = subsets.narrow_images(written.truths, detections, options, remarks)
-        return cls(*subsets.narrow_classes(*sides, options, remarks), remarks, written, sides)
+        remarks = written.remarks.followed_by()
+        written = written._replace(classes=written.classes._replace(options=options))
+        detections = without_strays(written.detections, options, written.truths)
+        every_class = subsets.narrow_images(written.truths, detections, options, remarks)
+        detected = len(every_class[1])
+        classes = written.truths.classes
+        if classes.unlisted and not (keep_unlisted or options.protocol.class_agnostic):
+            every_class = subsets.keep_classes(*every_class, classes.judged)
+        chosen = subsets.narrow_classes(*every_class, options, remarks)
+        return cls(*chosen, remarks, written, every_class, detected - len(every_class[1]))
 
 
 def load(gt: Any, dt: Any, options: InputOptions) -> Loaded:
@@ -85,6 +101,7 @@ def _joined_to(truth: Records, dt: Any, options: InputOptions) -> Loaded:
     try:
         found = read(dt, options, truth)
         checks.check_roles(truth, found)
+        checks.check_split(options, truth, found)
         borrow_sizes(truth, found)
         return join(truth, found, options)
     except InputError as error:
@@ -125,10 +142,20 @@ def join(truth: Records, found: Records, options: InputOptions) -> Loaded:
     sides = classes.applied(truths, coded)
     box_format = options.box_format or found.box_format or "xywh"
     written = Written(
-        *sides, classes, found.label.codes, found.boxes, normalized, truth.header, box_format, by
+        *sides,
+        classes,
+        found.label.codes,
+        found.boxes,
+        normalized,
+        truth.header,
+        box_format,
+        by,
+        remarks,
     )
-    written = written._replace(photos=truth.photos, categories=truth.categories)
-    return Loaded.of(written, options, remarks)
+    written = written._replace(
+        objects_read=len(truth), photos=truth.photos, categories=truth.categories
+    )
+    return Loaded.of(written, options)
 
 
 def truths_of(

@@ -21,6 +21,8 @@ from detmap.io.parsing.table_layout import fields_of
 from detmap.io.records import Records
 from detmap.io.sources import reading
 from detmap.kernels import grouping
+from detmap.protocols import Protocol
+from detmap.support.advice import Coded
 from detmap.support.scalars import as_id, number
 from detmap.support.spelling import NOT_FOUND, Lookup, canonical
 
@@ -29,13 +31,14 @@ def completed(truths: Truths, truth: Records, options: InputOptions, remarks: Re
     if options.image_labels is not None:
         truths = _with_image_labels(truths, truth, options.image_labels)
         if options.protocol.labels != "federated":
-            remarks.warnings.append(
+            warning = (
                 f"{options.protocol.name} takes every class as labelled in every image, so "
-                "--image-labels only adds its images. Pass --protocol openimages."
+                "the labels per image only add their images. Pass --protocol openimages."
             )
-    return (
-        truths if options.hierarchy is None else _with_hierarchy(truths, truth, options.hierarchy)
-    )
+            remarks.warnings.append(Coded.of("protocol", warning))
+    if options.hierarchy is not None:
+        truths = _with_hierarchy(truths, truth, options.hierarchy, options.protocol)
+    return truths
 
 
 def _with_image_labels(truths: Truths, truth: Records, given: Any) -> Truths:
@@ -60,6 +63,7 @@ def _with_image_labels(truths: Truths, truth: Records, given: Any) -> Truths:
             f"{show(marks.at(row))}.\n"
             "Give the labels that people verified: 1 for present, 0 for absent."
         )
+    _check_related(_ids(labels.values, truths), truths, table.source)
     if not truth.header.lists_every_image:  # an image may have labels and no boxes
         places = table.places_in(truths.images)
         added = {key for key, at in zip(table.image.values, places, strict=True) if at == NOT_FOUND}
@@ -68,9 +72,11 @@ def _with_image_labels(truths: Truths, truth: Records, given: Any) -> Truths:
         images = Images(ids, [known.get(image, {}) for image in ids])
         truths = catalogs.renumbered(truths, images, truths.classes)
 
+    if not truth.header.lists_every_class:  # and a class may have been checked, and never found
+        truths = catalogs.renumbered(truths, truths.images, extended(truths.classes, labels.values))
+
     image = table.image.spread(table.places_in(truths.images))
     class_ids = _ids(labels.values, truths)
-    _check_related(class_ids, truths, table.source)
     lists: dict[int, dict[str, list[Id]]] = defaultdict(lambda: {ABSENT: [], PRESENT: []})
     for place, code, mark in zip(
         image.tolist(), labels.codes.tolist(), present.tolist(), strict=True
@@ -80,7 +86,7 @@ def _with_image_labels(truths: Truths, truth: Records, given: Any) -> Truths:
     return replace(truths, images=Images(truths.images.ids, details))
 
 
-def _with_hierarchy(truths: Truths, truth: Records, given: Any) -> Truths:
+def _with_hierarchy(truths: Truths, truth: Records, given: Any, protocol: Protocol) -> Truths:
     """Count each object for its class's ancestors too. An absent class's descendants are absent."""
     source = "hierarchy" if isinstance(given, Mapping) else str(given)
     if not isinstance(given, Mapping):
@@ -105,7 +111,13 @@ def _with_hierarchy(truths: Truths, truth: Records, given: Any) -> Truths:
         }
         for own in truths.images.details
     ]
-    return replace(_with_copies(truths, ancestors), images=Images(truths.images.ids, details))
+    expanded = _with_copies(truths, ancestors)
+    if len(expanded) == len(truths) and protocol.labels != "federated":
+        raise InputError(
+            f"{source} would change nothing under {protocol.name}: it adds no object to a class of "
+            f"{truth.source}.\nList the parent classes in the ground truth, or leave out --hierarchy."
+        )
+    return replace(expanded, images=Images(truths.images.ids, details))
 
 
 def _check_related(ids: list[Id], truths: Truths, source: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
@@ -14,6 +14,7 @@ from detmap.geometry.boxes import BOX_FORMATS, BoxFormat
 from detmap.io import formats
 from detmap.protocols import Protocol
 from detmap.protocols.standard import COCO
+from detmap.support.advice import keywords_in, with_keywords
 from detmap.support.checks import check_choice
 from detmap.support.scalars import plain
 
@@ -84,28 +85,19 @@ class InputOptions:
     def of(
         cls, protocol: Protocol, keywords: Mapping[str, Any], offered: frozenset[str] | None = None
     ) -> InputOptions:
-        check_keywords(keywords, InputKeywords.__annotations__)
+        return cls(offered=offered).changed(protocol, keywords)
+
+    def changed(self, protocol: Protocol, keywords: Mapping[str, Any]) -> InputOptions:
         given = {
             name: _checked(name, value) for name, value in keywords.items() if value is not None
         }
-        return cls(protocol=protocol, offered=offered, **given)
-
-    def given(self) -> list[str]:
-        """The keywords that do not have their defaults."""
-        settings = ((name, getattr(self, name)) for name in InputKeywords.__annotations__)
-        return [name for name, value in settings if value is not None and value is not False]
+        return replace(self, protocol=protocol, **given)
 
     def advice(self, flags: str, otherwise: str = "") -> str:
         """Some flags as the caller would write them, or `otherwise` if it has no such option."""
         if self.offered is None:
             return flags
-        pairs = (flag.strip().partition(" ") for flag in flags.split("--")[1:])
-        keywords = {name.replace("-", "_"): value or True for name, _, value in pairs}
-        if not keywords.keys() <= self.offered:
-            return otherwise
-        return ", ".join(
-            f"{name}={'...' if v in ('FILE', 'DIR') else repr(v)}" for name, v in keywords.items()
-        )
+        return with_keywords(flags) if keywords_in(flags) <= self.offered else otherwise
 
     @cached_property
     def categories(self) -> list[dict[str, Any]] | None:
@@ -115,14 +107,6 @@ class InputOptions:
         from detmap.io.names import read_categories
 
         return read_categories(self.names)
-
-
-def check_keywords(given: Iterable[str], known: Iterable[str]) -> None:
-    if unknown := {*given} - {*known}:
-        listed = ", ".join(sorted(known))
-        raise TypeError(
-            f"unexpected keyword argument {min(unknown)!r}. The input options are {listed}."
-        )
 
 
 def _checked(name: str, value: Any) -> Any:

@@ -38,7 +38,10 @@ def read(
     if isinstance(given, str | os.PathLike):
         with reading(path := Path(given)):
             if path.is_dir():
-                return _read_folder(path, options, truth)
+                records = _read_folder(path, options, truth)
+                if options.split and not records.is_split:
+                    records.is_split = _inner_folder(path, options.split).name == options.split
+                return records
             return _read_file(path, options, truth, name)
 
     role: Role = "annotation" if truth is None else "detection"

@@ -67,6 +67,7 @@ class Records:
     info: Any = None
     photos: str | None = None  # the folder in which its images were found
 
+    is_split: bool = False  # whether `split` chose a part of the source
     complete: bool = True  # False if `images` lacks those without boxes
     pose: tuple[int, ...] = ()  # of YOLO lines with keypoints: how many, and the numbers to each
     skeleton: tuple[int, ...] = ()  # the same, for any other source
@@ -119,11 +120,19 @@ class Records:
     def locate(self, row: int) -> str:
         return self.locator(row) if self.locator else f"{self.source}, {self.role} {row + 1}"
 
-    def warn(self, rows: Array, template: str, detail: Callable[[int], str] = lambda _: "") -> None:
+    def warn(
+        self,
+        rows: Array,
+        template: str,
+        detail: Callable[[int], str] = lambda _: "",
+        code: str = "",
+    ) -> None:
         """Note rows that are scored as written, but look like a mistake."""
         if len(rows):
             first, image = self.locate(int(rows[0])) + detail(int(rows[0])), self.image.codes[rows]
-            self.notices.append(Notice("warnings", template, self.role, len(rows), image, first))
+            self.notices.append(
+                Notice("warnings", template, self.role, len(rows), image, first, code=code)
+            )
 
     def refuse(self, wrong: Array, problem: Callable[[int], str], remedy: str) -> None:
         """Note the rows where `wrong` is true."""

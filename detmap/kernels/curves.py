@@ -19,6 +19,8 @@ from detmap.support.dtypes import (
     Words2D,
 )
 
+F1_UNIT = 1 << 40  # whole numbers add up alike in any order, on any number of workers
+
 
 @kernel
 def pack_flags(flags: Bytes2D, words: Words2D) -> None:
@@ -174,12 +176,10 @@ def confidence_curves(
     grid: Floats,
     precision: Floats2D,
     recall: Floats2D,
-    counts: Ints3D,
 ) -> None:
     """Interpolate precision and recall in confidence, step for step as `np.interp` would.
 
-    Each of `labels` gets a row. `counts` gets the true hits and detections at or above each
-    confidence in `grid`, which rises.
+    Each of `labels` gets a row, with a column for each confidence in `grid`, which rises.
     """
     shift = np.uint64(bit)
     for place in range(len(labels)):
@@ -212,6 +212,49 @@ def confidence_curves(
                 sloped = (scored > 0) & (row < end) & (way > 0)
                 precision[place, point] = at_precision + (precision_slope * way if sloped else 0.0)
                 recall[place, point] = at_recall + (recall_slope * way if sloped else 0.0)
-            for point in range(np.uint64(first), np.uint64(stop)):
-                counts[place, 0, point], counts[place, 1, point] = found, scored
             stop = first
+
+
+def first_level_reached(levels: Floats, score: float, first: int) -> int:
+    """The levels fall, and the last is at or under `score`. The answer is seldom far from `first`."""
+    last = len(levels) - 1
+    reach = 1
+    while first + reach < last and levels[np.uint64(first + reach - 1)] > score:
+        first += reach
+        reach *= 4
+    while reach > 1:
+        reach //= 2
+        first += reach * np.int64(levels[np.uint64(min(first + reach - 1, last))] > score)
+    while levels[np.uint64(first)] > score:
+        first += 1
+    return first
+
+
+@kernel
+def add_f1_changes(
+    hits: Words,
+    ignored: Words,
+    scores: Floats,
+    starts: Ints,
+    objects: Ints,
+    bit: int,
+    levels: Floats,
+    changes: Ints,
+) -> None:
+    """Add how far each class's F1 moves as the confidence comes down to each of the `levels`."""
+    shift = np.uint64(bit)
+    lowest = levels[len(levels) - 1]
+    for label in range(len(objects)):
+        row = starts[label]
+        end = starts[label + 1] if objects[label] else row
+        found = kept = level = f1 = 0
+        while row < end and scores[np.uint64(row)] >= lowest:
+            level = first_level_reached(levels, scores[np.uint64(row)], level)
+            confidence = levels[np.uint64(level)]
+            while row < end and scores[np.uint64(row)] >= confidence:
+                found += np.int64(hits[np.uint64(row)] >> shift & ONE)
+                kept += np.int64(~ignored[np.uint64(row)] >> shift & ONE)
+                row += 1
+            now = np.int64(2 * found / (kept + objects[label]) * F1_UNIT)
+            changes[np.uint64(level)] += now - f1
+            f1 = now

@@ -12,6 +12,7 @@ from detmap.data import POSITION, Detections, Images, Keys, Truths
 from detmap.errors import InputError, show, show_some
 from detmap.geometry.boxes import areas, as_xywh
 from detmap.kernels import grouping
+from detmap.protocols import Protocol
 from detmap.protocols.conditions import IMAGE, Term, parse
 from detmap.support.dtypes import Array, Bools, Floats
 from detmap.support.fields import columns_of
@@ -27,6 +28,14 @@ Columns = dict[str, Callable[[], Array]]  # each is made only if it is asked for
 
 def images_meeting(condition: str, images: Images) -> Bools:
     return _meeting(condition, _of_images(images), len(images), "image")
+
+
+def images_in(area: int, protocol: Protocol, images: Images) -> Bools:
+    """The images that an area range or a subset is scored on."""
+    place = area - len(protocol.area_ranges)
+    name = protocol.main_subset if place < 0 else protocol.subsets[place].name
+    condition = next((subset.images for subset in protocol.subsets if subset.name == name), None)
+    return images_meeting(condition, images) if condition else np.ones(len(images), bool)
 
 
 def rows_meeting(condition: str, side: Truths | Detections, truths: Truths) -> Bools:

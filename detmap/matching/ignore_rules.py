@@ -13,6 +13,7 @@ from detmap.data import ABSENT, PARTIAL, PRESENT, Detections, Images, Notice, Re
 from detmap.errors import InputError, show
 from detmap.geometry.boxes import areas
 from detmap.protocols import Protocol
+from detmap.support.advice import Coded
 from detmap.support.dtypes import Bools, Bytes, Ints
 from detmap.support.scalars import as_id, plain
 from detmap.support.spelling import Lookup
@@ -36,13 +37,15 @@ def applied(truths: Truths, detections: Detections, protocol: Protocol) -> Bytes
         ignore_rule[~has_objects[detections.image]] = data.ALWAYS
     if detections.skipped is not None:
         ignore_rule[detections.skipped] = data.ALWAYS
+    past = np.zeros(len(detections), bool)
     if protocol.max_per_class:
         by_class = detections.label, len(truths.classes), detections.score
-        ignore_rule[data.beyond_limit(*by_class, protocol.max_per_class)] = data.PAST_LIMIT
+        past |= data.beyond_limit(*by_class, protocol.max_per_class)
     if protocol.max_per_image:
         if detections.ignore_rule is not None:
-            ignore_rule[detections.ignore_rule == data.PAST_LIMIT] = data.PAST_LIMIT
-        ignore_rule[detections.beyond(protocol.max_per_image, len(truths.images))] = data.PAST_LIMIT
+            past |= detections.ignore_rule & data.PAST_LIMIT > 0
+        past |= detections.beyond(protocol.max_per_image, len(truths.images))
+    ignore_rule[past] |= data.PAST_LIMIT
     return ignore_rule
 
 
@@ -60,15 +63,17 @@ def without_bad_labels(
 def warnings_on_lists(images: Images, protocol: Protocol) -> Iterator[str]:
     if protocol.labels == "federated" and len(images):
         if not any(ABSENT in details for details in images.details):
-            yield (
+            yield Coded.of(
+                "protocol",
                 f"no image lists the classes checked and found absent, so {protocol.name} ignores "
                 "every detection of a class that has no object in its image. That raises the "
-                f"score. Give the images {ABSENT}, pass --image-labels, or use another protocol."
+                f"score. Give the images {ABSENT}, pass --image-labels, or use another protocol.",
             )
     elif any(ABSENT in details for details in images.details[:1]):
-        yield (
+        yield Coded.of(
+            "protocol",
             f"the images list {ABSENT}, as LVIS does, but {protocol.name} takes every class as "
-            "labelled in every image. Pass --protocol lvis."
+            "labelled in every image. Pass --protocol lvis.",
         )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from detmap.data import ALWAYS, PAST_LIMIT, Classes, Columns, Detections, Truths
+from detmap.data import ALWAYS, IF_UNMATCHED, PAST_LIMIT, Classes, Columns, Detections, Truths
 from detmap.errors import InputError
 from detmap.geometry import boxes
 from detmap.geometry.pairs import Pairs
@@ -30,11 +30,23 @@ Visit = Callable[[Indices, Indices, Floats], object]
 
 
 def find_matches(truths: Truths, detections: Detections, protocol: Protocol) -> Matches:
+    """Detections past the protocol's limit are matched too, after the others. Their rank tells them."""
     if protocol.subsets or protocol._conditions:
         from detmap.matching.selection import match_subsets
 
         return match_subsets(truths, detections, protocol, find_matches)
     return _Job(*_prepared(truths, detections, protocol)).run()
+
+
+def find_pairs(
+    truths: Truths, detections: Detections, protocol: Protocol
+) -> tuple[Array, Array, Floats]:
+    """The records of each true positive and of its object, and their overlap, at one threshold."""
+    job = _Job(*_prepared(truths, detections, protocol))
+    job.matches.overlap = overlap = np.zeros(len(job.detections))
+    matches = job.run()
+    hit = matches.hits[0] != 0
+    return matches.record[hit], matches.partner[hit], overlap[hit]
 
 
 def find_every_partner(
@@ -115,6 +127,13 @@ def _min_overlaps(protocol: Protocol, layout: FlagLayout) -> Floats2D:
     if protocol.strict_thresholds:
         needed = np.nextafter(needed, np.inf)
     return needed.reshape(layout.words, layout.width)
+
+
+def _put_last(rows: Indices, starts: Ints, past_limit: Bools) -> None:
+    """Within each image, so that no detection past a limit takes an object from one within it."""
+    if past_limit.any():
+        image = np.arange(len(starts) - 1, dtype=np.int32).repeat(np.diff(starts))
+        rows[:] = rows[grouping.group(2 * image + past_limit, 2 * len(starts))[0]]
 
 
 class _Job:
@@ -208,6 +227,8 @@ class _Job:
 
         if protocol.order == "score":
             sort_groups(rows, starts, detections.score, np.empty_like(rows))
+        if detections.ignore_rule is not None:
+            _put_last(rows, starts, detections.ignore_rule[rows] & PAST_LIMIT > 0)
         groups, classes = np.empty_like(rows), len(truths.classes)
         assignment.rank_in_image(
             rows,
@@ -217,7 +238,7 @@ class _Job:
             detections.score,
             self.group_labels[group_part],
             image_groups,
-            protocol._limit,
+            protocol._limit if self.visit else NO_LIMIT,
             np.zeros(classes, np.int32),
             np.full(classes, -1, np.int32),
             matches.image[part],
@@ -234,9 +255,9 @@ class _Job:
         unmatched = self._out_of_range(area)
         if detections.ignore_rule is not None:
             ignore_rule = detections.ignore_rule[rows]
-            unmatched[ignore_rule > 0], groups[ignore_rule >= ALWAYS] = _EVERY_BIT, -1
-            matches.rank[part][ignore_rule == PAST_LIMIT] = NO_LIMIT
-        unmatched[matches.rank[part] >= protocol._limit] = _EVERY_BIT
+            unmatched[ignore_rule & (IF_UNMATCHED | ALWAYS) > 0] = _EVERY_BIT
+            groups[ignore_rule & ALWAYS > 0] = -1
+            matches.rank[part][ignore_rule & PAST_LIMIT > 0] = NO_LIMIT
         matches.hits[:, part], matches.ignored[:, part], matches.partner[part] = 0, unmatched, -1
 
         pairs = self._pairs(found, rows, groups, members, group_starts)

@@ -70,7 +70,7 @@ class Matches:
     image: Indices
     label: Indices
     score: Floats
-    rank: Indices  # among its image's detections of the class
+    rank: Indices  # among its image's detections of the class, or NO_LIMIT if past another limit
     hits: Words2D
     ignored: Words2D  # neither a hit nor a false positive
     partner: Indices  # the record of the object matched at the operating threshold, or -1
@@ -96,6 +96,14 @@ class Matches:
         count_objects(self.object_label, self.object_uncounted, self.layout.width, counts)
         return counts
 
+    def images_scored(self, area: int = 0) -> Bools:
+        """All of them, unless a subset chooses some."""
+        if not self.protocol.subsets:
+            return np.ones(len(self.images), bool)
+        from detmap.matching.conditions import images_in
+
+        return images_in(area, self.protocol, self.images)
+
     def of_images(self, wanted: Bools) -> Matches:
         """Only some of the images, as if the others had never been given."""
         places = np.cumsum(wanted, dtype=np.int32) - np.int32(1)
@@ -103,13 +111,24 @@ class Matches:
         starts, ends = (np.searchsorted(self.image, chosen, side) for side in _SIDES)
         found = grouping.ranges(starts, ends - starts)
         objects = np.flatnonzero(wanted[self.object_image])
-        columns: dict[str, Any] = {
-            name: column.take(objects if name.startswith("object_") else found, axis=-1)
+        columns = self._columns(found, objects)
+        columns |= {name: places[columns[name]] for name in ("image", "object_image")}
+        return replace(self, images=self.images.keeping(wanted), **columns)
+
+    def of_classes(self, wanted: Bools) -> Matches:
+        places = np.cumsum(wanted, dtype=np.int32) - np.int32(1)
+        columns = self._columns(
+            np.flatnonzero(wanted[self.label]), np.flatnonzero(wanted[self.object_label])
+        )
+        columns |= {name: places[columns[name]] for name in ("label", "object_label")}
+        return replace(self, classes=self.classes.keeping(wanted), **columns)
+
+    def _columns(self, detections: Array, objects: Array) -> dict[str, Any]:
+        return {
+            name: column.take(objects if name.startswith("object_") else detections, axis=-1)
             for name in (field.name for field in fields(self))
             if isinstance(column := getattr(self, name), np.ndarray)
         }
-        columns |= {name: places[columns[name]] for name in ("image", "object_image")}
-        return replace(self, images=self.images.keeping(wanted), **columns)
 
     def hits_by_record(self) -> Array:
         """True-positive flags by threshold, for a source whose records were all matched."""
@@ -158,9 +177,7 @@ class Matches:
             return self
         score = np.where(self.rank == NO_LIMIT, np.finfo(float).min, self.score)
         past = beyond_limit(self.label, len(self.classes), score, self.protocol.max_per_class)
-        words = past * ~np.uint64(0)
-        rank = np.where(past, np.int32(NO_LIMIT), self.rank)
-        return replace(self, hits=self.hits & ~words, ignored=self.ignored | words, rank=rank)
+        return replace(self, rank=np.where(past, np.int32(NO_LIMIT), self.rank))
 
     @cached_property
     def class_weights(self) -> Ints | None:
@@ -173,11 +190,29 @@ class Matches:
         )
 
     @cached_property
+    def past_limit(self) -> Array:
+        """The rows that AP leaves out."""
+        return np.flatnonzero(self.rank >= self.protocol._limit)
+
+    @cached_property
+    def unlimited_ranking(self) -> Ranking:
+        """By score, with the detections past the limit, as a deployed model emits them."""
+        return Ranking.of(self.label, len(self.classes), self.score, self.hits, self.ignored)
+
+    @cached_property
     def ranking(self) -> Ranking:
-        score = self.score if self.protocol.order == "score" else self._highest_from_here_on()
-        ranking = Ranking.of(self.label, len(self.classes), score, self.hits, self.ignored)
+        """As AP takes them."""
+        if self.protocol.order == "score":
+            ranking = self.unlimited_ranking
+        else:
+            score = self._highest_from_here_on()
+            ranking = Ranking.of(self.label, len(self.classes), score, self.hits, self.ignored)
+        if len(self.past_limit):
+            ranking = ranking.without(
+                grouping.take(self.rank, ranking.rows) >= self.protocol._limit
+            )
         if self.protocol.interpolation == "1000-cuts":
-            ranking.span = self.score.min(initial=1), self.score.max(initial=0)
+            ranking = replace(ranking, span=(self.score.min(initial=1), self.score.max(initial=0)))
         return ranking
 
     def _highest_from_here_on(self) -> Floats:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from detmap.data import Columns, Detections, Images, Truths, frames_of
+from detmap.data import Columns, Detections, Truths, frames_of
 from detmap.errors import InputError
 from detmap.geometry.boxes import as_xywh, as_xyxy
 from detmap.kernels import grouping
@@ -15,7 +15,7 @@ from detmap.matching.conditions import images_meeting, rows_meeting
 from detmap.matching.matches import Matches
 from detmap.protocols import Protocol
 from detmap.protocols.conditions import Subset
-from detmap.support.dtypes import Bools, Floats2D
+from detmap.support.dtypes import Floats2D
 
 Match = Callable[[Truths, Detections, Protocol], Matches]
 
@@ -37,14 +37,6 @@ def match_subsets(
     ]
     columns = [(main, area) for area in range(main.layout.areas)] + [(part, 0) for part in parts]
     return main.relaid(protocol.replace(area_ranges=main.protocol.area_ranges), columns)
-
-
-def images_in(area: int, protocol: Protocol, images: Images) -> Bools:
-    """The images that an area range or a subset is scored on."""
-    place = area - len(protocol.area_ranges)
-    name = protocol.main_subset if place < 0 else protocol.subsets[place].name
-    condition = next((subset.images for subset in protocol.subsets if subset.name == name), None)
-    return images_meeting(condition, images) if condition else np.ones(len(images), bool)
 
 
 def remaining(

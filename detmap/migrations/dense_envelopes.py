@@ -1,4 +1,4 @@
-"""Envelopes as the results that the first release pickled hold them. See migrations/moved.py."""
+"""Envelopes as the results that 158ed8d pickled hold them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from detmap.support.dtypes import Bools, Floats2D, Floats3D
 
 
-class Envelopes(NamedTuple):
+class DenseEnvelopes(NamedTuple):
     samples: Floats3D
     recall: Floats2D
     ap: Floats2D

@@ -1,4 +1,4 @@
-"""The old paths that users' pickles name. Importing one gives a module that forwards to the new."""
+"""The paths that unversioned pickles name. Importing one gives a module that finds today's classes."""
 
 from __future__ import annotations
 
@@ -9,56 +9,53 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-# None stands for the insides of an unversioned Evaluator, which streaming/state.py takes apart.
+from detmap import stored
+
 _MODULES = {
-    "detmap.analysis.confusion": "detmap.evaluation.confusion",
-    "detmap.analysis.difference": "detmap.analysis.diff",
-    "detmap.analysis.error_analysis": "detmap.analysis.errors.analysis",
-    "detmap.analysis.error_kinds": "detmap.analysis.errors.kinds",
-    "detmap.analysis.error_tables": "detmap.analysis.errors.tables",
-    "detmap.analysis.explanation": "detmap.analysis.explain",
-    "detmap.analysis.outcomes": "detmap.evaluation.outcomes",
-    "detmap.analysis.threshold_choice": "detmap.analysis.thresholds.result",
-    "detmap.api": None,
-    "detmap.api.evaluator": "detmap.evaluation.evaluator",
-    "detmap.auditing": None,
-    "detmap.auditing.result": "detmap.analysis.audit.result",
-    "detmap.tuning": None,
-    "detmap.tuning.calibration": "detmap.analysis.tuning.calibration",
-    "detmap.tuning.result": "detmap.analysis.tuning.result",
-    "detmap.analysis.ledger": "detmap.evaluation.outcomes",
-    "detmap.ap": "detmap.ap.per_class",
-    "detmap.evaluator": "detmap.evaluation.evaluator",
-    "detmap.figures": "detmap.scoring.rows",
-    "detmap.io.lookup": None,
-    "detmap.matches": "detmap.matching.matches",
-    "detmap.ranking": "detmap.ap.envelope",
-    "detmap.result": "detmap.scoring.result",
-    "detmap.shards": None,
-    "detmap.streaming": None,
-    "detmap.tallies": "detmap.scoring.accumulate",
-    "detmap.targets": "detmap.scoring.targets",
+    f"detmap.{name}"
+    for name in (
+        *("evaluator", "figures", "io.lookup", "matches", "ranking", "result", "shards"),
+        *("tallies", "targets", "analysis.ledger"),
+        *("analysis.confusion", "analysis.difference", "analysis.error_analysis"),
+        *("analysis.error_kinds", "analysis.error_tables", "analysis.explanation"),
+        *("analysis.outcomes", "analysis.threshold_choice", "api", "api.evaluator"),
+        *("auditing", "auditing.result", "tuning", "tuning.calibration", "tuning.result"),
+    )
 }
-_NOW_PACKAGES = "detmap.ap", "detmap.streaming"  # lower-case names in them are their modules
-_CLASSES = {
-    "ClassFigures": "ClassRow",
-    "Figures": "Row",
-    "Ledger": "Outcomes",
-    "Tallies": "Accumulated",
+_RENAMED = {"ClassFigures": "ClassRow", "Figures": "Row", "Tallies": "Accumulated"}
+_STILL_PICKLED = {
+    "Bits": "detmap.ap.envelope",
+    "ClassScores": "detmap.ap.per_class",
+    "Ranking": "detmap.ap.envelope",
 }
-FIELDS = {"_ledger": "_outcomes", "_tallies": "_accumulated"}
+# Only their fields are wanted, by results.py or evaluators.py.
+_TAKEN_APART = "Kinds", "KnownTruth", "Ledger", "Lookup", "Outcomes", "Shard"
+_UNUSED = "Choices", "ConfidenceCurves"
 
 
 def forwarding(old: str) -> Callable[[str], Any]:
-    """The `__getattr__` of a module that moved."""
+    """The `__getattr__` of a module that has lost classes."""
 
     def find(name: str) -> Any:
-        if name.startswith("__") or (old in _NOW_PACKAGES and name.islower()):
-            raise AttributeError(f"module {old!r} has no attribute {name!r}")
-        new = "detmap.migrations.dense_envelopes" if name == "Envelopes" else _MODULES[old]
-        return getattr(import_module(new), _CLASSES.get(name, name)) if new else SimpleNamespace
+        kind = _RENAMED.get(name, name)
+        if (old, kind) == ("detmap.ranking", "Envelopes"):
+            kind = "DenseEnvelopes"
+        if kind in _TAKEN_APART or (old == "detmap.io.lookup" and kind[0].isupper()):
+            return SimpleNamespace
+        if kind in _UNUSED:
+            return _Unused
+        if kind in _STILL_PICKLED:
+            return getattr(import_module(_STILL_PICKLED[kind]), kind)
+        if kind in stored.HOMES and old in _MODULES:
+            return stored.class_of(kind)
+        raise AttributeError(f"module {old!r} has no attribute {name!r}")
 
     return find
+
+
+class _Unused:
+    def __new__(cls, *_: Any) -> _Unused:
+        return super().__new__(cls)
 
 
 class _Finder:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from detmap.errors import import_extra
 from detmap.plots.analyses import confusion, error_costs, reliability, tuning_surface
 from detmap.plots.canvas import by_name
+from detmap.plots.choices import changes, rule_effects, trade_offs
 from detmap.plots.lines import ap_by_iou, by_confidence, froc, miss_rate, precision_recall, roc
 from detmap.scoring.result import Result
 from detmap.support.atomic import replacing
@@ -20,12 +21,13 @@ from detmap.support.atomic import replacing
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from detmap.analysis.errors.analysis import ErrorAnalysis
+    from detmap.analysis.errors import ErrorAnalysis
     from detmap.analysis.tuning import Tuning
 
 __all__ = [
     "ap_by_iou",
     "by_confidence",
+    "changes",
     "confusion",
     "error_costs",
     "froc",
@@ -33,7 +35,9 @@ __all__ = [
     "precision_recall",
     "reliability",
     "roc",
+    "rule_effects",
     "save_all",
+    "trade_offs",
     "tuning_surface",
 ]
 

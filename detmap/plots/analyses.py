@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from detmap.evaluation.outcomes import Outcomes
 from detmap.plots.canvas import Plot, as_written, axes_or_new, by_name, legend_entry
 from detmap.support.display import printable, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from detmap.analysis.errors.analysis import ErrorAnalysis
+    from detmap.analysis.errors import ErrorAnalysis
     from detmap.analysis.tuning import Tuning
 
 
@@ -86,13 +87,13 @@ def reliability(
     return plot.finish("upper left")
 
 
-def confusion(errors: ErrorAnalysis, ax: Axes | None = None) -> Axes:
+def confusion(errors: ErrorAnalysis | Outcomes, ax: Axes | None = None) -> Axes:
     """Draw the confusion matrix of the classes with the most errors, shaded by share of the row.
 
     Parameters
     ----------
     errors
-        What `detmap.find_errors` gave.
+        What `detmap.find_errors` or `Evaluation.outcomes` gave.
     ax
         The matplotlib Axes to draw on. By default a new one.
 
@@ -108,7 +109,9 @@ def confusion(errors: ErrorAnalysis, ax: Axes | None = None) -> Axes:
     >>> dt = [gt[0] | {"score": 0.05}]
     >>> axes = confusion(detmap.find_errors(gt, dt))
     """
-    axes, (names, counts) = axes_or_new(ax), errors._busiest_confusion()
+    axes = axes_or_new(ax)
+    matrix = errors.confusion_matrix if isinstance(errors, Outcomes) else errors.matrix
+    names, counts = matrix.folded()
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     for row, column in np.argwhere(counts).tolist():

@@ -62,7 +62,7 @@ def precision_recall(
             label = legend_entry(name, f"AP {model.average_precision:.3f}")
             plot.line(model.recall[order], model.precision[order], label, drawstyle="steps-post")
             continue
-        drawn, at = curves.class_curves(model), threshold_position(model._matches.protocol, iou)
+        drawn, at = curves.class_curves(model), threshold_position(model.matches.protocol, iou)
         plot.ax.set_title(f"Precision against recall at IoU {drawn.iou_thresholds[at]:g}")
         style: dict[str, Any] = {}
         if not isinstance(models, Mapping):
@@ -149,11 +149,11 @@ def froc(
     """
     plot, ends = Plot(ax, "FROC", "False positives per image", "Recall, pooled"), [1.0]
     for name, result in by_name(models).items():
-        curve, at = curves.froc(result, iou=iou), threshold_position(result._matches.protocol, iou)
+        curve, at = curves.froc(result, iou=iou), threshold_position(result.matches.protocol, iou)
         plot.ax.set_title(f"FROC at IoU {curve.iou:g}")
         label = legend_entry(name, f"AP {curves.ap_by_iou(result).ap[at]:.3f}")
         plot.line(curve.fp_per_image, curve.recall, label, drawstyle="steps-post")
-        ends += [0.5 / len(result._matches.images), curve.fp_per_image[-1]]
+        ends += [0.5 / len(result.matches.images), curve.fp_per_image[-1]]
     reach = [end for end in (*ends, max_fp_per_image) if end]
     plot.ax.set(xscale="log", xlim=(min(reach), max(reach) * 1.2))
     plot.ax.xaxis.set_major_formatter("{x:g}")
@@ -187,7 +187,7 @@ def miss_rate(models: Result | Mapping[str, Result], ax: Axes | None = None) -> 
     plot, rates, lowest = Plot(ax, "Miss rate", "False positives per image", "Miss rate"), [], 0.1
     for name, result in by_name(models).items():
         curves.froc(result)  # refuses ground truth with no objects
-        ranked = pooled.ranked_for("MR", result._matches, 0)
+        ranked = pooled.ranked_for("MR", result.matches, 0)
         rate, recall = (np.append(0, along) for along in ranked.curve())
         label = legend_entry(name, f"MR {pooled.miss_rate(ranked):.2%}")
         plot.line(rate, 1 - recall, label, drawstyle="steps-post")
@@ -235,7 +235,7 @@ def by_confidence(models: Result | Mapping[str, Result], ax: Axes | None = None)
         point = result.operating_point
         drawn = curves.by_confidence(
             result,
-            iou=point.iou if result._matches.protocol._position(point.iou) is not None else None,
+            iou=point.iou if result.matches.protocol._position(point.iou) is not None else None,
         )
         plot.ax.set_title(f"Precision, recall and F1 at IoU {drawn.iou:g}")
         rates = (

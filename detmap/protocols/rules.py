@@ -70,7 +70,7 @@ _GEOMETRY_CHOICES: dict[str, Any] = {
     "default_sigmas": DefaultSigmas,
     "without_keypoints": Unlabelled,
 }
-# What a release with none of these rules did, which is COCO's way.
+# COCO's way.
 GEOMETRY_RULES: dict[str, dict[str, Any]] = {
     "segm": {"mask_overlap": "full"},
     "keypoints": {"oks_area": "stated", "default_sigmas": "coco", "without_keypoints": "ignored"},
@@ -164,6 +164,8 @@ class Protocol:
             check_choice(self.main_subset, [subset.name for subset in self.subsets], "main_subset")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        from detmap.migrations.rules import with_later_rules
+
         vars(self).update(with_later_rules(state))
 
     def replace(self, **rules: Any) -> Protocol:
@@ -239,10 +241,3 @@ class Protocol:
                 for name, low, high in self.area_ranges
             ],
         }
-
-
-def with_later_rules(stored: dict[str, Any]) -> dict[str, Any]:
-    """Fill in the rules that an earlier release did not store, as that release worked."""
-    bad_labels = "dropped" if stored.get("summary") == "ultralytics" else "counted"
-    of_geometry = GEOMETRY_RULES.get(str(stored.get("geometry")), {})
-    return {"bad_labels": bad_labels} | of_geometry | stored

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import fields
-from typing import Any
+from typing import Any, ClassVar
 
-from detmap.migrations.moved import FIELDS
+import detmap
+from detmap import stored
+from detmap.support.checks import check_choice
 from detmap.support.display import Block, as_html, as_text
 from detmap.version import __version__
 
@@ -26,6 +29,9 @@ def _copied(value: Any) -> Any:
 class Answer(ABC):
     """A subclass is a dataclass. A field whose default is None is left out of the JSON while so."""
 
+    # Members for detmap's own modules. They are in neither the JSON nor the manual.
+    _INTERNAL: ClassVar[tuple[str, ...]] = ()
+
     deviations: list[str]
     warnings: list[str]
 
@@ -34,7 +40,7 @@ class Answer(ABC):
         document: dict[str, Any] = {"format_version": FORMAT_VERSION}
         for field in fields(self):  # type: ignore[arg-type]
             value = getattr(self, field.name)
-            if not (field.name.startswith("_") or value is field.default is None):
+            if not (field.name in self._INTERNAL or value is field.default is None):
                 document[field.name] = _copied(value)
         warnings = document.pop("warnings")
         return document | {"detmap_version": __version__, "warnings": warnings}
@@ -45,8 +51,21 @@ class Answer(ABC):
     def _deviation_lines(self) -> list[str]:
         return [f"Differs from the standard: {deviation}" for deviation in self.deviations]
 
-    def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update({FIELDS.get(name, name): value for name, value in state.items()})
+    def _drawn(self, kind: str, kinds: Sequence[str], ax: Any, **options: Any) -> Any:
+        check_choice(kind, kinds, "kind")
+        return getattr(detmap.plots, kind)(self, ax, **options)
+
+    def _storable(self) -> Answer:
+        """Itself, with nothing that cannot be plain data."""
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return stored.restore, (stored.FORMAT_VERSION, stored.plain(self._storable()))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from detmap.migrations.results import upgrade
+
+        upgrade(self, state)
 
     def __str__(self) -> str:
         return as_text(self._blocks())

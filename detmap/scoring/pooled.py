@@ -43,12 +43,10 @@ class Ranked(NamedTuple):
         rows, score = ranking.rows, ranking.score
         if not by_class:
             rows, _, score = grouping.rank(np.zeros_like(rows), 1, matches.score)
-        scored = ~flag(matches.ignored, at)[rows]
-        rows, images = rows[scored], np.ones(len(matches.images), bool)
-        if protocol.subsets:
-            from detmap.matching.selection import images_in
-
-            images = images_in(area, protocol, matches.images)
+        scored = ~flag(matches.ignored, at)
+        scored[matches.past_limit] = False
+        scored = scored[rows]
+        rows = rows[scored]
         return cls(
             protocol,
             flag(matches.hits, at)[rows],
@@ -58,7 +56,7 @@ class Ranked(NamedTuple):
             matches.overlap[rows] if by_class and matches.overlap is not None else None,
             matches.object_label[counted],
             matches.object_image[counted],
-            images,
+            matches.images_scored(area),
             len(matches.classes),
             ranking.span or (0.0, 1.0),
         )

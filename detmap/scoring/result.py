@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from detmap.errors import InputError, counted
 from detmap.matching.matches import Matches, operating_threshold
@@ -26,6 +26,7 @@ _SLICE_TITLE = (
     "Slices. Overall is the AP of the same classes on all images; precision and recall are pooled."
 )
 _SLICE_HEADER = "Attribute", "Value", "Images", "Objects", "AP", "Overall", "AP50"
+_PLOTS = "precision_recall", "by_confidence", "froc", "miss_rate", "ap_by_iou"
 NO_VALUE = "(no value)"
 _CLASS_COLUMNS = ("id", "name", "objects", "AP", "AP50", "precision", "recall", "f1")
 
@@ -33,6 +34,8 @@ _CLASS_COLUMNS = ("id", "name", "objects", "AP", "AP50", "precision", "recall", 
 @dataclass(frozen=True, repr=False)
 class Result(Answer):
     """The scores. `metrics["AP"]` is the mAP. docs/results.md describes each field."""
+
+    _INTERNAL: ClassVar[tuple[str, ...]] = "accumulated", "flags", "matches"
 
     protocol: str
     metrics: dict[str, float | None]
@@ -42,8 +45,8 @@ class Result(Answer):
     settings: dict[str, Any]
     deviations: list[str]
     warnings: list[str]
-    _accumulated: Accumulated = field(compare=False)
-    _flags: Matches | None = field(compare=False)
+    accumulated: Accumulated = field(compare=False)
+    flags: Matches | None = field(compare=False)
     intervals: OnRequest[dict[str, list[float] | None] | None] = None
     bootstrap: OnRequest[Bootstrap | None] = None
     slices: OnRequest[list[SliceRow] | None] = None
@@ -52,19 +55,17 @@ class Result(Answer):
     headline: str = "AP"
 
     @property
-    def _matches(self) -> Matches:
-        if self._flags is None:
+    def matches(self) -> Matches:
+        if self.flags is None:
             raise InputError(
-                "a result from a cluster holds no matches. For curves, score in one process."
+                "a result from a cluster holds no matches. For curves and analyses, score in one process."
             )
-        return self._flags
+        return self.flags
 
-    def to_flat_dict(
-        self, prefix: str = "", *, per_class: bool = False, safe_keys: bool = False
-    ) -> dict[str, float]:
+    def to_flat_dict(self, prefix: str = "", *, per_class: bool = False) -> dict[str, float]:
         """Plain numbers by name, for a logger. Whatever is undefined is left out.
 
-        With `safe_keys`, which MLflow needs, every key can be the path of a file of its own.
+        As MLflow needs, every key can be the path of a file of its own.
         """
         point = self.operating_point
         flat = self.metrics | {
@@ -77,14 +78,12 @@ class Result(Answer):
             (name,): value for name, value in flat.items()
         }
         for row in self.slices or []:
-            paths["AP_by_slice" if safe_keys else "AP", row.attribute, row.value or NO_VALUE] = (
-                row.AP
-            )
+            paths["AP_by_slice", row.attribute, row.value or NO_VALUE] = row.AP
         names = Counter(row.name for row in self.per_class)
         for own in self.per_class if per_class else []:
             name = own.name + (f" {own.id}" if names[own.name] > 1 else "")
-            paths["AP_by_class" if safe_keys else "AP", name] = own.AP
-        keys = export.safe_paths(list(paths)) if safe_keys else map("/".join, paths)
+            paths["AP_by_class", name] = own.AP
+        keys = export.safe_paths(list(paths))
         pairs = zip(keys, paths.values(), strict=True)
         return {prefix + key: value for key, value in pairs if value is not None}
 
@@ -96,6 +95,10 @@ class Result(Answer):
         """Write the same rows as `to_frame` gives."""
         export.write_csv(self._columns(table), path)
 
+    def plot(self, kind: str = "precision_recall", ax: Any = None, **options: Any) -> Any:
+        """Draw `precision_recall`, `by_confidence`, `froc`, `miss_rate` or `ap_by_iou` of `detmap.plots`."""
+        return self._drawn(kind, _PLOTS, ax, **options)
+
     def _columns(self, table: str) -> export.Columns:
         check_choice(table, ["classes", "slices"] if self.slices else ["classes"], "table")
         rows = self.per_class if table == "classes" else self.slices or []
@@ -106,7 +109,7 @@ class Result(Answer):
         return columns
 
     def _blocks(self) -> list[display.Block]:
-        accumulated, protocol = self._accumulated, self._accumulated.protocol
+        accumulated, protocol = self.accumulated, self.accumulated.protocol
         sizes = [
             counted(accumulated.images, "image"),
             counted(int(accumulated.objects[0].sum()), "countable object"),
@@ -133,7 +136,7 @@ class Result(Answer):
         ]
 
     def _metric_table(self) -> display.Table:
-        header = ["Metric", self._accumulated.protocol._spec.overlap, "Area", "Limit", "Value"]
+        header = ["Metric", self.accumulated.protocol._spec.overlap, "Area", "Limit", "Value"]
         scopes = self._scopes()
         rows = [[name, *scopes[name], display.decimal(v, 6)] for name, v in self.metrics.items()]
         table = display.Table(header, rows, text_columns=3)
@@ -165,16 +168,13 @@ class Result(Answer):
         table = display.Table(
             [*_SLICE_HEADER, "Precision", "Recall"], rows, _SLICE_TITLE, text_columns=2
         )
-        if slices and "precision_labelled" in slices[0]:
-            labelled = [display.decimal(row.precision_labelled) for row in slices]
-            table = table.with_column("Precision, labelled classes", labelled)
         if not self.bootstrap:
             return table
         return table.with_column("AP's 95% interval", [display.span(r.interval) for r in slices])
 
     def _scopes(self) -> dict[str, tuple[str, str, str]]:
         """The IoU, the objects and the limit behind each metric."""
-        protocol, scopes = self._accumulated.protocol, {}
+        protocol, scopes = self.accumulated.protocol, {}
         lowest, *higher = protocol.iou_thresholds
         every_iou = f"{lowest:.2f}:{higher[-1]:.2f}" if higher else f"{lowest:.2f}"
         for metric in summary_of(protocol).metrics:
@@ -201,8 +201,7 @@ def _point_blocks(point: OperatingPoint) -> list[display.Block]:
     means = map(display.decimal, (point.precision, point.recall, point.f1))
     rates = map(display.decimal, (pooled.precision, pooled.recall, pooled_f1))
     rows = [["Mean over classes", *means], ["Pooled counts", *rates, *counts]]
-    confidence = "per class" if point.confidence is None else f"{point.confidence:.6g}"
-    title = f"Operating point: confidence {confidence} ({point.chosen_by}), at IoU {point.iou:g}"
+    title = f"Operating point: {point.phrase()}, at IoU {point.iou:g}"
     blocks: list[display.Block] = [
         display.Table(["", "Precision", "Recall", "F1", "TP", "FP", "FN"], rows, title)
     ]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from detmap.errors import show_some
 from detmap.support.display import decimal
+from detmap.support.export import as_list
 
 Value = TypeVar("Value")
 Kind = TypeVar("Kind", bound="Row")
@@ -20,6 +21,10 @@ class Row(dict[str, Any]):
     def from_columns(cls: type[Kind], columns: Mapping[str, Any]) -> list[Kind]:
         rows = zip(*columns.values(), strict=True)
         return [cls(zip(columns, row, strict=True)) for row in rows]
+
+    @classmethod
+    def from_arrays(cls: type[Kind], columns: Mapping[str, Any]) -> list[Kind]:
+        return cls.from_columns({name: as_list(column) for name, column in columns.items()})
 
     if not TYPE_CHECKING:  # keeps a misspelt attribute a type error
 
@@ -51,8 +56,19 @@ class Counts(Row):
         )
 
 
+class CountsRow(Counts):
+    """Those of one class, size, image or value of an attribute."""
+
+    value: int | str | None
+    objects: int
+
+    @classmethod
+    def named(cls, value: int | str | None, counts: Counts) -> CountsRow:
+        return cls(value=value, objects=counts.tp + counts.fn, **counts)
+
+
 class Unlabelled(Row):
-    """The detections kept in classes that have no objects. Nothing shows if these are right."""
+    """The detections kept in classes that the ground truth lists, but has no object of."""
 
     classes: list[str]
     detections: int
@@ -60,8 +76,8 @@ class Unlabelled(Row):
 
     def sentence(self) -> str:
         return (
-            f"Of the false positives, {self.detections:,} are in classes that the ground truth "
-            f"never labels ({show_some(self.classes, 3)}). Without them, precision is "
+            f"Of the false positives, {self.detections:,} are in listed classes that have "
+            f"no objects ({show_some(self.classes, 3)}). Without them, precision is "
             f"{decimal(self.without.precision)}."
         )
 
@@ -80,9 +96,14 @@ class OperatingPoint(Row):
     targets: OnRequest[dict[str, float]]
     targets_met: OnRequest[bool]
 
+    def phrase(self) -> str:
+        """With every digit: a rounded confidence would leave out the detection that has it."""
+        confidence = "per class" if self.confidence is None else repr(self.confidence)
+        return f"confidence {confidence} ({self.chosen_by})"
+
 
 class ClassRow(Row):
-    """One class. Its figures are None if it has no objects."""
+    """One class. Its figures are None if it has no objects, and its precision if none is kept."""
 
     id: int | str
     name: str
@@ -106,7 +127,6 @@ class SliceRow(Row):
     AP_same_classes: float | None
     precision: float | None
     recall: float | None
-    precision_labelled: OnRequest[float | None]  # without the classes that are never labelled
     interval: OnRequest[list[float] | None]
 
 

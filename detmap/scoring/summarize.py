@@ -1,72 +1,92 @@
-"""`Accumulated` curves in, `Result` out."""
+"""`Accumulated` curves and an operating point in, `Result` out."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from detmap.ap.per_class import best_f1_point, f1_of
-from detmap.data import Classes, Remarks
+from detmap.data import Remarks
+from detmap.errors import counted
 from detmap.matching.matches import Matches
 from detmap.protocols.metrics import summary_of
 from detmap.protocols.standard import deviations
-from detmap.scoring.accumulate import Accumulated, Choices
-from detmap.scoring.measures import averaged, mean, measure
+from detmap.scoring.accumulate import Accumulated
+from detmap.scoring.measures import averaged, measure
+from detmap.scoring.operating_point import ClassRates
 from detmap.scoring.reading import Reading
 from detmap.scoring.result import Result
-from detmap.scoring.rows import ClassRow, Counts, OperatingPoint, Unlabelled
-from detmap.support.dtypes import Array, Floats, Ints
-
-
-class ClassRates(NamedTuple):
-    precision: Floats
-    recall: Floats
-    f1: Floats
+from detmap.scoring.rows import ClassRow, OperatingPoint
+from detmap.support.advice import Coded
+from detmap.support.dtypes import Array
 
 
 def summarise(
     accumulated: Accumulated,
+    point: OperatingPoint,
+    rates: ClassRates,
     remarks: Remarks,
     matches: Matches | None,
-    reading: Reading | None = None,
+    reading: Reading | None,
 ) -> Result:
-    protocol, objects = accumulated.protocol, accumulated.objects[0]
-    summary = summary_of(protocol)
-    metrics = {metric.name: measure(accumulated, metric) for metric in summary.metrics}
-    point, rates = operating_point(
-        accumulated.choices, accumulated.classes, objects, accumulated.images
-    )
-    stats = map((point | metrics).get, summary.stats)
-    warnings = [*remarks.warnings, *accumulated.warnings]
-    if not objects.any():
-        warnings.append(
-            "the ground truth has no objects that count, so the scores are undefined. Check that "
-            "it is the annotated split."
-        )
+    protocol = accumulated.protocol
+    metrics = metrics_of(accumulated)
     return Result(
         protocol=protocol.name,
         metrics=metrics,
-        stats=[-1.0 if value is None else value for value in stats],
+        stats=stats_of(accumulated, point | metrics),
         per_class=_per_class(accumulated, rates),
         operating_point=point,
         settings=protocol._settings(),
         deviations=deviations(protocol) + remarks.deviations,
-        warnings=warnings,
-        _accumulated=accumulated,
-        _flags=matches,
+        warnings=[*remarks.warnings, *_warnings(accumulated)],
+        accumulated=accumulated,
+        flags=matches,
         reading=reading,
         headline=protocol.headline,
     )
 
 
+def metrics_of(accumulated: Accumulated) -> dict[str, float | None]:
+    metrics = summary_of(accumulated.protocol).metrics
+    return {metric.name: measure(accumulated, metric) for metric in metrics}
+
+
+def stats_of(accumulated: Accumulated, figures: dict[str, Any]) -> list[float]:
+    """The reference's own list, with its -1 for whatever is undefined."""
+    stats = map(figures.get, summary_of(accumulated.protocol).stats)
+    return [-1.0 if value is None else value for value in stats]
+
+
+def _warnings(accumulated: Accumulated) -> Iterator[str]:
+    protocol = accumulated.protocol
+    yield from accumulated.warnings
+    if not accumulated.objects[0].any():
+        yield (
+            "the ground truth has no objects that count, so the scores are undefined. Check that "
+            "it is the annotated split."
+        )
+    if accumulated.found_past_limit:
+        rule = "max_per_image" if protocol.max_per_image else "max_per_class"
+        option = f"--rule {rule}=N" if getattr(protocol, rule) else "--max-detections"
+        yield Coded.of(
+            "protocol",
+            f"the limit on detections caps recall: for {counted(accumulated.found_past_limit, 'object')}, "
+            "the true positive is past the protocol's limit. AP leaves those out, and the counts at a "
+            f"confidence include them. To score them in AP too, raise {option}.",
+        )
+
+
 def _per_class(accumulated: Accumulated, rates: ClassRates) -> list[ClassRow]:
-    classes, objects, ap = accumulated.classes, accumulated.objects[0], accumulated.by_area[0].ap
+    classes = accumulated.classes
+    objects = accumulated.objects[0]
+    ap = accumulated.by_area[0].ap
     at_50 = accumulated.protocol._position(0.5)
     in_mean = averaged(accumulated.protocol, objects)
 
     def where(defined: Array, values: Array) -> Any:
-        return np.where(defined, values.astype(object), np.array(None)).tolist()
+        return np.where(defined & ~np.isnan(values), values.astype(object), np.array(None)).tolist()
 
     columns = {
         "id": classes.ids,
@@ -77,40 +97,3 @@ def _per_class(accumulated: Accumulated, rates: ClassRates) -> list[ClassRow]:
         **{name: where(objects > 0, rate) for name, rate in rates._asdict().items()},
     }
     return ClassRow.from_columns(columns)
-
-
-def operating_point(
-    choices: Choices, classes: Classes, objects: Ints, images: int
-) -> tuple[OperatingPoint, ClassRates]:
-    curves, present, best, confidence = choices.curves, objects > 0, 0, choices.given
-    if choices.grid is not None:
-        if len(choices.grid) > 1:
-            best = best_f1_point([f1_of(curves.precision[present], curves.recall[present])])
-        confidence = float(choices.grid[best])
-    precision, recall = curves.precision[:, best], curves.recall[:, best]
-    rates = ClassRates(precision, recall, f1_of(precision, recall))
-    counts = np.array([curves.hits[:, best], curves.detections[:, best], objects])
-    point = OperatingPoint(
-        confidence=confidence,
-        **{name: mean(rate[present]) for name, rate in rates._asdict().items()},
-        pooled=Counts.of(*counts.sum(axis=1)),
-        iou=choices.iou,
-        chosen_by=choices.chosen_by if choices.grid is None else "best smoothed F1",
-    )
-    if present.any() and (apart := np.flatnonzero(counts[1] * ~present)).size:
-        commonest_first = apart[np.argsort(-counts[1, apart], kind="stable")].tolist()
-        point["unlabelled"] = Unlabelled(
-            classes=[classes.names[label] for label in commonest_first],
-            detections=int(counts[1, apart].sum()),
-            without=Counts.of(*counts[:, present].sum(axis=1)),
-        )
-    if choices.targets.given():
-        hits, kept, objects = counts[:, present] if confidence is None else counts.sum(axis=1)
-        reached = (
-            hits / np.maximum(kept, 1),
-            hits / np.maximum(objects, 1),
-            (kept - hits) / max(images, 1),
-        )
-        met = present.any() and (choices.targets.shortfall(*reached) <= 0).all()
-        point.update(targets=choices.targets.given(), targets_met=bool(met))
-    return point, rates

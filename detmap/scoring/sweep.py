@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from detmap.ap.envelope import CURVE_POINTS, Ranking
 from detmap.errors import InputError, show
 from detmap.kernels import grouping
 from detmap.matching.matches import Matches, flag, operating_threshold
@@ -39,9 +40,24 @@ class Sweep:
             matches.score, flag(matches.hits, at), np.flatnonzero(~flag(matches.ignored, at))
         )
 
+    def by_class(self, labels: Indices, classes: int) -> Ranking:
+        """The swept rows, class by class. `labels` has the class of each."""
+        order, starts = grouping.group(labels, classes)
+        score = self.confidence.repeat(np.diff(self.tp + self.fp, prepend=0))[order]
+        hits = self.hit[None, order].astype(np.uint64)
+        return Ranking(starts, self.rows[order], score, hits, np.zeros_like(hits))
+
     def points_kept(self, confidences: float | Floats) -> Array:
         """How many of the points lie at or above each confidence."""
         return np.asarray(np.searchsorted(-self.confidence, np.negative(confidences), side="right"))
+
+
+def confidence_grid(scores: Floats) -> Floats:
+    """0 to 1, unless the scores are percentages or logits: then their own range."""
+    low, high = (scores.min(), scores.max()) if len(scores) else (0, 1)
+    if low >= 0 and high <= 1:
+        low, high = 0, 1
+    return np.linspace(low / 2, high / 2, CURVE_POINTS) * 2  # halved, so the span cannot overflow
 
 
 def threshold_position(protocol: Protocol, iou: float | None) -> int:

@@ -175,7 +175,7 @@ def join_batches(
     remarks.classes_by = classes.by
     truths, detections = classes.applied(truths, coded)
     boxes = keys.codes, coded.boxes, False, header, coded.box_format
-    return Written(truths, detections, classes, *boxes, "id" if ids else "place")
+    return Written(truths, detections, classes, *boxes, "id" if ids else "place", Remarks())
 
 
 def match_batches(
@@ -183,7 +183,7 @@ def match_batches(
 ) -> tuple[Shard, RunningRemarks]:
     remarks = RunningRemarks(ids=(ids := [key for batch in batches for key in batch.ids]))
     truths, detections, *_ = join_batches(batches, options, known, remarks)
-    detections = without_strays(detections, options, len(truths.images))
+    detections = without_strays(detections, options, truths)
     note_empty(detections, options.protocol, remarks)
     truth_signs.note_padding(detections, truths.classes, remarks)
     protocol_signs.note_detections(truths, detections, options.protocol, remarks)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from detmap.data import Id, Images, Remarks, in_id_order
-from detmap.errors import InputError
 from detmap.io.load import Loaded, Written
 from detmap.io.options import InputOptions
 from detmap.streaming.chunks import Batch, join_batches
@@ -24,9 +23,14 @@ class Kept:
         self.batches += batches
         self.remarks.add(remarks)
 
+    def copy(self) -> Kept:
+        """Later batches do not reach it."""
+        twin = Kept()
+        twin.add(self.batches, self.remarks)
+        return twin
+
     def loaded(self, options: InputOptions, known: KnownTruth | None) -> Loaded:
-        if not (batches := self._each_image_once()):
-            raise InputError("the Evaluator has not been fed.\nCall update() first.")
+        batches = self._each_image_once()
         ids = [key for batch in batches for key in batch.ids]
         listed = known.truths.images.ids if known else []
         unfed = in_id_order({*listed} - {*ids})
@@ -35,7 +39,7 @@ class Kept:
         written = _in_id_order(join_batches(batches, options, known, running))
         remarks = (known.remarks if known else Remarks()).followed_by(running.summed())
         remarks.warnings += never_fed(len(unfed), len(listed))
-        return Loaded.of(written, options, remarks)
+        return Loaded.of(written._replace(remarks=remarks), options)
 
     def _each_image_once(self) -> list[Batch]:
         seen: set[Id] = set()

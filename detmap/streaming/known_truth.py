@@ -10,6 +10,7 @@ import numpy as np
 
 from detmap.data import Id, Images, Remarks, Truths
 from detmap.diagnostics import truth_signs
+from detmap.io.checks import check_split
 from detmap.io.image_sizes import known_frames
 from detmap.io.join.images import ImageFinder
 from detmap.io.load import read_truth, truths_of
@@ -39,6 +40,7 @@ class KnownTruth:
     def read(cls, gt: Any, options: InputOptions) -> tuple[KnownTruth, InputOptions]:
         """Also give the options, with any sigmas that the ground truth states."""
         (truth, options), remarks = read_truth(gt, options), Remarks()
+        check_split(options, truth)
         truths = truths_of(truth, options, remarks)
         note_empty(truths, options.protocol, remarks)
         truth_signs.note_all(truths, options, remarks)

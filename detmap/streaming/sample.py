@@ -6,15 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detmap.data import Id, Remarks
+from detmap.data import Id
 from detmap.diagnostics import signs, truth_signs
 from detmap.io.join.classes import without_strays
 from detmap.io.load import Written
 from detmap.io.options import InputOptions
 from detmap.matching.matcher import find_matches
+from detmap.matching.matches import Matches
 from detmap.scoring.accumulate import Accumulated
-from detmap.scoring.result import Result
-from detmap.scoring.summarize import summarise
 from detmap.streaming.chunks import Batch, join_batches
 from detmap.streaming.known_truth import KnownTruth
 from detmap.streaming.running import RunningRemarks
@@ -72,31 +71,32 @@ class Sample:
         )
         return Doubts(images, of_targets, *(_findings(written) if rescore else ()))
 
-    def warnings(self, result: Result) -> list[str]:
+    def warnings(self, matches: Matches, scored: Accumulated) -> list[str]:
         """For the result of all that was fed. Sound input is not scored again."""
-        matches = result._matches
-        misnamed = signs.may_be_misnamed(matches, strays=bool(result.deviations))
-        doubts = self.doubts(rescore=signs.is_low(result) or misnamed)
+        misnamed = signs.may_be_misnamed(matches, strays=True)
+        doubts = self.doubts(rescore=signs.is_low(scored) or misnamed)
         partly = (
             f"Going by the first {doubts.images:,} images: "
             if doubts.images < len(matches.images)
             else ""
         )
-        if doubts.known_fix and (signs.is_low(result) or misnamed):
+        if doubts.known_fix and (signs.is_low(scored) or misnamed):
             return [*doubts.of_targets, partly + doubts.known_fix]
-        if doubts.evidence and (headline := signs.almost_nothing_matched(result)):
+        if doubts.evidence and (headline := signs.almost_nothing_matched(scored)):
             return [*doubts.of_targets, f"{headline} {partly}{doubts.evidence}"]
-        return [*doubts.of_targets, *signs.without_boxes(result)]
+        return [*doubts.of_targets, *signs.without_boxes(scored)]
 
 
 def _findings(written: Written) -> tuple[str | None, str | None]:
     """A known fix, and the evidence for a score near zero."""
     truths, protocol = written.truths, written.options.protocol
-    detections = without_strays(written.detections, written.options, len(truths.images))
+    detections = without_strays(written.detections, written.options, truths)
     matches = find_matches(truths, detections, protocol)
-    result = summarise(Accumulated.of(matches), Remarks(), matches)
-    fix = signs.known_fix(written, result, strays=len(detections) < len(written.detections))
-    if fix or not (len(detections) and signs.is_low(result)):
+    scored = Accumulated.of(matches)
+    fix = signs.known_fix(
+        written, matches, scored, strays=len(detections) < len(written.detections)
+    )
+    if fix or not (len(detections) and signs.is_low(scored)):
         return fix, None
     from detmap.diagnostics.evidence import evidence
 

@@ -15,14 +15,14 @@ from detmap.data import Classes, Images, Remarks
 from detmap.errors import InputError
 from detmap.io.sources import reading
 from detmap.matching.matches import FlagLayout, Matches, flag
-from detmap.protocols.rules import Protocol, with_later_rules
+from detmap.migrations.rules import of_unmatched_past_limit, with_later_rules
+from detmap.protocols.rules import Protocol
 from detmap.streaming.shards import PER_IMAGE, Shard
 from detmap.support.atomic import replacing
 from detmap.support.dtypes import Array
 from detmap.version import __version__
 
-# Version 2 lacks overlaps and images' fields, and 1 frequencies too. Both lack the later rules.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _PER_IMAGE = {"truth_prints": "<u8", "detection_prints": "<u8", "fed": "?"}
 _PER_DETECTION = dict.fromkeys(["record", "image", "label", "rank", "partner"], "<i4") | {
     "score": "<f8"
@@ -47,6 +47,7 @@ class _Header(_Version):
     images: list[tuple[int | str, str | None]]
     classes: list[tuple[int | str, str]]
     frequencies: list[tuple[int | str, str]] = []
+    unlisted: list[int | str] = []
     image_fields: list[dict[str, Any]] = []
     warnings: list[str]
     deviations: list[str]
@@ -64,6 +65,7 @@ def save(shard: Shard, path: str | os.PathLike[str]) -> None:
         "images": list(zip(matches.images.ids, matches.images.file_names, strict=True)),
         "classes": list(zip(matches.classes.ids, matches.classes.names, strict=True)),
         "frequencies": matches.classes.frequency,
+        "unlisted": matches.classes.unlisted,
         **vars(shard.remarks),
     }
     if asked := matches.protocol._image_fields:
@@ -141,7 +143,7 @@ def _checked(header: _Header, arrays: dict[str, Array]) -> Shard:
         details = [one | other for one, other in zip(details, header.image_fields, strict=True)]
     images = Images([key for key, _ in header.images], details)
     ids, names = [key for key, _ in header.classes], [name for _, name in header.classes]
-    classes = Classes(ids, names, tuple(header.frequencies))
+    classes = Classes(ids, names, tuple(header.frequencies), unlisted=tuple(header.unlisted))
     layout = FlagLayout.of(protocol)
     rows = arrays["score"].size
     objects = arrays["object_label"].size
@@ -166,4 +168,6 @@ def _checked(header: _Header, arrays: dict[str, Array]) -> Shard:
         raise ValueError("it has more true positives than objects")
     truth_hashes, detection_hashes, fed = (arrays[name] for name in _PER_IMAGE)
     remarks = Remarks(header.warnings, header.deviations)
+    if header.format_version < 4:
+        remarks.warnings += of_unmatched_past_limit(matches)
     return Shard(matches, truth_hashes, detection_hashes, fed, header.identified, remarks)

@@ -175,7 +175,10 @@ def _all_classes(lists: list[Classes]) -> tuple[Classes, list[Indices]]:
     ids, frequency = in_id_order(names), dict(pair for part in lists for pair in part.frequency)
     position = {key(label): place for place, label in enumerate(ids)}
     places = [np.array([position[key(label)] for label in part.ids], np.int32) for part in lists]
-    return Classes(ids, [names[label] for label in ids], tuple(frequency.items())), places
+    listed = {key(label) for part in lists for label in {*part.ids} - {*part.unlisted}}
+    unlisted = tuple(label for label in ids if key(label) not in listed)
+    whole = Classes(ids, [names[label] for label in ids], tuple(frequency.items()), (), unlisted)
+    return whole, places
 
 
 def _by_image(columns: dict[str, Array], images: int) -> dict[str, Array]:

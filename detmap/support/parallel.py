@@ -80,12 +80,13 @@ def _outcomes(
     yield from Crew(work, tasks, ahead).outcomes(helpers=workers - 1)
 
 
-def spans(starts: np.ndarray[Any, Any]) -> list[tuple[int, int]]:
+def spans(starts: np.ndarray[Any, Any], most: int | None = None) -> list[tuple[int, int]]:
     """Cut groups, given by their first rows and the total, into runs of about equal work."""
     groups = len(starts) - 1
     if starts[-1] <= ROWS_PER_TASK:
         return [(0, groups)]
     tasks = -(-starts[-1] // ROWS_PER_TASK)
+    tasks = min(tasks, most or tasks)
     cuts = np.searchsorted(starts, np.arange(1, tasks) * starts[-1] // tasks)
     return list(pairwise(sorted({0, *cuts.tolist(), groups})))
 

@@ -24,15 +24,12 @@ class Groups(NamedTuple):
     warnings: list[str]
 
     @classmethod
-    def of(cls, name: Any, table: Any, *lists: Images) -> Groups | None:
-        """Several models' lists of images may differ in those that hold no objects."""
+    def of(cls, name: Any, table: Any, images: Images) -> Groups | None:
         if name is None:
             return None
         if not isinstance(name, str):
             raise InputError(f"group_by is {show(name)}. Give one attribute's name, or folder.")
-        keys: dict[Id, Any] = {}
-        for images in lists:
-            keys |= zip(images.ids, map(_key, _values(name, table, images)), strict=True)
+        keys = dict(zip(images.ids, map(_key, _values(name, table, images)), strict=True))
         alone = [image for image, key in keys.items() if key is None]
         if len(set(keys.values())) < 2:
             raise InputError(

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from detmap.scoring.rows import ClassRow
 from detmap.support.dtypes import Bools, Ints
 from detmap.uncertainty.bootstrap import FEWEST_OBJECTS, LEVEL, Draws, Replicates, Series, replicate
 from detmap.uncertainty.groups import Groups, units_of
+
+Resampled = TypeVar("Resampled", bound=Result)
 
 FEWEST_IMAGES = 5  # for a class to be judged
 _Z = NormalDist().inv_cdf((1 + LEVEL) / 2)
@@ -131,8 +133,10 @@ def whole_scopes(matches: Matches) -> dict[str, Scope]:
     }
 
 
-def with_intervals(result: Result, draws: Draws, resampled: Replicates | None = None) -> Result:
-    matches, support = result._matches, Support.of(result._matches, groups=draws.groups)
+def with_intervals(
+    result: Resampled, draws: Draws, resampled: Replicates | None = None
+) -> Resampled:
+    matches, support = result.matches, Support.of(result.matches, groups=draws.groups)
     scopes = whole_scopes(matches)
     resampled = resampled or replicate(matches, scopes, draws)
     supports = {

@@ -123,9 +123,7 @@ def test_scenes_score_as_in_pycocotools(tmp_path_factory, scene):
     for sources in scene, paths:
         result = quietly(detmap.evaluate, *sources, geometry="segm")
         assert result.stats == expected.stats.tolist()
-        assert np.array_equal(
-            accumulate.coco_arrays(result._matches)[0], expected.eval["precision"]
-        )
+        assert np.array_equal(accumulate.coco_arrays(result.matches)[0], expected.eval["precision"])
 
 
 @given(st.data())

@@ -51,7 +51,7 @@ def test_each_task_of_ultralytics_with_and_without_scores(shape, track, data_yam
     truth = data_yaml({"a": line(0, *BOX)})
     folder = save("run/a.txt", line(0, *shape, 0.25, *track)).parent
     result = quietly(detmap.evaluate, truth, folder)
-    assert (round(result.metrics["AP"], 6), result._matches.score.tolist()) == (1, [0.25])
+    assert (round(result.metrics["AP"], 6), result.matches.score.tolist()) == (1, [0.25])
     if len(shape) != 12:  # with one number fewer, that is also a polygon's length
         save("run/a.txt", line(0, *shape, *track))
         with pytest.raises(InputError, match="save_conf"):

@@ -14,7 +14,7 @@ from detmap.support import parallel
 
 
 def assert_same_arrays(result, reference):
-    precision, recall = coco_arrays(result._matches)
+    precision, recall = coco_arrays(result.matches)
     np.testing.assert_array_equal(precision, reference.eval["precision"])
     np.testing.assert_array_equal(recall, reference.eval["recall"])
 
@@ -56,7 +56,7 @@ def test_chosen_images_and_classes(scene, data):
 
 @given(scenes())
 def test_each_hit_is_traced_to_its_object(scene):
-    matches = quietly(detmap.evaluate, *scene)._matches
+    matches = quietly(detmap.evaluate, *scene).matches
     expected = {}
     for image in pycocotools(*scene).evalImgs:
         if image and image["aRng"] == [0, 1e10]:

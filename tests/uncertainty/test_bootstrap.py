@@ -44,7 +44,7 @@ def resample(truth, results, ids, weights):
     scenes(st.sampled_from([0.2, 0.5, 0.5, 0.9])), st.sampled_from(PROTOCOLS), st.integers(0, 99)
 )
 def test_a_replicate_is_a_full_evaluation(scene, protocol, seed):
-    matches, draws = quietly(detmap.evaluate, *scene, protocol=protocol)._matches, Draws(10, seed)
+    matches, draws = quietly(detmap.evaluate, *scene, protocol=protocol).matches, Draws(10, seed)
     scopes = {"AP": Scope()} | ({"APs": Scope(1)} if protocol.name == "coco" else {})
     with mock.patch("detmap.uncertainty.bootstrap.FEWEST_OBJECTS", 0):
         found = {name: replicate(matches, {name: scope}, draws) for name, scope in scopes.items()}
@@ -66,7 +66,7 @@ def test_a_tied_run_repeats_as_a_block():
 
     result = detmap.evaluate([box(0)], [box(0, score=0.5), box(1, score=0.5)], protocol="voc")
     # Hit, miss, hit, miss. Plain weights would give hit, hit, miss, miss, and an AP of 1.
-    assert Resampler(result._matches, 0, [slice(None)]).ap(np.array([[2]], np.int32))[
+    assert Resampler(result.matches, 0, [slice(None)]).ap(np.array([[2]], np.int32))[
         0
     ] == pytest.approx((1 + 2 / 3) / 2)
 
@@ -81,7 +81,7 @@ def test_on_video_each_class_adds_its_own_error_to_a_difference(warehouse):
     truth, results = warehouse
     ids = [image["id"] for image in truth["images"]]
     clips = Groups("clip", {image: at // 2 for at, image in enumerate(ids)}, [])
-    models = [quietly(detmap.evaluate, truth, own)._matches for own in (results, results[::2])]
+    models = [quietly(detmap.evaluate, truth, own).matches for own in (results, results[::2])]
     with mock.patch("detmap.uncertainty.bootstrap.FEWEST_OBJECTS", 1):
         a, b = (replicate(own, {"AP": Scope()}, Draws(10, groups=clips)) for own in models)
     by_class = [b.per_class[label] - series for label, series in a.per_class.items()]

@@ -8,23 +8,27 @@ from typing import Any
 import numpy as np
 
 from detmap.analysis.audit import fixes, review
+from detmap.analysis.audit.boxes import plain_boxes
 from detmap.analysis.audit.flagged import KINDS, MISSING, Flagged
 from detmap.analysis.audit.label_checks import check_labels
 from detmap.analysis.audit.result import Audit, IfFixed
-from detmap.analysis.audit.sides import Sides
 from detmap.analysis.audit.suspects import suspects
-from detmap.analysis.diff import attributed
 from detmap.data import Detections, Truths
 from detmap.diagnostics import truth_signs
 from detmap.errors import InputError, show_some
-from detmap.evaluation.inputs import Inputs
-from detmap.evaluation.pipeline import pipeline
-from detmap.io.load import Loaded, load
-from detmap.io.options import InputKeywords, Unpack
+from detmap.evaluation.basis import Basis
+from detmap.evaluation.comparison import Comparison
+from detmap.evaluation.entry import entry_point
+from detmap.evaluation.inputs import is_matched
+from detmap.evaluation.options import ReadingOptions
+from detmap.evaluation.pipeline import Pipeline
+from detmap.io.load import Loaded
+from detmap.io.options import Unpack
 from detmap.matching.matcher import find_matches
 from detmap.protocols.standard import COCO
 from detmap.scoring.accumulate import envelopes
 from detmap.scoring.measures import Scope, mean_ap
+from detmap.support.advice import code_of
 from detmap.support.checks import check_count
 from detmap.support.dtypes import Bools
 
@@ -36,13 +40,13 @@ _FIXED = 10, 100, 1000
 _RULES = COCO.replace(malformed_shapes="expected", area_ranges=COCO.area_ranges[:1])
 
 
+@entry_point(ReadingOptions)
 def audit(
     gt: Any,
     *models: Any,
     top: int = 10,
     seed: int = 0,
-    threads: int | None = None,
-    **input_options: Unpack[InputKeywords],
+    **options: Unpack[ReadingOptions],
 ) -> Audit:
     """List the boxes of the ground truth that need a second look. It changes no label.
 
@@ -55,8 +59,8 @@ def audit(
         The length of each printed list. The result holds every row.
     seed
         For the errors that are planted in a copy, to learn what each model's scores mean.
-    threads, **input_options
-        As for `evaluate`.
+    **options
+        As for `evaluate`, but with no rules.
 
     Returns
     -------
@@ -71,54 +75,56 @@ def audit(
     """
     check_count(top, "top", least=1)
     check_count(seed, "seed")
-    inputs = Inputs.of(gt, models)
-    with pipeline(_RULES, threads, input_options) as steps:
-        if inputs.models:
-            runs = steps.advising().evaluate_each(inputs)
-            loads = [run.loaded for run in runs]
-            notes = [[*run.result.warnings, *_of_unlabelled(run.loaded)] for run in runs]
-        else:
-            loads = [load(gt, [], steps.options)]
-            notes = [
-                [*loads[0].remarks.warnings, *truth_signs.of_boxes(loads[0].truths, steps.options)]
-            ]
+    given = [model for model in models if model is not None]
+    has_models = bool(given) or is_matched(gt)
+    pipeline = Pipeline(gt, given if has_models else [[]], options, otherwise=_RULES)
+    evaluations = pipeline.evaluations()
+    comparison = Comparison({f"model {at}": own for at, own in enumerate(evaluations, start=1)})
+    loaded = evaluations[0].basis.loaded
+    truths, found, asked = plain_boxes(comparison)
+    found = found if has_models else []
+    every = flag_all(truths, found, asked, seed)
+    listed = every.take(every.suspicion >= LEAST_LISTED)
+    notes = [_warnings(own.basis) for own in evaluations]
+    if not has_models:
+        notes = [
+            [*loaded.remarks.warnings, *truth_signs.of_boxes(loaded.truths, loaded.written.options)]
+        ]
+    return Audit(
+        counts=dict(
+            zip(KINDS, np.bincount(listed.kind, minlength=len(KINDS)).tolist(), strict=True)
+        ),
+        issues=review.issue_rows(truths, loaded.every_class[0].every_record(), listed),
+        images=review.image_rows(truths, every, listed),
+        classes=review.class_rows(truths, asked),
+        if_fixed=list(_if_fixed(truths, found, asked, listed.take(listed.kind <= MISSING))),
+        deviations=evaluations[0].basis.remarks.deviations,
         # Which protocol to score by has no bearing on the labels.
-        notes = [[text for text in own if "--protocol" not in text] for own in notes]
-        sides = Sides.of(loads)
-        sides = sides if inputs.models else sides._replace(models=[])
-        every = flag_all(sides, seed)
-        listed = every.take(every.suspicion >= LEAST_LISTED)
-        counts = np.bincount(listed.kind, minlength=len(KINDS)).tolist()
-        truths = sides.truths
-        detected = np.isin(np.arange(len(truths.classes)), loads[0].written.classes.places)
-        only_detected = detected & ~_labelled(truths)
-        answer = Audit(
-            counts=dict(zip(KINDS, counts, strict=True)),
-            issues=review.issue_rows(truths, sides.records, listed),
-            images=review.image_rows(truths, every, listed),
-            classes=review.class_rows(truths, sides.asked & ~only_detected),
-            if_fixed=list(_if_fixed(sides, listed.take(listed.kind <= MISSING))),
-            deviations=loads[0].remarks.deviations,
-            warnings=attributed({f"model {at + 1}": own for at, own in enumerate(notes)}),
-            _top=top,
-            _places=0 if truths.sized else 3,
-        )
-        return steps.deliver(answer)
+        warnings=comparison.attributed(
+            [[text for text in own if code_of(text) != "protocol"] for own in notes]
+        ),
+        top=top,
+        places=0 if truths.sized else 3,
+    )
 
 
-def flag_all(sides: Sides, seed: int = 0) -> Flagged:
+def flag_all(truths: Truths, models: list[Detections], asked: Bools, seed: int = 0) -> Flagged:
     """Every doubt about the classes asked for, however slight, from the strongest."""
-    parts = list(check_labels(sides.truths))
-    if sides.models:
-        if sides.truths.crowd.all():
+    parts = list(check_labels(truths))
+    if models:
+        if truths.crowd.all():
             raise InputError(
                 "the ground truth has no labels to check.\nCheck that it is the annotated split."
             )
-        parts += suspects(sides.truths, sides.models, seed)
+        parts += suspects(truths, models, seed)
     every = Flagged.joined(parts)
-    asked = np.append(sides.asked, False)
+    asked = np.append(asked, False)
     every = every.take(asked[every.label] | asked[every.new_label])
     return every.take(np.argsort(-every.suspicion, kind="stable"))
+
+
+def _warnings(basis: Basis) -> list[str]:
+    return [*basis.remarks.warnings, *_of_unlabelled(basis.loaded)]
 
 
 def _labelled(truths: Truths) -> Bools:
@@ -137,14 +143,16 @@ def _of_unlabelled(loaded: Loaded) -> Iterator[str]:
         )
 
 
-def _if_fixed(sides: Sides, doubted: Flagged) -> Iterator[IfFixed]:
+def _if_fixed(
+    labels: Truths, models: list[Detections], asked: Bools, doubted: Flagged
+) -> Iterator[IfFixed]:
     def ap(truths: Truths, found: Detections) -> float | None:
         matches = find_matches(truths, found, _RULES)
-        return mean_ap(matches, envelopes(matches)[0], Scope(classes=sides.asked))
+        return mean_ap(matches, envelopes(matches)[0], Scope(classes=asked))
 
     counts = sorted({min(count, len(doubted.kind)) for count in _FIXED} - {0})
-    copies = [fixes.fixed(sides.truths, doubted.take(slice(count))) for count in counts]
-    for model, found in enumerate(sides.models, start=1):
-        now = ap(sides.truths, found)
+    copies = [fixes.fixed(labels, doubted.take(slice(count))) for count in counts]
+    for model, found in enumerate(models, start=1):
+        now = ap(labels, found)
         for count, truths in zip(counts, copies, strict=True):
             yield IfFixed(model=model, issues=count, AP=now, fixed=ap(truths, found))

@@ -71,6 +71,8 @@ ISSUE_COLUMNS = [*list(Issue.__annotations__)[:5], "class", *list(Issue.__annota
 class Audit(Answer):
     """Labels to review, the most suspect first. docs/audit.md describes each field."""
 
+    _INTERNAL = "top", "places"
+
     counts: dict[str, int]
     issues: list[Issue]
     images: list[ImageSuspicion]
@@ -78,8 +80,8 @@ class Audit(Answer):
     if_fixed: list[IfFixed]
     deviations: list[str]
     warnings: list[str]
-    _top: int
-    _places: int  # decimal ones, of a box
+    top: int
+    places: int  # decimal ones, of a box
 
     def to_frame(self, table: str = "issues") -> Any:
         """A pandas frame of the `issues`, `images` or `classes`."""
@@ -98,7 +100,7 @@ class Audit(Answer):
         counts = [[kind.replace("_", " "), f"{n:,}"] for kind, n in self.counts.items() if n]
         worst = [
             [row.file_name, f"{row.issues:,}", f"{row.suspicion:.2f}"]
-            for row in self.images[: self._top]
+            for row in self.images[: self.top]
             if row.issues
         ]
         objects = sum(row.objects for row in self.classes)
@@ -114,10 +116,10 @@ class Audit(Answer):
 
     def _issue_table(self) -> display.Table:
         def box(row: Issue, prefix: str = "") -> str:
-            return ", ".join(f"{row[prefix + side]:.{self._places}f}" for side in "xywh")
+            return ", ".join(f"{row[prefix + side]:.{self.places}f}" for side in "xywh")
 
         rows = []
-        for row in self.issues[: self._top]:
+        for row in self.issues[: self.top]:
             detail = row.new_class if row.new_x is None else box(row, "new_")
             fix = f"{row.fix}: {detail}" if detail else row.fix
             kind = row.kind.replace("_", " ")
@@ -131,7 +133,7 @@ class Audit(Answer):
             note = "rare" if row.rare else "" if row.objects else "never labelled"
             note = f"looks like {row.looks_like}" if row.looks_like else note
             sizes = (
-                display.decimal(s, self._places) for s in (row.smallest, row.median, row.largest)
+                display.decimal(s, self.places) for s in (row.smallest, row.median, row.largest)
             )
             rows.append([row.name, note, f"{row.objects:,}", f"{row.images:,}", *sizes])
         header = ["Class", "Note", "Objects", "Images", "Smallest", "Median", "Largest"]

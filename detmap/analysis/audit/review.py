@@ -7,7 +7,6 @@ import numpy as np
 from detmap.analysis.audit import fixes, label_checks
 from detmap.analysis.audit.flagged import KINDS, Flagged
 from detmap.analysis.audit.result import ClassSizes, ImageSuspicion, Issue
-from detmap.analysis.errors.tables import as_rows
 from detmap.data import Truths
 from detmap.io.image_sizes import NOMINAL_SIDE
 from detmap.support.dtypes import Array, Bools, Floats, Indices
@@ -24,11 +23,6 @@ def image_suspicion(truths: Truths, flagged: Flagged) -> Floats:
     return np.asarray(odds / (1 + odds))
 
 
-def _image_columns(truths: Truths, image: Array) -> dict[str, Array]:
-    ids, names = (np.array(own, object)[image] for own in (truths.images.ids, truths.images.names))
-    return {"image_id": ids, "file_name": names}
-
-
 def issue_rows(truths: Truths, records: Indices, listed: Flagged) -> list[Issue]:
     names, unit = (
         np.array([*truths.classes.names, None], object),
@@ -37,7 +31,7 @@ def issue_rows(truths: Truths, records: Indices, listed: Flagged) -> list[Issue]
     columns = {
         "kind": np.array(KINDS, object)[listed.kind],
         "suspicion": listed.suspicion,
-        **_image_columns(truths, listed.image),
+        **truths.images.columns(listed.image),
         "object": np.append(records, -1)[listed.member],
         "class": names[listed.label],
         **dict(zip("xywh", listed.box.T / unit, strict=True)),
@@ -45,7 +39,7 @@ def issue_rows(truths: Truths, records: Indices, listed: Flagged) -> list[Issue]
         "new_class": names[listed.new_label],
         **{f"new_{side}": own for side, own in zip("xywh", listed.new_box.T / unit, strict=True)},
     }
-    return as_rows(Issue, columns)
+    return Issue.from_arrays(columns)
 
 
 def image_rows(truths: Truths, every: Flagged, listed: Flagged) -> list[ImageSuspicion]:
@@ -53,7 +47,7 @@ def image_rows(truths: Truths, every: Flagged, listed: Flagged) -> list[ImageSus
     order = np.argsort(-suspicion, kind="stable")
     issues = np.bincount(listed.image, minlength=len(order))
     figures = {"suspicion": suspicion[order], "issues": issues[order]}
-    return as_rows(ImageSuspicion, _image_columns(truths, order) | figures)
+    return ImageSuspicion.from_arrays(truths.images.columns(order) | figures)
 
 
 def class_rows(truths: Truths, shown: Bools) -> list[ClassSizes]:
@@ -81,4 +75,4 @@ def class_rows(truths: Truths, shown: Bools) -> list[ClassSizes]:
         "rare": label_checks.rare(counts),
         "looks_like": np.array([*classes.names, None], object)[meant],
     }
-    return as_rows(ClassSizes, {name: column[shown] for name, column in columns.items()})
+    return ClassSizes.from_arrays({name: column[shown] for name, column in columns.items()})

@@ -10,8 +10,9 @@ from statistics import NormalDist
 import numpy as np
 
 from detmap.analysis.thresholds.bounds import Rates
+from detmap.ap.envelope import Bits
 from detmap.errors import InputError, show
-from detmap.scoring.steady_f1 import steady_confidence
+from detmap.scoring import smoothed_f1
 from detmap.scoring.sweep import Sweep
 from detmap.scoring.targets import Targets
 from detmap.support.dtypes import Indices, Ints
@@ -66,7 +67,7 @@ class Goal:
         `labels` has the class of each of the sweep's rows, and `objects` each class's number.
         """
         if self.maximises == MEAN_F1:
-            return steady_confidence(sweep, labels, objects), True
+            return best_mean_f1(sweep, labels, objects)[0], True
         kept, weight = sweep.tp + sweep.fp, (self.beta or 1) ** 2
         f_beta = (1 + weight) * sweep.tp / (kept + weight * objects.sum())
         merit = {"recall": sweep.tp, "precision": sweep.tp / kept}.get(self.maximises, f_beta)
@@ -81,3 +82,8 @@ class Goal:
         return f"best {self.maximises}" + (
             f" with {self.targets}{assured}" if self.targets.given() else ""
         )
+
+
+def best_mean_f1(sweep: Sweep, labels: Indices, objects: Ints) -> tuple[float, float]:
+    """The confidence, and the mean F1 there."""
+    return smoothed_f1.best_point(sweep.by_class(labels, len(objects)), Bits(0, 0, 1), objects)

@@ -7,11 +7,13 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
+import detmap
 from detmap.io.saved.threshold_file import FORMAT_VERSION
 from detmap.scoring.answer import Answer
 from detmap.scoring.rows import Counts, OnRequest, Row, Unlabelled
 from detmap.scoring.targets import Targets
-from detmap.support import display
+from detmap.support import display, export
+from detmap.support.advice import for_caller
 from detmap.support.atomic import write_text
 
 RATES = "precision", "recall", "fp_per_image"
@@ -43,6 +45,8 @@ class ClassMean(Row):
 class ThresholdChoice(Answer):
     """Keep the detections that score `confidence` or more. docs/thresholds.md has the fields."""
 
+    _INTERNAL = ("shortfall",)
+
     protocol: str
     iou: float
     chosen_by: str
@@ -66,8 +70,18 @@ class ThresholdChoice(Answer):
         """Write the choice, for `evaluate(confidence=path)` to check other data at."""
         write_text(path, json.dumps(self.to_dict(), indent=1, allow_nan=False) + "\n")
 
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each class's choice, or else for each confidence nearby."""
+        named = ["id", "name", "met"] if self.per_class else []
+        names = [*named, "confidence", *RATES, "tp", "fp", "fn"]
+        return export.as_frame(export.of_rows(self.per_class or self.neighbours, names))
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the precision and recall of the choice and of those nearby, and return the Axes."""
+        return detmap.plots.trade_offs(self, ax)
+
     @property
-    def _miss(self) -> str:
+    def shortfall(self) -> str:
         """Say how close the best point comes."""
         wanted = f"{Targets(**self.targets)}" + (
             f" with assurance {self.assurance:g}" if self.assurance else ""
@@ -116,7 +130,7 @@ class ThresholdChoice(Answer):
         blocks.append(display.Table(["", *_HEADER[1:]], summary))
         if self.unlabelled:
             remedy = " To set the targets for the others alone, name those with --classes."
-            blocks.append(self.unlabelled.sentence() + (remedy if self.targets else ""))
+            blocks.append(self.unlabelled.sentence() + (for_caller(remedy) if self.targets else ""))
         return [*blocks, nearby]
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,19 +15,24 @@ from detmap.analysis.tuning.result import GAIN, NOTHING, Settings, SurfacePoint,
 from detmap.analysis.tuning.search import FOLDS, UNCHANGED, Search, best, folds_of, of_earlier_nms
 from detmap.diagnostics.signs import of_high_cut
 from detmap.errors import InputError, counted
-from detmap.evaluation.inputs import BY_DEFAULT, Inputs
-from detmap.evaluation.pipeline import pipeline
-from detmap.io.options import InputKeywords, Unpack
+from detmap.evaluation.entry import entry_point
+from detmap.evaluation.evaluation import Evaluation
+from detmap.evaluation.extras import check_grouping, groups_of
+from detmap.evaluation.options import (
+    ScoringOptions,
+    check_figures_are_used,
+)
+from detmap.evaluation.outcomes import Outcomes
+from detmap.evaluation.pipeline import Pipeline
+from detmap.io.options import Unpack
 from detmap.io.postprocessing import Postprocessing
 from detmap.matching.matches import Matches, operating_threshold
-from detmap.protocols import Protocol
-from detmap.scoring.accumulate import Cutoff, choices_at
 from detmap.scoring.measures import resampled_scopes
-from detmap.scoring.summarize import operating_point
+from detmap.scoring.operating_point import Choice
 from detmap.scoring.targets import Targets
 from detmap.support.checks import check_choice
 from detmap.uncertainty.bootstrap import Draws
-from detmap.uncertainty.groups import Groups, units_of
+from detmap.uncertainty.groups import units_of
 from detmap.uncertainty.intervals import Estimate, Support
 
 __all__ = ["Tuning", "tune"]
@@ -36,6 +40,7 @@ __all__ = ["Tuning", "tune"]
 LEAST_GAIN = 0.002  # a smaller one is not worth changing a deployment for, however sure it is
 
 
+@entry_point(ScoringOptions)
 def tune(
     gt: Any,
     dt: Any = None,
@@ -50,14 +55,7 @@ def tune(
     seed: int = 0,
     group_by: str | None = None,
     attributes: Any = None,
-    protocol: str | Protocol = BY_DEFAULT,
-    geometry: str | None = None,
-    sigmas: Sequence[float] | None = None,
-    iou: float | Sequence[float] | None = None,
-    max_detections: int | Sequence[int] | None = None,
-    class_agnostic: bool | None = None,
-    threads: int | None = None,
-    **input_options: Unpack[InputKeywords],
+    **options: Unpack[ScoringOptions],
 ) -> Tuning:
     """Search the NMS, the limit per image and the confidence, and check the gain on unseen images.
 
@@ -77,7 +75,7 @@ def tune(
     group_by, attributes
         Keep images together in groups, such as videos: an image attribute, or "folder".
         `attributes` is a table of them.
-    protocol, geometry, sigmas, iou, max_detections, class_agnostic, threads, **input_options
+    **options
         As for `evaluate`.
 
     Returns
@@ -94,45 +92,52 @@ def tune(
     ('gain', 1)
     """
     goal = Goal(Targets(min_precision, min_recall, max_fp_per_image), beta, None)
-    draws, inputs = Draws(bootstrap, seed), Inputs.of(gt, [dt], 1)
-    rules = inputs.rules(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
-    with pipeline(rules, threads, input_options) as steps:
-        if steps.options.settings:
-            raise InputError("tune starts from the model's own output.\nLeave out --settings.")
-        [run] = steps.advising().evaluate_each(inputs)
-        matches = run.result._matches
-        draws = replace(draws, groups=Groups.of(group_by, attributes, matches.images))
-        support = _checked_support(matches, draws)
-        objective = _objective(metric, goal, matches)
-        goal = objective.goal if isinstance(objective, AtConfidence) else goal
-        fold = folds_of(*units_of(matches.images.ids, draws.groups), seed)
-        search = Search(run.loaded, matches.protocol, objective, fold)
-        trials, removed = search.run()
+    check_grouping(group_by, attributes)
+    draws = Draws(bootstrap, seed)
+    pipeline = Pipeline(gt, [dt], options, count=1)
+    check_figures_are_used(options, pipeline.protocol, str(metric or "AP"))
+    evaluation = pipeline.evaluation()
+    groups = groups_of(group_by, attributes, evaluation, evaluation.basis.matches.images)
+    return _tuned(evaluation, metric, goal, replace(draws, groups=groups), calibrate=calibrate)
 
-        baseline, tuned, interval = _held_out(search, trials, draws, support)
-        chosen, _ = best(trials, FOLDS)
-        holds = interval is not None and interval[0] > 0 and tuned - baseline >= LEAST_GAIN
-        chosen = chosen if holds else UNCHANGED
-        tuning = Tuning(
-            protocol=rules.name,
-            metric=objective.name,
-            baseline=baseline,
-            tuned=tuned,
-            gain=tuned - baseline,
-            interval=interval,
-            verdict=NOTHING if chosen == UNCHANGED else GAIN,
-            **_deployed(search, chosen, goal, calibrate),
-            surface=[_surface_point(settings, own[FOLDS]) for settings, own in trials.items()],
-            bootstrap=draws.described(),
-            deviations=run.result.deviations,
-            warnings=[
-                *run.result.warnings,
-                *(draws.groups.warnings if draws.groups else []),
-                *of_high_cut(matches.score),
-                *of_earlier_nms(removed),
-            ],
-        )
-        return steps.deliver(tuning)
+
+def _tuned(
+    evaluation: Evaluation, metric: str | None, goal: Goal, draws: Draws, *, calibrate: bool
+) -> Tuning:
+    basis = evaluation.basis
+    if basis.loaded.written.options.settings:
+        raise InputError("tune starts from the model's own output.\nLeave out --settings.")
+    matches = basis.matches
+    support = _checked_support(matches, draws)
+    objective = _objective(metric, goal, matches)
+    goal = objective.goal if isinstance(objective, AtConfidence) else goal
+    fold = folds_of(*units_of(matches.images.ids, draws.groups), draws.seed)
+    search = Search(basis.loaded, matches.protocol, objective, fold)
+    trials, removed = search.run()
+
+    baseline, tuned, interval = _held_out(search, trials, draws, support)
+    chosen, _ = best(trials, FOLDS)
+    holds = interval is not None and interval[0] > 0 and tuned - baseline >= LEAST_GAIN
+    chosen = chosen if holds else UNCHANGED
+    return Tuning(
+        protocol=evaluation.protocol,
+        metric=objective.name,
+        baseline=baseline,
+        tuned=tuned,
+        gain=tuned - baseline,
+        interval=interval,
+        verdict=NOTHING if chosen == UNCHANGED else GAIN,
+        **_deployed(search, chosen, goal, calibrate),
+        surface=[_surface_point(settings, own[FOLDS]) for settings, own in trials.items()],
+        bootstrap=draws.described(),
+        deviations=evaluation.deviations,
+        warnings=[
+            *basis.warnings,
+            *(draws.groups.warnings if draws.groups else []),
+            *of_high_cut(matches.score),
+            *of_earlier_nms(removed),
+        ],
+    )
 
 
 def _checked_support(matches: Matches, draws: Draws) -> Support:
@@ -186,9 +191,8 @@ def _deployed(
         raise InputError(
             "no detection found an object, so there is nothing to tune.\nRun detmap eval to see why."
         )
-    threshold = operating_threshold(matches.protocol)
-    choices = choices_at(Cutoff(matches, threshold, trial.confidence, chosen_by=str(goal)))
-    point, _ = operating_point(choices, matches.classes, matches.objects[0], len(matches.images))
+    choice = Choice(trial.confidence, str(goal))
+    point = Outcomes(matches, operating_threshold(matches.protocol), choice).operating_point()
     calibration = calibration_of(matches, search.fold, trial.confidence)
     settings = Settings(chosen._asdict(), confidence=trial.confidence)
     if calibrate and calibration:

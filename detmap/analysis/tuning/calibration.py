@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from detmap.analysis.errors.calibration import mean_gap, score_bins
 from detmap.analysis.tuning.objectives import flags_of
-from detmap.evaluation.confusion import mean_gap, score_bins
 from detmap.matching.matches import Matches
 from detmap.scoring.calibration import fit_calibration
 from detmap.scoring.rows import Row
@@ -27,7 +27,6 @@ class FittedCalibration(Row):
 
 def calibration_of(matches: Matches, fold: Indices, confidence: float) -> FittedCalibration | None:
     hit, scored = flags_of(matches)
-    scored &= (matches.objects[0] > 0)[matches.label]
     score, hit, fold = matches.score[scored], hit[scored], fold[matches.image[scored]]
     if len(folds := np.unique(fold)) < 2:
         return None

@@ -9,14 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from detmap.analysis.thresholds.bounds import Rates
-from detmap.analysis.thresholds.goals import MEAN_F1, Goal
+from detmap.analysis.thresholds.goals import MEAN_F1, Goal, best_mean_f1
+from detmap.evaluation.outcomes import Outcomes
 from detmap.matching.matches import Matches, flag, operating_threshold
 from detmap.protocols.metrics import Metric
 from detmap.scoring import accumulate, measures
 from detmap.scoring.measures import Scope
+from detmap.scoring.operating_point import Choice, Tally
 from detmap.scoring.sweep import Sweep
 from detmap.support import parallel
-from detmap.support.dtypes import Array, Bools, Floats, Ints
+from detmap.support.dtypes import Bools, Floats, Indices, Ints
 from detmap.uncertainty.bootstrap import Draws, Pool, Series, replicate
 
 
@@ -48,8 +50,7 @@ class ByAp(NamedTuple):
         among = measures.averaged(protocol, objects) & scope.classes
         trials = []
         for within in limits:
-            out = ~(searched & within)[ranking.rows] * ~np.uint64(0)
-            part = replace(ranking, hits=ranking.hits & ~out, ignored=ranking.ignored | out)
+            part = ranking.without(~(searched & within)[ranking.rows])
             runs = [matches.layout.runs(scope.area)]
             [curves] = part.envelopes(runs, objects[None], protocol.interpolation)
             trials.append(Trial(measures.mean(curves.ap[among, scope.thresholds]) or 0.0))
@@ -82,46 +83,44 @@ class AtConfidence(NamedTuple):
             if not (len(sweep.rows) and objects.any()):
                 trials.append(Trial(0.0, np.inf, np.inf if self.goal.targets.given() else 0.0))
                 continue
-            labels = matches.label[sweep.rows]
-            rates = Rates(
-                sweep.tp / (sweep.tp + sweep.fp), sweep.tp / objects.sum(), sweep.fp / images.sum()
-            )
-            confidence, _ = self.goal.best(sweep, labels, objects, rates)
-            point = int(sweep.points_kept(confidence)) - 1
-            kept = slice(sweep.tp[point] + sweep.fp[point])
-            counts = (np.bincount(labels[kept], w, len(objects)) for w in (sweep.hit[kept], None))
-            shortfall = self.goal.targets.shortfall(*(rate[point] for rate in rates))
-            trials.append(
-                Trial(self._value(*counts, objects), confidence, max(float(shortfall), 0))
-            )
+            trials.append(self._best(sweep, matches.label[sweep.rows], objects, int(images.sum())))
         return trials
 
     def resampled(self, matches: Matches, lowest: Floats, draws: Draws) -> tuple[float, Series]:
-        hit, scored = flags_of(matches)
-        kept, counted = scored & (matches.score >= lowest[matches.image]), matches.counted()
-        sides = [(matches.label[rows], matches.image[rows]) for rows in (kept & hit, kept)]
-        sides.append((matches.object_label[counted], matches.object_image[counted]))
-        pool, classes = Pool.of(matches, draws), len(matches.classes)
-
-        def value(weights: Array) -> float:
-            return self._value(*(np.bincount(label, weights[at], classes) for label, at in sides))
+        margins = replace(matches, score=matches.score - lowest[matches.image])
+        outcomes = Outcomes(margins, operating_threshold(matches.protocol), Choice(0.0))
+        pool = Pool.of(matches, draws)
 
         def drawn(number: int) -> float:
-            return value(pool.weights(draws, range(number, number + 1))[0])
+            [weights] = pool.weights(draws, range(number, number + 1))
+            return self._value(
+                outcomes.tally(matches.label, matches.object_label, len(matches.classes), weights)
+            )
 
+        value = self._value(outcomes.by_class)
         values = np.array(list(parallel.stream(drawn, range(draws.replicates), "resampling")))
-        return value(np.ones(len(matches.images))), Series(values, np.zeros(len(values)), 0.0)
+        return value, Series(values, np.zeros(len(values)), 0.0)
 
-    def _value(self, *counts: Array) -> float:
-        """From each class's hits, detections kept and objects."""
-        hits, kept, objects = counts
+    def _best(self, sweep: Sweep, labels: Indices, objects: Ints, images: int) -> Trial:
         if self.goal.maximises == MEAN_F1:
-            present = objects > 0
-            return measures.mean(2 * hits[present] / (kept + objects)[present]) or 0.0
+            confidence, f1 = best_mean_f1(sweep, labels, objects)
+            return Trial(f1, confidence)
+        rates = Rates(sweep.tp / (sweep.tp + sweep.fp), sweep.tp / objects.sum(), sweep.fp / images)
+        confidence, _ = self.goal.best(sweep, labels, objects, rates)
+        point = int(sweep.points_kept(confidence)) - 1
+        shortfall = self.goal.targets.shortfall(*(rate[point] for rate in rates))
+        value = self._value(Tally(objects, sweep.tp[[point]], sweep.fp[[point]]))
+        return Trial(value, confidence, max(float(shortfall), 0))
+
+    def _value(self, counts: Tally) -> float:
+        """Only the mean F1 needs the counts by class."""
+        if self.goal.maximises == MEAN_F1:
+            return measures.mean(counts.rates().f1[counts.objects > 0]) or 0.0
+        objects, hits, false = (column.sum() for column in counts)
         weight = (self.goal.beta or 1) ** 2
-        totals = {"recall": objects.sum(), "precision": kept.sum()}
-        total = totals.get(self.name, (kept.sum() + weight * objects.sum()) / (1 + weight))
-        return float(hits.sum() / total) if total else 0.0
+        totals = {"recall": objects, "precision": hits + false}
+        total = totals.get(self.name, (hits + false + weight * objects) / (1 + weight))
+        return float(hits / total) if total else 0.0
 
 
 Objective = ByAp | AtConfidence

@@ -7,13 +7,15 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
+import detmap
 from detmap.analysis.tuning.calibration import FittedCalibration
 from detmap.analysis.tuning.search import FOLDS
 from detmap.io.postprocessing import Postprocessing
 from detmap.io.saved.settings_file import FORMAT_VERSION
 from detmap.scoring.answer import Answer
 from detmap.scoring.rows import Bootstrap, OperatingPoint, Row
-from detmap.support import display
+from detmap.support import display, export
+from detmap.support.advice import for_caller
 from detmap.support.atomic import write_text
 
 GAIN, NOTHING = "gain", "nothing to gain"
@@ -65,6 +67,14 @@ class Tuning(Answer):
         """Write the settings, for any function's `settings=path`."""
         write_text(path, json.dumps(self.to_dict(), indent=1, allow_nan=False) + "\n")
 
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each of the settings that were tried."""
+        return export.as_frame(export.of_rows(self.surface, list(SurfacePoint.__annotations__)))
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the figure at each of the settings that were tried, and return the Axes."""
+        return detmap.plots.tuning_surface(self, ax)
+
     def _blocks(self) -> list[display.Block]:
         point, pooled = self.operating_point, self.operating_point.pooled
         advice = "Nothing to gain: keep the NMS and the limit that you have."
@@ -94,5 +104,5 @@ class Tuning(Answer):
         title = "How far scores are from precision (ECE), on images left out of the fit"
         use = "The settings include the calibration."
         if self.settings.calibration is None:
-            use = "To put the calibration in the settings, pass --calibrate."
+            use = for_caller("To put the calibration in the settings, pass --calibrate.")
         return [display.Table(["Scores", "All detections", "Deployed"], rows, title), use]

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from detmap.analysis.tuning.objectives import Objective, Trial
-from detmap.data import Detections, Remarks
+from detmap.data import Detections
 from detmap.io.load import Loaded
 from detmap.io.postprocessing import Postprocessing
 from detmap.matching.matcher import find_matches
@@ -44,7 +44,7 @@ class Search:
 
     def _scored_part(self, survivors: Detections) -> Detections:
         written = self.loaded.written._replace(detections=survivors)
-        return Loaded.of(written, written.options, Remarks()).detections
+        return Loaded.of(written, written.options).detections
 
     def matches(self, settings: Postprocessing) -> Matches:
         found = self._scored_part(self._survivors(settings))

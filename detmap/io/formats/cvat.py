@@ -34,6 +34,7 @@ def read(source: Source) -> Records:
     for root, where in exports:
         _add_export(root, where, drawings, chosen or subsets)
     records = drawings.records()
+    records.is_split = any(subsets)
     if len(chosen) > 1:
         records.warnings.append(
             f"{source.name} holds the subsets {show_some(chosen)}, and all are scored. Pass --split "

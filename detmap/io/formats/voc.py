@@ -44,6 +44,7 @@ def read(source: Source) -> Records:
                 difficult=difficult,
             )
     records, options = drawings.records(), source.options
+    records.is_split = paths is not source.paths
     records.complete = bool(options.split) or source.labels_all_of("JPEGImages")
     counts_pixels = options.protocol.iou_arithmetic == "pixels"
     if from_one and all(from_one) and not (options.gt_box_format or counts_pixels):

@@ -20,7 +20,7 @@ from detmap.support.dtypes import Array, Indices
 from detmap.support.spelling import NOT_FOUND, Lookup, canonical, folded
 
 _STRAYS = "{first}: the ground truth has no class {examples}, so {count} of {total} play no part in the score."
-_STRAYS_LEFT_OUT = "left out {count} detection{s} of classes that the ground truth lacks"
+_UNJUDGED = "left out {count} detection{s} of classes that the ground truth lacks"
 
 
 def find_classes(labels: list[Any], classes: Classes) -> list[int]:
@@ -70,8 +70,8 @@ class ClassJoin(NamedTuple):
                 if isinstance(class_map, str | int)
                 else ", after a class map"
             )
-        if not truth.lists_every_class:
-            classes = extended(classes, meant)
+        if not (truth.lists_every_class and len(classes)):
+            classes = _with_unlisted(classes, meant)
         places = np.array(places_of(meant, classes), np.int32)
         return cls(labels, meant, classes, places, named, by, options)
 
@@ -97,13 +97,19 @@ class ClassJoin(NamedTuple):
             remedy = f"pass {flag.removesuffix('=...')}" if flag else "renumber them"
             advice = f" If the two number or name their classes differently, {remedy}."
             remarks.note(Notice("warnings", _STRAYS + advice, *details), total)
-            remarks.note(Notice("deviations", _STRAYS_LEFT_OUT, *details), total)
+            remarks.note(Notice("deviations", _UNJUDGED, *details), total)
 
 
-def without_strays(detections: Detections, options: InputOptions, images: int) -> Detections:
+def unjudged_line(detections: int) -> list[str]:
+    """For ground truth with no list of classes, what `note_counts` says of that with one."""
+    notice = Notice("deviations", _UNJUDGED, "detection", detections)
+    return [notice.text(detections)] if detections else []
+
+
+def without_strays(detections: Detections, options: InputOptions, truths: Truths) -> Detections:
     strays = detections.label.min(initial=0) == NOT_FOUND
-    if strays or options.classes:
-        detections = detections.with_limit_noted(options.protocol.max_per_image, images)
+    if strays or options.classes or truths.classes.unlisted:
+        detections = detections.with_limit_noted(options.protocol.max_per_image, len(truths.images))
     return detections.take(detections.label != NOT_FOUND) if strays else detections
 
 
@@ -119,9 +125,15 @@ def extended(classes: Classes, labels: list[Any]) -> Classes:
         return classes
     names = dict(zip(classes.ids, classes.names, strict=True))
     ids = in_id_order({*added.values(), *names})
-    return Classes(
-        ids, [names.get(label, str(label)) for label in ids], classes.frequency, classes.hollow
-    )
+    return replace(classes, ids=ids, names=[names.get(label, str(label)) for label in ids])
+
+
+def _with_unlisted(classes: Classes, labels: list[Any]) -> Classes:
+    """They are matched, since a later batch or another shard may yet label them."""
+    grown = extended(classes, labels)
+    if grown is classes:
+        return classes
+    return replace(grown, unlisted=tuple(in_id_order({*grown.ids} - {*classes.ids})))
 
 
 def _has_names(labels: Labels, truth: Header, classes: Classes) -> bool:

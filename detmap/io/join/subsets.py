@@ -48,12 +48,15 @@ def narrow_classes(
         wanted = _chosen(options.classes, "class", classes.ids, by_name(classes))
         if not wanted.all():
             remarks.deviations.append(f"scored {wanted.sum():,} of {len(classes):,} classes")
-            kept = np.flatnonzero(wanted).tolist()
-            ids, names = [classes.ids[at] for at in kept], [classes.names[at] for at in kept]
-            classes = replace(classes, ids=ids, names=names)
-            truths = replace(_keep(truths, "label", wanted), classes=classes)
-            detections = _keep(detections, "label", wanted)
+            return keep_classes(truths, detections, wanted)
     return truths, detections
+
+
+def keep_classes(
+    truths: Truths, detections: Detections, wanted: Bools
+) -> tuple[Truths, Detections]:
+    truths = replace(_keep(truths, "label", wanted), classes=truths.classes.keeping(wanted))
+    return truths, _keep(detections, "label", wanted)
 
 
 def keep_images(truths: Truths, detections: Detections, wanted: Bools) -> tuple[Truths, Detections]:

@@ -102,6 +102,7 @@ def as_records(
         layout.labels_are,
     )
     records.locator = lambda row: locate(int(rows[row]))
+    records.is_split = layout.split is not None and bool(split)
     records.normalized = layout.open_images and bool(np.nanmax(boxes, initial=0) <= 1.5)
     records.warnings += [
         f"{records.locate(row)}: {cell}, among whole numbers. Its point is taken as a decimal mark. "

@@ -6,29 +6,32 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from detmap.analysis.diff import Difference, attributed, paired
-from detmap.analysis.errors.analysis import ErrorAnalysis
-from detmap.errors import announce, import_extra
-from detmap.evaluation.inputs import BY_DEFAULT, Inputs
-from detmap.evaluation.pipeline import Evaluation, Pipeline, pipeline
-from detmap.io.options import InputKeywords, Unpack
+from detmap.analysis.diff import Difference, difference, paired
+from detmap.analysis.errors import analyse
+from detmap.diagnostics.signs import of_high_cut
+from detmap.errors import import_extra
+from detmap.evaluation.comparison import Comparison, model_names, path_of
+from detmap.evaluation.entry import delivered, entry_point
+from detmap.evaluation.evaluation import Evaluation
+from detmap.evaluation.extras import Extras
+from detmap.evaluation.options import ScoringOptions
+from detmap.evaluation.pipeline import Pipeline
+from detmap.io.options import Unpack
 from detmap.pages.report import charts
 from detmap.pages.report.pictures import pictures_of
-from detmap.pages.shared.findings import findings
-from detmap.pages.shared.model import Model, file_name_of, model_names
+from detmap.pages.shared.findings import best_of, findings
 from detmap.pages.shared.scenes import skeletons
-from detmap.protocols import Protocol
 from detmap.protocols.metrics import metric_named
 from detmap.support import display
 from detmap.support.atomic import refuse_inputs, write_text
 from detmap.support.checks import check_count
-from detmap.uncertainty.extras import Extras
 from detmap.uncertainty.intervals import step_warnings, whole_scopes
 from detmap.version import __version__
 
 __all__ = ["report"]
 
 
+@entry_point(ScoringOptions)
 def report(
     gt: Any,
     *models: Any,
@@ -40,15 +43,8 @@ def report(
     group_by: str | None = None,
     confidence: Any = None,
     top: int = 10,
-    protocol: str | Protocol = BY_DEFAULT,
-    geometry: str | None = None,
-    sigmas: Sequence[float] | None = None,
-    iou: float | Sequence[float] | None = None,
-    max_detections: int | Sequence[int] | None = None,
-    class_agnostic: bool | None = None,
-    threads: int | None = None,
     labels: Sequence[str] | None = None,
-    **input_options: Unpack[InputKeywords],
+    **options: Unpack[ScoringOptions],
 ) -> list[str]:
     """Write one HTML file on one model or several. It needs the `report` extra.
 
@@ -56,7 +52,7 @@ def report(
     ----------
     gt, *models
         The ground truth and each model's detections, as for `evaluate`. Later models are
-        compared with the first. An `Evaluator` that keeps its shapes needs no ground truth.
+        compared with the first. Evaluations, and evaluators that keep their shapes, need no ground truth.
     out
         The file to write.
     bootstrap, seed
@@ -67,24 +63,13 @@ def report(
         Resample images in groups, such as videos: an image attribute, or "folder".
     confidence
         The confidence threshold of the operating point: a number, or a choice from `threshold`
-        or its file. By default it is what `threshold` advises.
+        or its file. By default it is where the smoothed F1 is best.
     top
         The length of each list.
-    protocol
-        The rules to score by: a name, such as "coco", "voc" or "ultralytics", or a `Protocol`.
-        By default they are COCO's, or an `Evaluator`'s own.
-    geometry, sigmas
-        "bbox", "segm", "keypoints" or "obb". Keypoints need a sigma each, unless they are
-        COCO's 17.
-    iou, max_detections, class_agnostic
-        Each replaces the protocol's own rule.
     labels
         What to call the models, in place of their files.
-    threads
-        By default, every core that the process may use. Results do not depend on it.
-    **input_options
-        How to read or narrow the input, such as `box_format`, `names` or `classes`.
-        docs/formats.md lists them.
+    **options
+        As for `evaluate`. With `images`, the report holds pictures.
 
     Returns
     -------
@@ -101,22 +86,62 @@ def report(
     'AP is 1.000.'
     >>> folder.cleanup()
     """
-    jinja, plotly = (import_extra(name, "report") for name in ("jinja2", "plotly.offline"))
+    environment = _environment()
+    plotly = import_extra("plotly.offline", "report")
     check_count(top, "top", least=1)
-    inputs = Inputs.of(gt, models)
-    models = tuple(inputs.models)
-    names = model_names(models, labels)
-    refuse_inputs(out, [gt, *models])
-    rules = inputs.rules(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
+    refuse_inputs(out, [path_of(gt, 0), path_of(gt, 1), *(path_of(model, 1) for model in models)])
     extras = Extras.of(bootstrap, seed, slice_by, attributes, group_by)
-    with pipeline(rules, threads, input_options, confidence) as steps:
-        steps = steps if steps.confidence else steps.advising()
-        runs = steps.evaluate_each(inputs)
-        shown = _models(names, runs, steps, extras.grouped(*(run.result for run in runs)), top)
-    albums = [pictures_of(model.errors, steps.options.images, len(shown)) for model in shown]
-    pairs = zip(shown, albums, strict=True)
-    warnings = attributed({model.name: model.warnings + said for model, (_, said) in pairs})
+    pipeline = Pipeline(gt, models, options, confidence=confidence, draws_photos=True)
+    names = model_names(pipeline.inputs.models, labels)
+    comparison = Comparison(dict(zip(names, pipeline.evaluations(), strict=True)))
+    errors = {
+        name: analyse(own, None, top)
+        for name, own in zip(names, comparison.evaluations, strict=True)
+    }
+    results, differences, doubts = _with_extras(comparison, extras, top)
 
+    loaded = comparison.evaluations[0].basis.loaded
+    folder = options.get("images") or loaded.written.options.images
+    pictures = []
+    notes = []
+    for name, result in results.items():
+        own, left_out = pictures_of(result.basis.outcomes(), top, folder, len(results))
+        pictures.append(own)
+        notes.append(
+            [*result.warnings, *of_high_cut(result.matches.score), *doubts.get(name, ()), *left_out]
+        )
+    best = best_of(results)
+    found = findings(results, errors[best], differences)
+    truth = path_of(gt, 0)
+    page = environment.get_template("report.html").render(
+        truth=truth and truth.name,
+        models=[
+            {
+                "name": name,
+                "result": results[name],
+                "errors": errors[name],
+                "difference": differences.get(name),
+            }
+            for name in names
+        ],
+        best=names.index(best),
+        deviations=comparison.deviations,
+        findings=found,
+        warnings=delivered(comparison.attributed(notes)),
+        pictures=pictures,
+        skeletons=skeletons(loaded),
+        compared=charts.compared_classes(results, differences),
+        short_names=display.shortened(names, 40),
+        data=[charts.data_of(name, results[name], errors[name]) for name in names],
+        plotly=plotly.get_plotlyjs(),
+        version=__version__,
+    )
+    write_text(out, page)
+    return [f"{finding.lead} {finding.rest}".strip() for finding in found]
+
+
+def _environment() -> Any:
+    jinja = import_extra("jinja2", "report")
     environment = jinja.Environment(
         loader=jinja.ChoiceLoader(
             [jinja.PackageLoader(own, "page") for own in (__name__, "detmap.pages.shared")]
@@ -131,44 +156,26 @@ def report(
         "span": display.span,
         "whole": "{:,}".format,
     }
-    headline = metric_named(rules.headline, rules)
-    figures = [model.result.metrics[headline.name] or 0 for model in shown]
-    best = figures.index((max if headline.higher_is_better else min)(figures))
-    found = findings(shown, shown[best])
-    page = environment.get_template("report.html").render(
-        truth=file_name_of(gt),
-        models=shown,
-        best=best,
-        deviations=attributed({model.name: model.result.deviations for model in shown}),
-        findings=found,
-        warnings=warnings,
-        pictures=[own for own, _ in albums],
-        skeletons=skeletons(runs[0].loaded),
-        compared=charts.compared_classes(shown),
-        short_names=display.shortened(names, 40),
-        data=list(map(charts.data_of, shown)),
-        plotly=plotly.get_plotlyjs(),
-        version=__version__,
-    )
-    write_text(out, page)
-    announce(warnings)
-    return [f"{finding.lead} {finding.rest}".strip() for finding in found]
+    return environment
 
 
-def _models(
-    names: list[str], runs: list[Evaluation], steps: Pipeline, extras: Extras, top: int
-) -> list[Model]:
-    errors = [ErrorAnalysis.of(run, steps, top, run.result._matches.protocol) for run in runs]
-    scopes, draws = [whole_scopes(run.result._matches) for run in runs], extras.draws
-    resampled = paired(runs, scopes, draws) if draws else []
-    models = []
-    for at, run in enumerate(runs):
-        result = extras.added_to(run.result, run.cutoff, resampled[at] if draws else None)
-        difference, doubts = None, []
-        if draws and at:
-            pair = resampled[0], resampled[at]
-            headline = metric_named(result.headline, result._matches.protocol)
-            difference = Difference.of([runs[0], run], pair, headline, draws, top)
-            doubts = list(step_warnings(pair[1].metrics["AP"] - pair[0].metrics["AP"]))
-        models.append(Model(names[at], result, run.cutoff, errors[at], difference, doubts))
-    return models
+def _with_extras(
+    comparison: Comparison, extras: Extras, top: int
+) -> tuple[dict[str, Evaluation], dict[str, Difference], dict[str, list[str]]]:
+    """By name: each result, its difference from the first, and any doubts about that."""
+    first = comparison.evaluations[0]
+    extras = extras.grouped(first, comparison.images)
+    named = list(zip(comparison.names, comparison.evaluations, strict=True))
+    if not (draws := extras.draws):
+        return {name: extras.added_to(own) for name, own in named}, {}, {}
+    resampled = paired(comparison, list(map(whole_scopes, comparison.matches)), draws)
+    results = {name: extras.added_to(own, resampled[at]) for at, (name, own) in enumerate(named)}
+    headline = metric_named(first.headline, first.basis.protocol)
+    differences = {}
+    doubts = {}
+    for model, name in enumerate(comparison.names[1:], start=1):
+        differences[name] = difference(comparison, model, resampled, headline, draws, top)
+        doubts[name] = list(
+            step_warnings(resampled[model].metrics["AP"] - resampled[0].metrics["AP"])
+        )
+    return results, differences, doubts

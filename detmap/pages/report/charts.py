@@ -7,21 +7,23 @@ from typing import Any
 import numpy as np
 
 from detmap import curves
+from detmap.analysis.diff import Difference
+from detmap.analysis.errors import ErrorAnalysis
+from detmap.evaluation.evaluation import Evaluation
+from detmap.evaluation.outcomes import Outcomes
 from detmap.matching.matches import operating_threshold
-from detmap.pages.shared.model import Model
-from detmap.scoring import accumulate
-from detmap.scoring.sweep import Sweep
+from detmap.scoring.sweep import Sweep, confidence_grid
 from detmap.support.display import shortened
 
 _ROUND_STEPS, MOST_SCORES = 1000, 50_000
 
 
-def data_of(model: Model) -> dict[str, Any]:
-    result, errors, matches = model.result, model.errors, model.result._matches
+def data_of(name: str, result: Evaluation, errors: ErrorAnalysis) -> dict[str, Any]:
+    matches = result.matches
     at, drawn = operating_threshold(matches.protocol), curves.class_curves(result)
-    by_iou, (labels, matrix) = curves.ap_by_iou(result), errors._busiest_confusion()
+    by_iou, (labels, matrix) = curves.ap_by_iou(result), errors.matrix.folded()
     return {
-        "name": model.name,
+        "name": name,
         "curveIou": float(drawn.iou_thresholds[at]),
         "overlap": matches.protocol._spec.overlap,
         "meanPrecision": drawn.precision[:, at].mean(axis=0).round(4).tolist(),
@@ -35,21 +37,22 @@ def data_of(model: Model) -> dict[str, Any]:
             "iou": by_iou.iou_thresholds.round(6).tolist(),
             "ap": by_iou.ap.round(4).tolist(),
         },
-        "slider": _slider(model),
+        "slider": _slider(result.basis.point),
         "errors": errors.errors,
         "bins": errors.calibration["bins"] if errors.calibration else [],
         "confusion": {"labels": labels, "short": shortened(labels, 20), "matrix": matrix.tolist()},
     }
 
 
-def _slider(model: Model) -> dict[str, Any]:
+def _slider(point: Outcomes) -> dict[str, Any]:
     """True pooled counts at every score. With too many, at round numbers and at the hits' scores.
 
     A target is always best met at a hit's score.
     """
-    matches, chosen = model.cutoff.matches, model.errors.operating_point.confidence
-    sweep = Sweep.of_matches(matches, model.cutoff.threshold)
-    low, high = accumulate.confidence_grid(matches.score)[[0, -1]]
+    matches = point.matches
+    chosen = point.confidence
+    sweep = Sweep.of_matches(matches, point.threshold)
+    low, high = confidence_grid(matches.score)[[0, -1]]
     chosen = (low / 2 + high / 2) if chosen is None else chosen
     levels, every_score = sweep.confidence, len(sweep.confidence) <= MOST_SCORES
     if not every_score:
@@ -71,16 +74,20 @@ def _slider(model: Model) -> dict[str, Any]:
     }
 
 
-def compared_classes(models: list[Model]) -> list[dict[str, Any]]:
+def compared_classes(
+    models: dict[str, Evaluation], differences: dict[str, Difference]
+) -> list[dict[str, Any]]:
     """Each class's AP under every model, and whether it moved from the first by more than chance."""
-    by_id = [{row.id: row.AP for row in model.result.per_class} for model in models]
+    by_id = [{row.id: row.AP for row in model.per_class} for model in models.values()]
     moved = [
-        {row.id for row in model.difference.per_class if row.moved} if model.difference else set()
-        for model in models
+        {row.id for row in differences[name].per_class if row.moved}
+        if name in differences
+        else set()
+        for name in models
     ]
     return [
         {"name": row.name, "objects": row.objects}
         | {"AP": [own.get(row.id) for own in by_id], "moved": [row.id in own for own in moved]}
-        for row in models[0].result.per_class
+        for row in next(iter(models.values())).per_class
         if row.AP is not None
     ]

@@ -9,16 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detmap.analysis.errors.analysis import ErrorAnalysis
+from detmap.analysis.errors import doubtful_rows, worst_images
 from detmap.errors import counted, show
-from detmap.evaluation.confusion import between_classes
-from detmap.evaluation.outcomes import rows_of
+from detmap.evaluation.confusion import rows_in_cell
+from detmap.evaluation.outcomes import Outcomes
+from detmap.evaluation.vocabulary import Outcome
 from detmap.pages.shared import scenes
-from detmap.pages.shared.marks import FOUND, Marks
 from detmap.pages.shared.photos import Box, Photos, UnreadablePhotoError
 from detmap.pages.shared.scenes import Scene
 from detmap.support.dtypes import Array
-from detmap.support.spelling import Lookup
 
 MOST_BYTES = 10_000_000  # of all models' pictures together
 _IMAGE_SIDE, _CROP_SIDE = 720, 256
@@ -34,20 +33,27 @@ class Pictures(NamedTuple):
 
 
 class _Album:
-    def __init__(self, marks: Marks, folder: str | os.PathLike[str], room: int) -> None:
-        outcomes = marks.outcomes
-        self.photos = Photos.of(outcomes.matches.images, folder, sized=outcomes.truths.sized)
-        self.marks, self.room, self.past_limit = marks, room, 0
+    def __init__(self, outcomes: Outcomes, folder: str | os.PathLike[str], room: int) -> None:
+        self.photos = Photos.of(
+            outcomes.matches.images, folder, sized=outcomes.overlaps.objects.sized
+        )
+        self.outcomes = outcomes
+        self.room = room
+        self.past_limit = 0
         self.unreadable: dict[str, str] = {}
 
     def whole(self, image: int) -> Scene | None:
-        rows = self.marks.on_image(image)
-        rows = rows[self.marks.outcome[rows] != FOUND]
-        return self._scene(image, scenes.foremost(self.marks, rows, rows, _MOST_MARKS), crop=False)
+        rows = self.outcomes.on_image(image)
+        rows = rows[
+            (rows < self.outcomes.detections) | (self.outcomes.table.outcome[rows] != Outcome.HIT)
+        ]
+        return self._scene(
+            image, scenes.foremost(self.outcomes, rows, rows, _MOST_MARKS), crop=False
+        )
 
     def crop(self, row: int) -> Scene | None:
-        rows = scenes.with_partners(self.marks, np.array([row]))
-        return self._scene(int(self.marks.image[row]), rows, crop=True)
+        rows = scenes.with_partners(self.outcomes, np.array([row]))
+        return self._scene(int(self.outcomes.image[row]), rows, crop=True)
 
     def _scene(self, image: int, rows: Array, *, crop: bool) -> Scene | None:
         def embedded(image: int, part: Box) -> str:
@@ -57,7 +63,7 @@ class _Album:
         if self.room > 0:
             try:
                 scene = scenes.backdrop(
-                    self.photos, image, self.marks.boxes(rows), embedded, crop=crop
+                    self.photos, image, self.outcomes.boxes(rows), embedded, crop=crop
                 )
             except UnreadablePhotoError as error:
                 self.unreadable[self.photos.names[image]] = str(error)
@@ -65,7 +71,7 @@ class _Album:
             if "note" in scene:
                 self.unreadable[self.photos.names[image]] = "it is not in the folder of images"
                 return None
-            scene["marks"] = scenes.drawn(self.marks, rows)
+            scene["marks"] = scenes.drawn(self.outcomes, rows)
             self.room -= len(json.dumps(scene))
             if self.room >= 0:
                 return scene
@@ -91,22 +97,18 @@ class _Album:
 
 
 def pictures_of(
-    errors: ErrorAnalysis, folder: str | os.PathLike[str] | None, models: int
+    outcomes: Outcomes, top: int, folder: str | os.PathLike[str] | None, models: int
 ) -> tuple[Pictures, list[str]]:
     """Also give warnings about those that are not shown."""
     if folder is None:
         return Pictures([], [], []), []
-    marks, matches = Marks.of(errors._outcomes, errors._kinds), errors._outcomes.matches
-    album = _Album(marks, folder, MOST_BYTES // models)
+    album = _Album(outcomes, folder, MOST_BYTES // models)
     # The crops are small, so they come first.
-    doubted = np.array([row.detection for row in errors.possible_label_errors], np.int32)
-    doubts = list(map(album.crop, rows_of(matches.record, doubted).tolist()))
+    doubts = list(map(album.crop, doubtful_rows(outcomes, top).tolist()))
     confusions = []
-    for true, predicted, _ in between_classes(errors._cells, marks.outcomes)[
-        : len(errors.confusions)
-    ]:
-        rows = marks.in_cell(true, predicted)
-        surest = rows[np.argsort(-marks.scores(rows), kind="stable")[:_CROPS_PER_PAIR]]
+    for true, predicted, _ in outcomes.confusion_matrix.mix_ups()[:top]:
+        rows = rows_in_cell(outcomes, true, predicted)
+        surest = rows[np.argsort(-outcomes.scores(rows), kind="stable")[:_CROPS_PER_PAIR]]
         confusions.append(list(map(album.crop, surest.tolist())))
-    images = Lookup(matches.images.ids).each([row.image_id for row in errors.worst_images])
-    return Pictures(list(map(album.whole, images)), confusions, doubts), album.warnings()
+    worst = list(map(album.whole, worst_images(outcomes, top).tolist()))
+    return Pictures(worst, confusions, doubts), album.warnings()

@@ -8,9 +8,12 @@ from typing import NamedTuple
 
 from numpy import format_float_positional
 
+from detmap.analysis.diff import Difference
+from detmap.analysis.errors import ErrorAnalysis
 from detmap.errors import counted, show_some
-from detmap.pages.shared.model import Model
+from detmap.evaluation.evaluation import Evaluation
 from detmap.protocols.metrics import metric_named
+from detmap.scoring.operating_point import AS_GIVEN
 from detmap.scoring.result import NO_VALUE
 from detmap.support import display
 from detmap.uncertainty.bootstrap import FEWEST_OBJECTS
@@ -48,21 +51,31 @@ class Finding(NamedTuple):
     filters: Mapping[str, str] = {}  # that show its boxes in the viewer
 
 
-def findings(models: list[Model], best: Model) -> list[Finding]:
-    """Each comparison, then the details of the model with the best headline."""
+def findings(
+    models: Mapping[str, Evaluation], errors: ErrorAnalysis, differences: Mapping[str, Difference]
+) -> list[Finding]:
+    """Each difference from the first model, then the details of the best, whose `errors` these are."""
     several = len(models) > 1
-    found = [_headline(best, several=several)]
-    found += [_comparison(models[0], model) for model in models[1:] if model.difference]
-    found += [*_errors(best), *_classes(best), *_deployment(best)]
-    for model in models:
-        found += _slices(model, f" for {model.name}" if several else "")
+    first, *_ = models
+    name = best_of(models)
+    best = models[name]
+    found = [_headline(name, best, several=several)]
+    found += [_comparison(first, other, difference) for other, difference in differences.items()]
+    found += [*_errors(best, errors), *_classes(best), *_deployment(best, errors)]
+    for name, result in models.items():
+        found += _slices(result, f" for {name}" if several else "")
     return found
 
 
-def _comparison(first: Model, model: Model) -> Finding:
-    difference = model.difference
-    assert difference
-    sentence = difference._sentence(first.name, model.name)
+def best_of(models: Mapping[str, Evaluation]) -> str:
+    """By the protocol's headline."""
+    first, *_ = models.values()
+    choose = max if metric_named(first.headline, first.basis.protocol).higher_is_better else min
+    return choose(models, key=lambda name: models[name].metrics[first.headline] or 0)
+
+
+def _comparison(first: str, other: str, difference: Difference) -> Finding:
+    sentence = difference._sentence(first, other)
     if difference.verdict == "no difference":
         return Finding(sentence)
     lead, _, rest = sentence.rpartition(": ")
@@ -79,23 +92,22 @@ def _comparison(first: Model, model: Model) -> Finding:
     return Finding(f"{lead}.", rest, "classes")
 
 
-def _headline(model: Model, *, several: bool) -> Finding:
-    result = model.result
+def _headline(model: str, result: Evaluation, *, several: bool) -> Finding:
     name, value = result.headline, display.decimal(result.metrics[result.headline])
     interval = (result.intervals or {}).get(name)
-    best = "highest" if metric_named(name, result._matches.protocol).higher_is_better else "lowest"
-    lead = f"{model.name} has the {best} {name}, {value}." if several else f"{name} is {value}."
+    best = "highest" if metric_named(name, result.matches.protocol).higher_is_better else "lowest"
+    lead = f"{model} has the {best} {name}, {value}." if several else f"{name} is {value}."
     rest = [f"The 95% interval is {display.span(interval)}."] if interval else []
     rest += ["The findings on errors are for this model."] if several else []
     return Finding(lead, " ".join(rest))
 
 
-def _errors(model: Model) -> Iterator[Finding]:
-    errors, overlap = model.errors, model.result._accumulated.protocol._spec.overlap
+def _errors(result: Evaluation, errors: ErrorAnalysis) -> Iterator[Finding]:
+    overlap = errors.overlap
     worst = max(errors.errors, key=lambda row: row["cost"])
     if worst["cost"] >= _NOTABLE_COST:
         what, advice = _ADVICE[worst["kind"]]
-        if worst["kind"] == "missed" and (errors._kinds.past_limit >= 0).sum() > worst["count"] / 2:
+        if worst["kind"] == "missed" and result.accumulated.found_past_limit > worst.count:
             advice = "Most of them were detected, but past the limit on detections. Raise it."
         gain = (
             f"Fixing that alone would raise AP at {overlap} {errors.iou:g} from {errors.AP:.3f} to "
@@ -107,7 +119,7 @@ def _errors(model: Model) -> Iterator[Finding]:
             "errors",
             {"outcome": worst.kind.replace("missed", "unexplained")},
         )
-    loose, tight = (model.result.metrics.get(name) for name in ("AP50", "AP75"))
+    loose, tight = (result.metrics.get(name) for name in ("AP50", "AP75"))
     if (
         loose
         and tight is not None
@@ -129,12 +141,10 @@ def _errors(model: Model) -> Iterator[Finding]:
         )
 
 
-def _classes(model: Model) -> Iterator[Finding]:
-    thin = Support.of(model.result._matches).thin.tolist()
+def _classes(result: Evaluation) -> Iterator[Finding]:
+    thin = Support.of(result.matches).thin.tolist()
     judged = [
-        row
-        for row, few in zip(model.result.per_class, thin, strict=True)
-        if row.objects and not few
+        row for row, few in zip(result.per_class, thin, strict=True) if row.objects and not few
     ]
     weakest = sorted(judged, key=lambda row: row["AP"])[: min(_NAMED, len(judged) // 2)]
     highest = max((row["AP"] for row in judged), default=0)
@@ -150,9 +160,9 @@ def _classes(model: Model) -> Iterator[Finding]:
         yield Finding(rest, section="classes")
 
 
-def _deployment(model: Model) -> Iterator[Finding]:
-    point, images = model.errors.operating_point, model.result._accumulated.images
-    pooled, calibration = point.pooled, model.errors.calibration
+def _deployment(result: Evaluation, errors: ErrorAnalysis) -> Iterator[Finding]:
+    point, images = errors.operating_point, result.matches.images_scored().sum()
+    pooled, calibration = point.pooled, errors.calibration
     if pooled.precision is None:
         yield Finding("No detection is kept at the operating point.", section="confidence")
         return
@@ -161,24 +171,21 @@ def _deployment(model: Model) -> Iterator[Finding]:
         if point.confidence is None
         else f"confidence {point.confidence:.6g}"
     )
-    apart = point.get("unlabelled")
-    counts = apart.without if apart and apart.without.precision is not None else pooled
-    scope = "" if counts is pooled else " in the labelled classes"
     yield Finding(
-        f"At {at}, it finds {counts.recall:.0%} of the objects, and {counts.precision:.0%} of its "
-        f"detections{scope} are right.",
-        f"That is {_two_figures(counts.fp / images)} false positives per image."
-        + ("" if point.chosen_by == "as given" else " This confidence gives the best mean F1."),
+        f"At {at}, it finds {pooled.recall:.0%} of the objects, and {pooled.precision:.0%} of its "
+        "detections are right.",
+        f"That is {_two_figures(pooled.fp / images)} false positives per image."
+        + ("" if point.chosen_by == AS_GIVEN else f" This confidence gives the {point.chosen_by}."),
         "confidence",
-        {"outcome": "error", "labelled": "yes"} if apart else {"outcome": "error"},
+        {"outcome": "error"},
     )
-    if apart:
+    if apart := point.get("unlabelled"):
         yield Finding(
-            f"It also detects classes that the ground truth never labels: {show_some(apart.classes, 3)}.",
-            f"If those {counted(apart.detections, 'detection')} count as false, {pooled.precision:.0%} "
-            "are right. The label errors and the worst images leave them out.",
+            f"It also detects listed classes that have no objects: {show_some(apart.classes, 3)}.",
+            f"Without those {counted(apart.detections, 'false positive')}, precision is "
+            f"{display.decimal(apart.without.precision)}.",
             "errors",
-            {"labelled": "no"},
+            {"class": apart.classes[0]},
         )
     if (
         calibration
@@ -202,8 +209,8 @@ def _two_figures(rate: float) -> str:
     )
 
 
-def _slices(model: Model, whose: str) -> Iterator[Finding]:
-    if not (every := model.result.slices):
+def _slices(result: Evaluation, whose: str) -> Iterator[Finding]:
+    if not (every := result.slices):
         return
     rows = [row for row in every if row.objects >= FEWEST_OBJECTS and row.images >= FEWEST_IMAGES]
     skipped = f"{len(every) - len(rows):,} of {counted(len(every), 'slice')}"
@@ -225,7 +232,7 @@ def _slices(model: Model, whose: str) -> Iterator[Finding]:
         )
         return
     doubt = "Chance could explain that."
-    if not model.result.bootstrap:
+    if not result.bootstrap:
         doubt = "Without intervals, chance is not ruled out."
     # The worst of many slices is low by chance alone, so its interval is widened to suit.
     elif worst.interval and gap > _widening(len(rows)) * (worst.interval[1] - worst["AP"]):

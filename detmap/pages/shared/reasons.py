@@ -1,72 +1,64 @@
-"""Why a box has its outcome, in a sentence."""
+"""Why a box has its outcome, in a sentence. It says only what its row of `Outcomes` says."""
 
 from __future__ import annotations
 
 import math
 
-from detmap.analysis.errors.kinds import (
-    BACKGROUND,
-    BOTH,
-    CLASS,
-    DUPLICATE,
-    HIT,
-    IGNORED,
-    LOCALISATION,
-)
-from detmap.pages.shared.marks import BELOW_CONFIDENCE, FOUND, NONE, SPARED, Marks
+from detmap.evaluation.outcomes import Outcomes
+from detmap.evaluation.vocabulary import NONE, Outcome
 
 _OF_DETECTIONS = {
-    HIT: "It found a labelled {other}, with {overlap}.",
-    CLASS: "It lies on a labelled {other}, with {overlap}.",
-    LOCALISATION: "It fits a labelled {other} too loosely: {overlap}, and {needed} is needed.",
-    BOTH: "It touches a labelled {other}, with {overlap}, and finds nothing.",
-    DUPLICATE: "Another detection had found this {other} already.",
-    BACKGROUND: "No label is near it.",
-    BELOW_CONFIDENCE: "It scores under the confidence threshold, so it is not counted.",
+    Outcome.HIT: "It found a labelled {other}, with {overlap}.",
+    Outcome.CLASS: "It lies on a labelled {other}, with {overlap}.",
+    Outcome.LOCALISATION: "It fits a labelled {other} too loosely: {overlap}, and {needed} is needed.",
+    Outcome.BOTH: "It touches a labelled {other}, with {overlap}, and finds nothing.",
+    Outcome.DUPLICATE: "Another detection had found this {other} already.",
+    Outcome.BACKGROUND: "No label is near it.",
+    Outcome.IGNORED: "The protocol does not score it.",
 }
-_OF_MISSES = {
-    HIT: "Its detection scores {score}, under the confidence threshold.",
-    CLASS: "It was detected as {other}, with score {score}.",
-    LOCALISATION: "Its detection fits too loosely: {overlap}, and {needed} is needed.",
+_OF_OBJECTS = {
+    Outcome.HIT: "It was found, with score {score} and {overlap}.",
+    Outcome.LOW_SCORE: "Its detection scores {score}, under the confidence threshold.",
+    Outcome.CLASS: "It was detected as {other}, with score {score}.",
+    Outcome.LOCALISATION: "Its detection fits too loosely: {overlap}, and {needed} is needed.",
+    Outcome.UNSEEN: "No detection is near it.",
+    Outcome.IGNORED: "The protocol ignores this object.",
 }
 
 
-def reason(marks: Marks, row: int, partner: int, overlap: float) -> str:
-    outcomes, outcome = marks.outcomes, int(marks.outcome[row])
-    matches, detection = outcomes.matches, row if row < marks.detections else partner
-    if outcome == SPARED:
-        crowd = outcomes.truths.crowd[row - marks.detections]
-        return (
-            "It is a crowd, which need not be found."
-            if crowd
-            else "The protocol ignores this object."
-        )
-    if detection == NONE:
-        return "No detection is near it."
-    past_limit = matches.rank[detection] >= matches.protocol._limit
-    if outcome == IGNORED:
-        if matches.partner[row] >= 0:
-            return "It lies on a crowd or an ignored object."
-        return (
-            "It is past the limit on detections."
-            if past_limit
-            else "The protocol does not score it."
-        )
-    if row == detection:
-        template = _OF_DETECTIONS[outcome]
-        if not matches.objects[0, marks.label[row]]:
-            template += " The ground truth never labels this class."
-    elif outcome == FOUND:
-        template = "It was found, with score {score} and {overlap}."
-    elif past_limit:
-        template = "Its detection is past the limit on detections."
-    else:
-        template = _OF_MISSES[int(marks.kinds.kind[detection])]
+def reason(outcomes: Outcomes, row: int) -> str:
+    table = outcomes.table
+    why = Outcome(table.reason[row])
+    partner = int(table.partner[row])
+    overlap = float(table.overlap[row])
+    is_detection = row < outcomes.detections
+    template = _of_detection(outcomes, row, why) if is_detection else _of_object(outcomes, row, why)
+    detection = row if is_detection else partner
     # Rounded down, so that a near miss never reads as the threshold itself.
     floored = math.floor(overlap * 100 + 1e-9) / 100 if overlap > 0 else 0
     return template.format(
-        other="object" if partner == NONE else matches.classes.names[marks.label[partner]],
-        overlap=f"{matches.protocol._spec.overlap} {floored:.2f}",
+        other="object" if partner == NONE else outcomes.class_names[outcomes.label[partner]],
+        overlap=f"{outcomes.matches.protocol._spec.overlap} {floored:.2f}",
         needed=f"{outcomes.iou:g}",
-        score=f"{outcomes.found.score[detection]:.4g}",
+        score="" if detection == NONE else f"{outcomes.matches.score[detection]:.4g}",
     )
+
+
+def _of_detection(outcomes: Outcomes, row: int, why: Outcome) -> str:
+    matches = outcomes.matches
+    if not outcomes.confident[row]:
+        return "It scores under the confidence threshold, so it is not counted."
+    if why == Outcome.IGNORED and outcomes.overlaps.matched[row] != NONE:
+        return "It lies on a crowd or an ignored object."
+    template = _OF_DETECTIONS[why]
+    if why != Outcome.IGNORED and not matches.objects[0, matches.label[row]]:
+        template += " The ground truth has no object of this class."
+    if why != Outcome.IGNORED and matches.rank[row] >= matches.protocol._limit:
+        template += " It is past the limit on detections, so AP leaves it out."
+    return template
+
+
+def _of_object(outcomes: Outcomes, row: int, why: Outcome) -> str:
+    if why == Outcome.IGNORED and outcomes.overlaps.objects.crowd[row - outcomes.detections]:
+        return "It is a crowd, which need not be found."
+    return _OF_OBJECTS[why]

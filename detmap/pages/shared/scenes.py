@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from detmap.analysis.errors.kinds import HIT
+from detmap.evaluation.outcomes import Outcomes
+from detmap.evaluation.vocabulary import FALSE_POSITIVES, NONE, Outcome
 from detmap.geometry.keypoints import Keypoints
 from detmap.geometry.masks import Masks
 from detmap.geometry.rotated import Quads
 from detmap.geometry.shapes import Shapes
 from detmap.io.load import Loaded
-from detmap.pages.shared.marks import BELOW_CONFIDENCE, FALSE, MISSES, NONE, OUTCOMES, Marks, among
 from detmap.pages.shared.photos import Box, Photos
 from detmap.pages.shared.reasons import reason
 from detmap.support.dtypes import Array, Floats2D
@@ -67,27 +67,22 @@ def backdrop(
     return scene
 
 
-def foremost(marks: Marks, rows: Array, wanted: Array, most: int) -> Array:
+def foremost(outcomes: Outcomes, rows: Array, wanted: Array, most: int) -> Array:
     """The wanted rows first, then the errors, then the true positives."""
-    outcome = marks.outcome[rows]
-    keys = (
-        outcome != HIT,
-        ~among(outcome, FALSE + MISSES),
-        ~marks.is_error(rows),
-        ~np.isin(rows, wanted),
-    )
+    is_hit = (outcomes.table.outcome[rows] == Outcome.HIT) & (rows < outcomes.detections)
+    keys = ~is_hit, ~outcomes.is_error(rows), ~np.isin(rows, wanted)
     return np.asarray(rows[np.lexsort(keys)[:most]])
 
 
-def with_partners(marks: Marks, rows: Array) -> Array:
-    partners, _ = marks.partners(rows)
+def with_partners(outcomes: Outcomes, rows: Array) -> Array:
+    partners = outcomes.table.partner[rows]
     return np.append(rows, np.setdiff1d(partners[partners != NONE], rows))
 
 
-def near(marks: Marks, image: int, box: Array, most: int = 6) -> Array:
+def near(outcomes: Outcomes, image: int, box: Array, most: int = 6) -> Array:
     """The rows that overlap a box, from the closest."""
-    rows = marks.on_image(image)
-    boxes = marks.boxes(rows)
+    rows = outcomes.on_image(image)
+    boxes = outcomes.boxes(rows)
     sides = np.minimum(boxes[:, :2] + boxes[:, 2:], box[:2] + box[2:]) - np.maximum(
         boxes[:, :2], box[:2]
     )
@@ -96,34 +91,41 @@ def near(marks: Marks, image: int, box: Array, most: int = 6) -> Array:
     return np.asarray(rows[np.argsort(-iou, kind="stable")[: min(most, (iou >= _NEARBY).sum())]])
 
 
-def drawn(marks: Marks, rows: Array, wanted: Array | None = None) -> list[dict[str, Any]]:
+def drawn(outcomes: Outcomes, rows: Array, wanted: Array | None = None) -> list[dict[str, Any]]:
     """Rows that are not `wanted` are drawn faintly."""
-    found, truths, names = (
-        marks.outcomes.found,
-        marks.outcomes.truths,
-        marks.outcomes.matches.classes.names,
-    )
-    partners, overlaps = marks.partners(rows)
-    faint = np.zeros(len(rows), bool) if wanted is None else ~np.isin(rows, wanted)
-    columns = rows, partners, overlaps, marks.boxes(rows).round(2), faint
-    listed = []
-    for row, partner, overlap, box, is_faint in zip(*(c.tolist() for c in columns), strict=True):
-        outcome, is_detection = int(marks.outcome[row]), row < len(found)
-        shapes = (found.shapes, row) if is_detection else (truths.shapes, row - len(found))
-        mark = {
-            "id": row,
-            "layer": "false" if outcome in FALSE else OUTCOMES[outcome],
-            "outcome": OUTCOMES[outcome],
-            "class": names[marks.label[row]],
-            "score": float(found.score[row]) if is_detection else None,
-            "overlap": None if np.isnan(overlap) else overlap,
-            "partner": partner,
-            "reason": reason(marks, row, partner, overlap),
-            "faint": is_faint or outcome == BELOW_CONFIDENCE,
-            "box": box,
-        }
-        listed.append(mark | _shape(*shapes, is_detection=is_detection))
-    return listed
+    faint = ~outcomes.shown(rows) | (wanted is not None and ~np.isin(rows, wanted))
+    columns = rows.tolist(), outcomes.boxes(rows).round(2).tolist(), faint.tolist()
+    return [
+        _mark(outcomes, row) | {"box": box, "faint": is_faint}
+        for row, box, is_faint in zip(*columns, strict=True)
+    ]
+
+
+def _mark(outcomes: Outcomes, row: int) -> dict[str, Any]:
+    outcome = Outcome(outcomes.table.outcome[row])
+    overlap = float(outcomes.table.overlap[row])
+    is_detection = row < outcomes.detections
+    side = outcomes.overlaps.detections if is_detection else outcomes.overlaps.objects
+    layer = "false" if outcome in FALSE_POSITIVES else outcome.word  # one of drawing.js's LAYERS
+    if is_detection and not outcomes.confident[row]:
+        layer = "below"
+    elif not is_detection and outcome == Outcome.HIT:
+        layer = "found"
+    return {
+        "id": row,
+        "layer": layer,
+        "outcome": outcome.word,
+        "class": outcomes.class_names[outcomes.label[row]],
+        "score": float(outcomes.matches.score[row]) if is_detection else None,
+        "overlap": None if np.isnan(overlap) else overlap,
+        "partner": int(outcomes.table.partner[row]),
+        "reason": reason(outcomes, row),
+        **_shape(
+            side.shapes,
+            row if is_detection else row - outcomes.detections,
+            is_detection=is_detection,
+        ),
+    }
 
 
 def _shape(shapes: Shapes | None, row: int, *, is_detection: bool) -> dict[str, Any]:

@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from detmap.errors import announce, import_extra
-from detmap.evaluation.inputs import BY_DEFAULT, Inputs
-from detmap.evaluation.pipeline import pipeline
-from detmap.io.options import InputKeywords, Unpack
-from detmap.pages.shared.model import file_name_of, model_names
-from detmap.pages.viewer.study import Study
+from detmap.errors import import_extra
+from detmap.evaluation.comparison import Comparison, model_names, path_of
+from detmap.evaluation.entry import delivered, entry_point
+from detmap.evaluation.options import ScoringOptions
+from detmap.evaluation.pipeline import Pipeline
+from detmap.io.options import Unpack
+from detmap.pages.viewer.content import Content
 from detmap.pages.viewer.viewer import Viewer, listening
-from detmap.protocols import Protocol
+from detmap.support.parallel import thread_count
 
 __all__ = ["Viewer", "view"]
 
 
+@entry_point(ScoringOptions)
 def view(
     gt: Any,
     *models: Any,
@@ -25,22 +27,15 @@ def view(
     slice_by: str | Sequence[str] | None = None,
     attributes: Any = None,
     confidence: Any = None,
-    protocol: str | Protocol = BY_DEFAULT,
-    geometry: str | None = None,
-    sigmas: Sequence[float] | None = None,
-    iou: float | Sequence[float] | None = None,
-    max_detections: int | Sequence[int] | None = None,
-    class_agnostic: bool | None = None,
-    threads: int | None = None,
-    **input_options: Unpack[InputKeywords],
+    **options: Unpack[ScoringOptions],
 ) -> Viewer:
     """Start the viewer in the background, on this machine only. It needs the `view` extra.
 
     Parameters
     ----------
     gt, *models
-        The ground truth and each model's detections, as for `evaluate`. An `Evaluator` that keeps
-        its shapes needs no ground truth.
+        The ground truth and each model's detections, as for `evaluate`. Evaluations, and evaluators
+        that keep their shapes, need no ground truth.
     port
         By default, any free one.
     labels
@@ -51,9 +46,7 @@ def view(
     confidence
         The confidence threshold to start at: a number, or a choice from `threshold` or its file.
         By default each model is at its best F1, as in `evaluate`.
-    protocol, geometry, sigmas, iou, max_detections, class_agnostic, threads
-        As for `evaluate`.
-    **input_options
+    **options
         As for `evaluate`. `images` is the folder of the photos.
 
     Returns
@@ -73,11 +66,14 @@ def view(
         import_extra(module, "view")
     from detmap.pages.viewer.routes import application
 
-    inputs = Inputs.of(gt, models)
-    names = model_names(inputs.models, labels)
-    rules = inputs.rules(protocol, iou, max_detections, class_agnostic, geometry, sigmas)
-    with listening(port) as socket, pipeline(rules, threads, input_options, confidence) as steps:
-        runs = dict(zip(names, steps.evaluate_each(inputs), strict=True))
-        study = Study(file_name_of(gt), runs, steps, slice_by, attributes)
-        announce(study.warnings)
-        return Viewer(application(study, threads), socket.dup())
+    pipeline = Pipeline(gt, models, options, confidence=confidence, draws_photos=True)
+    pipeline.score_for(None)
+    names = model_names(pipeline.inputs.models, labels)
+    with listening(port) as socket:
+        comparison = Comparison(dict(zip(names, pipeline.evaluations(), strict=True)))
+        truth = path_of(gt, 0)
+        content = Content.of(
+            comparison, truth.name if truth else None, options.get("images"), slice_by, attributes
+        )
+        content.warnings = delivered(content.warnings)
+        return Viewer(application(content, thread_count()), socket.dup())

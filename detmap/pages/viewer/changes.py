@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from detmap.data import Classes, Detections, Truths
+from detmap.evaluation.comparison import places_in
+from detmap.evaluation.vocabulary import FALSE_POSITIVES, Outcome, among
 from detmap.matching.matcher import find_matches
-from detmap.pages.shared.marks import FALSE, among
+from detmap.pages.viewer.content import Content
 from detmap.pages.viewer.query import Query
-from detmap.pages.viewer.study import Study
 from detmap.protocols.standard import COCO
 from detmap.support.dtypes import Array, Floats2D
 
@@ -21,59 +22,76 @@ _SAME_PLACE = COCO.replace(
     max_detections=(),
     malformed_shapes="expected",
 )
-Parts = dict[int, Array]  # some rows of each model's marks
+Parts = dict[int, Array]  # some rows of each model's outcomes
 
 
 class Places(NamedTuple):
-    image: Array  # in the study
-    name: Array  # of the class
+    image: Array  # in the comparison
+    label: Array
     boxes: Floats2D
     score: Array
 
     @classmethod
-    def of(cls, study: Study, model: int, query: Query, rows: Array) -> Places:
-        marks, detector = study.marks(model, query), study.detectors[model]
-        codes = study.class_codes(marks.outcomes.matches.classes.names)
-        image = detector.shared_image[marks.image[rows]]
-        return cls(image, codes[marks.label[rows]], marks.boxes(rows), marks.scores(rows))
+    def of(cls, content: Content, model: int, query: Query, rows: Array) -> Places:
+        outcomes = content.outcomes(model, query)
+        image = content.comparison.image_places[model][outcomes.image[rows]]
+        label = class_codes(content, outcomes.matches.classes)[outcomes.label[rows]]
+        return cls(image, label, outcomes.boxes(rows), outcomes.scores(rows))
 
 
-def same_places(study: Study, one: Places, other: Places) -> tuple[Array, Array]:
+def class_codes(content: Content, classes: Classes) -> Array:
+    """The same for every model. It is 0 for a class that was not asked about."""
+    return places_in(content.comparison.classes.ids, classes.ids) + 1
+
+
+def same_places(content: Content, one: Places, other: Places) -> tuple[Array, Array]:
     """The positions in each of the boxes that coincide, one to one."""
-    count = int(max(one.name.max(initial=0), other.name.max(initial=0))) + 1
+    count = int(max(one.label.max(initial=0), other.label.max(initial=0))) + 1
     classes, no = Classes(list(range(count)), [""] * count), np.zeros(len(one.image), bool)
-    truths = Truths(one.image, one.name, one.boxes, "xywh", no + 1.0, no, no, study.images, classes)
+    truths = Truths(
+        one.image,
+        one.label,
+        one.boxes,
+        "xywh",
+        no + 1.0,
+        no,
+        no,
+        content.comparison.images,
+        classes,
+    )
     matches = find_matches(
-        truths, Detections(other.image, other.name, other.boxes, "xywh", other.score), _SAME_PLACE
+        truths, Detections(other.image, other.label, other.boxes, "xywh", other.score), _SAME_PLACE
     )
     hit = matches.hits[0] != 0
     return matches.partner[hit], matches.record[hit]
 
 
-def changes(study: Study, query: Query, before: int, after: int) -> dict[str, Parts]:
+def changes(content: Content, query: Query, before: int, after: int) -> dict[str, Parts]:
     """Fixed: objects newly found, and false positives that are gone. Broken: the reverse."""
-    old, new = study.marks(before, query), study.marks(after, query)
+    old = content.outcomes(before, query)
+    new = content.outcomes(after, query)
     false = [
-        own.listed[among(own.outcome[own.listed], FALSE) & own.is_labelled(own.listed)]
-        for own in (old, new)
+        own.listed[among(own.table.outcome[own.listed], FALSE_POSITIVES)] for own in (old, new)
     ]
     places = (
-        Places.of(study, m, query, rows) for m, rows in zip((before, after), false, strict=True)
+        Places.of(content, model, query, rows)
+        for model, rows in zip((before, after), false, strict=True)
     )
-    gone, added = map(np.delete, false, same_places(study, *places))
+    gone, added = map(np.delete, false, same_places(content, *places))
 
     _, was, now = np.intersect1d(
-        old.outcomes.object_record,
-        new.outcomes.object_record,
+        old.matches.object_record,
+        new.matches.object_record,
         assume_unique=True,
         return_indices=True,
     )
-    asked = new.outcomes.asked[new.outcomes.objects.label[now]]
-    was_missed, is_missed = old.outcomes.missed[was] & asked, new.outcomes.missed[now] & asked
-    found, lost = (
-        new.closest[now[was_missed & ~is_missed]],
-        new.counted[now[is_missed & ~was_missed]],
-    )
+    was += old.detections
+    now += new.detections
+    asked = new.asked[new.label[now]]
+    was_missed = (old.table.outcome[was] == Outcome.MISSED) & asked
+    is_missed = (new.table.outcome[now] == Outcome.MISSED) & asked
+    found = new.table.partner[now[was_missed & ~is_missed]]
+    lost = now[is_missed & ~was_missed]
     return {
         "fixed": {after: np.sort(found), before: gone},
         "broken": {after: np.sort(np.append(added, lost))},

@@ -6,61 +6,61 @@ from typing import Any
 
 import numpy as np
 
-from detmap.analysis.diff import attributed
-from detmap.analysis.errors.analysis import CLASSES_DRAWN, ErrorAnalysis
-from detmap.analysis.errors.kinds import KINDS, MEANINGS
-from detmap.evaluation.confusion import confusion
+from detmap.analysis.errors import analyse
+from detmap.analysis.errors.costs import deployed
+from detmap.evaluation.confusion import BACKGROUND
+from detmap.evaluation.extras import Extras
+from detmap.evaluation.groupings import SIZE_BOUNDS, by_size
+from detmap.evaluation.outcomes import Outcomes
+from detmap.evaluation.vocabulary import MEANINGS
 from detmap.pages.shared.findings import findings
-from detmap.pages.shared.marks import COUNTS, Marks
-from detmap.pages.shared.model import Model
 from detmap.pages.shared.scenes import skeletons
 from detmap.pages.viewer.changes import changes
-from detmap.pages.viewer.query import BACKGROUND, Query
-from detmap.pages.viewer.study import Detector, Study
+from detmap.pages.viewer.content import Content
+from detmap.pages.viewer.query import Query
 from detmap.support.display import shortened
 from detmap.support.dtypes import Array
-from detmap.uncertainty.extras import Extras
 
-_SIZES = 32, 96  # COCO's small, medium and large
 _SLIDER_STEPS = 100
 
 
-def constants(study: Study) -> dict[str, Any]:
-    runs = {own.name: own.run for own in study.detectors}
-    first = study.detectors[0].run
+def constants(content: Content) -> dict[str, Any]:
+    comparison = content.comparison
+    first = comparison.evaluations[0]
     return {
-        "truth": study.truth,
-        "images": len(study.images),
-        "protocol": first.result.protocol,
-        "overlap": first.cutoff.matches.protocol._spec.overlap,
-        "sizes": _SIZES if first.loaded.truths.sized else None,
-        "hasPhotos": study.photos.sought,
-        "skeletons": skeletons(first.loaded),
-        "models": list(map(_described, study.detectors)),
-        "slices": [[name, list(values)] for name, values in study.slices.items()],
-        "kinds": list(zip(KINDS, MEANINGS, strict=True)),
-        "classesInMatrix": CLASSES_DRAWN,
-        "warnings": study.warnings,
-        "deviations": attributed({name: run.result.deviations for name, run in runs.items()}),
+        "truth": content.truth,
+        "images": len(comparison.images),
+        "protocol": first.protocol,
+        "overlap": first.basis.protocol._spec.overlap,
+        "sizes": SIZE_BOUNDS if content.photos.sized else None,
+        "hasPhotos": content.photos.sought,
+        "skeletons": skeletons(first.basis.loaded),
+        "models": [_described(content, model) for model in range(len(comparison))],
+        "slices": [[name, list(values)] for name, values in content.slices.items()],
+        "kinds": [(kind.word, meaning) for kind, meaning in MEANINGS.items()],
+        "warnings": content.warnings,
+        "deviations": comparison.deviations,
     }
 
 
-def _described(detector: Detector) -> dict[str, Any]:
-    result, outcomes = detector.run.result, detector.first.outcomes
-    ap = {row.id: row.AP for row in result.per_class}
-    used = np.bincount(detector.first.label, minlength=len(outcomes.asked)) > 0
-    classes, keys = outcomes.matches.classes, detector.class_keys
-    columns = classes.ids, keys, shortened(keys, 20), outcomes.matches.objects[0].tolist()
+def _described(content: Content, model: int) -> dict[str, Any]:
+    evaluation = content.comparison.evaluations[model]
+    outcomes = evaluation.basis.outcomes()
+    matches = outcomes.matches
+    ap = {row.id: row.AP for row in evaluation.per_class}
+    used = np.bincount(outcomes.label, minlength=len(matches.classes)) > 0
+    keys = content.class_keys[model]
+    columns = matches.classes.ids, keys, shortened(keys, 20), matches.objects[0].tolist()
     return {
-        "name": detector.name,
-        "headline": [result.headline, result.metrics[result.headline]],
-        "reading": result.reading and result.reading.line(),
+        "name": content.comparison.names[model],
+        "headline": [evaluation.headline, evaluation.metrics[evaluation.headline]],
+        "reading": evaluation.reading and evaluation.reading.line(),
         "classes": [
             {"label": label, "key": key, "short": short, "objects": objects, "AP": ap[own]}
             for label, (own, key, short, objects) in enumerate(zip(*columns, strict=True))
             if own in ap and used[label]
         ],
-        "stops": _stops(outcomes.found.score, outcomes.found.score[outcomes.hit]),
+        "stops": _stops(matches.score, matches.score[outcomes.overlaps.hit]),
     }
 
 
@@ -74,68 +74,64 @@ def _stops(scores: Array, of_hits: Array) -> list[float]:
     )
 
 
-def _named(counts: Array) -> dict[str, int]:
-    return dict(zip(COUNTS, counts.tolist(), strict=True))
-
-
-def totals(study: Study, query: Query) -> list[dict[str, Any]]:
+def totals(content: Content, query: Query) -> list[dict[str, Any]]:
     points = []
-    for model in study.shown(query):
-        marks = study.marks(model, query)
-        confidence = None if np.ndim(marks.outcomes.confidence) else marks.outcomes.confidence
-        point = {"model": model, "iou": marks.outcomes.iou, "confidence": confidence}
-        points.append(point | _named(marks.per_image.sum(axis=0)))
+    for model in content.shown(query):
+        outcomes = content.outcomes(model, query)
+        point = {"model": model, "iou": outcomes.iou, "confidence": outcomes.confidence}
+        points.append(point | outcomes.by_class.total())
     return points
 
 
-def overview(study: Study, query: Query) -> dict[str, Any]:
-    shown = study.shown(query)
-    marks, keys = (
-        study.marks(shown[-1], query),
-        [*study.detectors[shown[-1]].class_keys, BACKGROUND],
-    )
-    cells = confusion(marks.outcomes, marks.mixed_up).tolist()
+def overview(content: Content, query: Query) -> dict[str, Any]:
+    shown = content.shown(query)
+    matrix = content.outcomes(shown[-1], query).confusion_matrix
+    keys = [*content.class_keys[shown[-1]], BACKGROUND]
+    drawn, others = matrix.busiest()
     return {
-        "models": [_tables(study, model, study.marks(model, query)) for model in shown],
-        "confusions": [[keys[true], keys[predicted], count] for true, predicted, count in cells],
-        "changes": _changes(study, query, *shown) if len(shown) > 1 else None,
+        "models": [_tables(content, model, content.outcomes(model, query)) for model in shown],
+        "confusions": [
+            [keys[true], keys[other], count] for true, other, count in matrix.cells.tolist()
+        ],
+        "matrix": {"names": [keys[label] for label in drawn] + [BACKGROUND], "hidden": others},
+        "changes": _changes(content, query, *shown) if len(shown) > 1 else None,
     }
 
 
-def _tables(study: Study, model: int, marks: Marks) -> dict[str, Any]:
-    rows, per_image = marks.listed, study.on_all_images(model, marks.per_image)
-    sizes = np.searchsorted(_SIZES, marks.size[rows], "right")
+def _tables(content: Content, model: int, outcomes: Outcomes) -> dict[str, Any]:
+    own_images = content.comparison.own_images[model]
+
+    def of_images(members: Array) -> dict[str, Any]:
+        own = own_images[members]
+        return {"images": len(members)} | outcomes.by_image.total(own[own >= 0])
+
     return {
-        "classes": list(map(_named, marks.tally(marks.label[rows], len(marks.outcomes.asked)))),
-        "kinds": np.bincount(marks.outcome[rows], minlength=len(KINDS))[: len(KINDS)].tolist(),
-        "sizes": list(map(_named, marks.tally(sizes, len(_SIZES) + 1))),
+        "classes": outcomes.by_class.each(),
+        "kinds": deployed(outcomes),
+        "sizes": by_size(outcomes).each(),
         "slices": [
-            {"attribute": name, "value": value, "images": len(members)}
-            | _named(per_image[members].sum(axis=0))
-            for name, values in study.slices.items()
+            {"attribute": name, "value": value} | of_images(members)
+            for name, values in content.slices.items()
             for value, members in values.items()
         ],
     }
 
 
-def _changes(study: Study, query: Query, before: int, after: int) -> dict[str, int]:
-    growth = study.errors(after, query) - study.errors(before, query)
-    boxes = changes(study, query, before, after).items()
+def _changes(content: Content, query: Query, before: int, after: int) -> dict[str, int]:
+    growth = content.errors(after, query) - content.errors(before, query)
+    boxes = changes(content, query, before, after).items()
     counts = {name: sum(map(len, parts.values())) for name, parts in boxes}
     return counts | {"worse": int((growth > 0).sum()), "better": int((growth < 0).sum())}
 
 
-def advice(study: Study, model: int) -> dict[str, Any]:
+def advice(content: Content, model: int) -> dict[str, Any]:
     """At the confidence and IoU that the viewer started with. This is slow, so the page does not wait."""
-    detector = study.detectors[model]
-    run, marks = detector.run, detector.first
-    errors = ErrorAnalysis._of_kinds(
-        run, marks.outcomes, marks.kinds, 1, run.result._matches.protocol
-    )
-    result = Extras(None, list(study.slices) or None, study.table).added_to(run.result, run.cutoff)
-    described = Model(detector.name, result, run.cutoff, errors, None, [])
+    evaluation = content.comparison.evaluations[model]
+    errors = analyse(evaluation, None, 1)
+    sliced = Extras(None, list(content.slices), content.attributes).added_to(evaluation)
+    found = findings({content.comparison.names[model]: sliced}, errors, {})
     return {
-        "findings": [finding._asdict() for finding in findings([described], described)],
+        "findings": [finding._asdict() for finding in found],
         "iou": errors.iou,
         "costs": [row.cost for row in errors.errors],
     }

@@ -8,9 +8,9 @@ from urllib.parse import urlencode
 import numpy as np
 
 from detmap.errors import InputError
-from detmap.io.image_sizes import NOMINAL_SIDE
+from detmap.evaluation import tables
+from detmap.evaluation.vocabulary import NONE, in_words
 from detmap.pages.shared import scenes
-from detmap.pages.shared.marks import COUNTS, NONE, OUTCOMES, Marks
 from detmap.pages.shared.scenes import Scene, Source
 from detmap.pages.viewer.query import LARGE, THUMBNAIL
 from detmap.pages.viewer.selection import Selection
@@ -58,7 +58,7 @@ def page(selection: Selection, run: str) -> dict[str, Any]:
 def large(selection: Selection, run: str) -> dict[str, Any]:
     """The open image, with its place in the selection and its neighbours there."""
     query, image = selection.query, selection.query.image
-    if image is None or image >= len(selection.study.images):
+    if image is None or image >= len(selection.content.comparison.images):
         raise InputError(f"there is no image {image}.")
     if query.show == "boxes":
         model, row = map(int, query.box.split("-")) if query.box else (NONE, NONE)
@@ -85,27 +85,29 @@ def _address(selection: Selection, place: int) -> dict[str, Any]:
 
 
 def _whole(selection: Selection, image: int, source: Source, most: int) -> Scene:
-    study, query = selection.study, selection.query
+    content, query = selection.content, selection.query
     panes, boxes = [], []
     for model in selection.shown:
-        marks, own = study.marks(model, query), int(study.detectors[model].own_image[image])
-        every = marks.on_image(own)
+        outcomes, own = (
+            content.outcomes(model, query),
+            int(content.comparison.own_images[model][image]),
+        )
+        every = outcomes.on_image(own)
         wanted = _shared(selection.parts.get(model, every[:0]), every)
-        rows = scenes.foremost(marks, every, wanted, most)
+        rows = scenes.foremost(outcomes, every, wanted, most)
         if most == _MARKS_ON_LARGE:
-            rows = scenes.with_partners(marks, rows)
+            rows = scenes.with_partners(outcomes, rows)
         stress = wanted if query.narrows_boxes and model in selection.parts else None
-        counts = marks.per_image[own].tolist() if own != NONE else [0] * len(COUNTS)
         panes.append(
             {
                 "model": model,
-                "marks": scenes.drawn(marks, rows, stress),
-                "counts": dict(zip(COUNTS, counts, strict=True)),
+                "marks": scenes.drawn(outcomes, rows, stress),
+                "counts": outcomes.by_image.total([] if own == NONE else [own]),
                 "hidden": len(np.setdiff1d(every, rows)),
             }
         )
-        boxes.append(marks.boxes(rows))
-    backdrop = scenes.backdrop(study.photos, image, np.vstack(boxes), source)
+        boxes.append(outcomes.boxes(rows))
+    backdrop = scenes.backdrop(content.photos, image, np.vstack(boxes), source)
     return backdrop | {"image": image, "panes": panes}
 
 
@@ -115,56 +117,60 @@ def _shared(many: Array, few: Array) -> Array:
 
 
 def _crop(selection: Selection, place: int, source: Source) -> Scene:
-    study, query, (owner, row) = selection.study, selection.query, selection.box(place)
-    address, own = _address(selection, place), study.marks(owner, query)
+    content, query, (owner, row) = selection.content, selection.query, selection.box(place)
+    address, own = _address(selection, place), content.outcomes(owner, query)
     pair = scenes.with_partners(own, np.array([row]))
     panes, boxes = [], own.boxes(pair)
     for model in selection.shown:
-        marks, image = study.marks(model, query), study.detectors[model].own_image[address["image"]]
-        rows = pair if model == owner else scenes.near(marks, int(image), boxes[0])
-        panes.append({"model": model, "marks": scenes.drawn(marks, rows)})
-    backdrop = scenes.backdrop(study.photos, address["image"], boxes, source, crop=True)
+        outcomes, image = (
+            content.outcomes(model, query),
+            content.comparison.own_images[model][address["image"]],
+        )
+        rows = pair if model == owner else scenes.near(outcomes, int(image), boxes[0])
+        panes.append({"model": model, "marks": scenes.drawn(outcomes, rows)})
+    backdrop = scenes.backdrop(content.photos, address["image"], boxes, source, crop=True)
     return backdrop | address | {"panes": panes, "subject": scenes.drawn(own, pair[:1])[0]}
 
 
 def table(selection: Selection) -> dict[str, Array]:
     """Every row of the selection, in its order."""
-    study, query, order = selection.study, selection.query, selection.first(len(selection.keys))
+    content, query, order = selection.content, selection.query, selection.first(len(selection.keys))
     of_boxes = query.show == "boxes"
     image = (selection.image_of_box if of_boxes else selection.images)[order]
     columns = {
-        "image_id": np.array(study.images.ids, object)[image],
-        "file_name": np.array(study.photos.names, object)[image],
+        "image_id": np.array(content.comparison.images.ids, object)[image],
+        "file_name": np.array(content.photos.names, object)[image],
     }
     if of_boxes:
         columns |= {name: column[order] for name, column in _box_columns(selection).items()}
     else:
         columns["selected_boxes"] = selection.boxes_per_image[image]
         for model in selection.shown:
-            counts = study.on_all_images(model, study.marks(model, query).per_image)[image].T
+            tally = content.outcomes(model, query).by_image
             suffix = "" if model == selection.model else "_before"
-            columns |= {name + suffix: column for name, column in zip(COUNTS, counts, strict=True)}
-            columns["errors" + suffix] = study.errors(model, query)[image]
+            for name in "tp", "fp", "fn", "errors":
+                columns[name + suffix] = content.comparison.on_all_images(
+                    model, getattr(tally, name)
+                )[image]
     return columns | ({"suspicion": selection.keys[order]} if query.sort == "suspicion" else {})
 
 
 def _box_columns(selection: Selection) -> dict[str, Array]:
-    def described(model: int, marks: Marks, rows: Array) -> dict[str, Array]:
-        outcomes, (partners, overlaps) = marks.outcomes, marks.partners(rows)
-        records = np.concatenate([outcomes.matches.record, outcomes.truths.every_record(), [NONE]])
-        detected, unit = rows < marks.detections, 1 if outcomes.truths.sized else NOMINAL_SIDE
+    def described(model: int, rows: Array) -> dict[str, Array]:
+        outcomes = selection.content.outcomes(model, selection.query)
+        partners = outcomes.table.partner[rows]
+        detected = rows < outcomes.detections
         return {
-            "model": np.full(len(rows), selection.study.detectors[model].name, object),
-            "outcome": np.array(OUTCOMES, object)[marks.outcome[rows]],
-            "class": outcomes.class_names(marks.label[rows]),
-            "score": marks.scores(rows),
-            **dict(zip("xywh", marks.boxes(rows).T / unit, strict=True)),
-            "iou": overlaps,
-            "other_class": outcomes.class_names(np.append(marks.label, NONE)[partners]),
-            "detection": records[np.where(detected, rows, partners)],
-            "object": records[np.where(detected, partners, rows)],
+            "model": np.full(len(rows), selection.content.comparison.names[model], object),
+            "outcome": in_words(outcomes.table.outcome[rows]),
+            "class": tables.class_names(outcomes, rows),
+            "score": outcomes.scores(rows),
+            **tables.box_columns(outcomes, rows),
+            "iou": outcomes.table.overlap[rows],
+            "other_class": tables.class_names(outcomes, partners),
+            "detection": tables.records(outcomes, np.where(detected, rows, partners)),
+            "object": tables.records(outcomes, np.where(detected, partners, rows)),
         }
 
-    marks = selection.study.marks
-    parts = [described(m, marks(m, selection.query), rows) for m, rows in selection.parts.items()]
+    parts = [described(model, rows) for model, rows in selection.parts.items()]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

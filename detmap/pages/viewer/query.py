@@ -7,20 +7,17 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
-from detmap.analysis.errors.kinds import HIT, IGNORED, KINDS, MISSED
 from detmap.errors import InputError, show
-from detmap.pages.shared.marks import FALSE, MISSES, SPARED
+from detmap.evaluation.vocabulary import ERRORS, FALSE_POSITIVES, Outcome
 
+# A miss that no detection explains goes by its reason.
 OUTCOME_FILTERS = {
-    "error": FALSE + MISSES,
-    "false": FALSE,
-    **{KINDS[kind]: [kind] for kind in FALSE},
-    "missed": MISSES,
-    "unexplained": [MISSED],
-    "hit": [HIT],
-    "ignored": [IGNORED, SPARED],
+    "error": [*ERRORS, Outcome.UNSEEN],
+    "false": FALSE_POSITIVES,
+    **{kind.word: [kind] for kind in (*FALSE_POSITIVES, Outcome.HIT, Outcome.IGNORED)},
+    "missed": [Outcome.MISSED, Outcome.UNSEEN],
+    "unexplained": [Outcome.UNSEEN],
 }
-BACKGROUND = "background"
 THUMBNAIL, LARGE = 420, 4096  # pixels
 Kind = TypeVar("Kind", bound="_Checked")
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -56,7 +53,6 @@ class Query(_Checked):
 
     # Of boxes.
     label: str | None = Field(None, alias="class")
-    labelled: bool | None = None
     outcome: str | None = None
     true: str | None = None
     predicted: str | None = None
@@ -85,6 +81,6 @@ class Query(_Checked):
 
     @property
     def narrows_boxes(self) -> bool:
-        named = self.label, self.labelled, self.outcome, self.true, self.predicted
+        named = self.label, self.outcome, self.true, self.predicted
         bounds = self.min_score, self.max_score, self.min_size, self.max_size
         return self.change in ("broken", "fixed") or any(own is not None for own in named + bounds)

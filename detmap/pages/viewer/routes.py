@@ -20,9 +20,9 @@ from starlette.routing import Route
 from detmap.errors import DetmapError
 from detmap.pages.shared.photos import UnreadablePhotoError
 from detmap.pages.viewer import figures, gallery
+from detmap.pages.viewer.content import Content
 from detmap.pages.viewer.query import THUMBNAIL, PhotoQuery, Query
 from detmap.pages.viewer.selection import Selection
-from detmap.pages.viewer.study import Study
 from detmap.pages.viewer.suspicion import Suspicion
 from detmap.support.export import csv_lines
 from detmap.support.parallel import using_threads
@@ -39,8 +39,8 @@ _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 _THUMBNAILS_KEPT, _DECODED_AT_ONCE = 600, 2
 
 
-def application(study: Study, threads: int | None) -> Starlette:
-    answers = _Answers(study, threads)
+def application(content: Content, threads: int | None) -> Starlette:
+    answers = _Answers(content, threads)
     routes = [
         *(
             Route(f"/api/{name}", answers.endpoint(name))
@@ -81,18 +81,18 @@ def _json(document: Any) -> Response:
 
 
 class _Answers:
-    def __init__(self, study: Study, threads: int | None) -> None:
-        self._study, self._threads, self._run = study, threads, secrets.token_hex(4)
-        self._suspicion = cache(partial(Suspicion.of, study))
-        self._advice = cache(partial(figures.advice, study))
-        self._thumbnail = lru_cache(_THUMBNAILS_KEPT)(study.photos.jpeg)
+    def __init__(self, content: Content, threads: int | None) -> None:
+        self._content, self._threads, self._run = content, threads, secrets.token_hex(4)
+        self._suspicion = cache(partial(Suspicion.of, content))
+        self._advice = cache(partial(figures.advice, content))
+        self._thumbnail = lru_cache(_THUMBNAILS_KEPT)(content.photos.jpeg)
         self._selecting, self._advising = threading.Lock(), threading.Lock()
         self._decoding = threading.Semaphore(_DECODED_AT_ONCE)
 
     def endpoint(self, name: str) -> Callable[[Request], Response]:
         answer: Callable[[Query], dict[str, Any]] = {
-            "study": lambda _: figures.constants(self._study),
-            "overview": lambda query: figures.overview(self._study, query) | self._page(query),
+            "study": lambda _: figures.constants(self._content),
+            "overview": lambda query: figures.overview(self._content, query) | self._page(query),
             "gallery": self._page,
             "image": lambda query: gallery.large(self._selected(query), self._run),
         }[name]
@@ -100,18 +100,18 @@ class _Answers:
         def respond(request: Request) -> Response:
             query = Query.of(request.query_params)
             with self._selecting, using_threads(self._threads):
-                return _json(answer(query) | {"totals": figures.totals(self._study, query)})
+                return _json(answer(query) | {"totals": figures.totals(self._content, query)})
 
         return respond
 
     def _selected(self, query: Query) -> Selection:
-        return Selection(self._study, query, self._suspicion)
+        return Selection(self._content, query, self._suspicion)
 
     def _page(self, query: Query) -> dict[str, Any]:
         return gallery.page(self._selected(query), self._run)
 
     def findings(self, request: Request) -> Response:
-        model = self._study.shown(Query.of(request.query_params))[-1]
+        model = self._content.shown(Query.of(request.query_params))[-1]
         with self._advising, using_threads(self._threads):
             return _json(self._advice(model))
 
@@ -123,11 +123,15 @@ class _Answers:
 
     def photo(self, request: Request) -> Response:
         number, asked = request.path_params["image"], PhotoQuery.of(request.query_params)
-        if not (number.isdecimal() and len(number) < 12 and int(number) < len(self._study.images)):
+        if not (
+            number.isdecimal()
+            and len(number) < 12
+            and int(number) < len(self._content.comparison.images)
+        ):
             raise UnreadablePhotoError("there is no such image")
         small = asked.side <= THUMBNAIL
         with self._decoding:
-            make = self._thumbnail if small else self._study.photos.jpeg
+            make = self._thumbnail if small else self._content.photos.jpeg
             jpeg = make(int(number), asked.side, asked.part)
         return Response(
             jpeg, 200, _HEADERS | {"Cache-Control": "private, max-age=3600"}, "image/jpeg"

@@ -8,11 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from detmap.errors import InputError, show
+from detmap.evaluation.confusion import BACKGROUND, rows_in_cell
+from detmap.evaluation.outcomes import Outcomes
+from detmap.evaluation.vocabulary import NONE, Outcome, among
 from detmap.io.image_sizes import NOMINAL_SIDE
-from detmap.pages.shared.marks import NONE, OUTCOMES, Marks, among
 from detmap.pages.viewer.changes import Parts, changes
-from detmap.pages.viewer.query import BACKGROUND, OUTCOME_FILTERS, Query
-from detmap.pages.viewer.study import Study
+from detmap.pages.viewer.content import Content
+from detmap.pages.viewer.query import OUTCOME_FILTERS, Query
 from detmap.pages.viewer.suspicion import Suspicion
 from detmap.support.dtypes import Array, Bools, Floats
 
@@ -20,20 +22,21 @@ _ABSENT = -2  # a class that only another model has
 
 
 class Selection:
-    def __init__(self, study: Study, query: Query, suspicion: Callable[[], Suspicion]) -> None:
-        self.study, self.query, self._suspicion = study, query, suspicion
-        self.shown = study.shown(query)
+    def __init__(self, content: Content, query: Query, suspicion: Callable[[], Suspicion]) -> None:
+        self.content, self.query, self._suspicion = content, query, suspicion
+        self.shown = content.shown(query)
         self.model = self.shown[-1]
         if query.change and len(self.shown) < 2:
             raise InputError("that filter compares two models. Choose one to compare with.")
         self._allowed = self._allowed_images()
         self.parts: Parts = {}
-        per_outcome = np.zeros(len(OUTCOMES), np.int64)
+        per_outcome = np.zeros(len(Outcome), np.int64)
         for model, rows in self._candidates().items():
-            marks = study.marks(model, query)
-            rows = self._narrowed(model, marks, rows)
-            outcome = marks.outcome[rows]
-            per_outcome += np.bincount(outcome, minlength=len(OUTCOMES))
+            outcomes = content.outcomes(model, query)
+            rows = self._narrowed(model, outcomes, rows)
+            outcome = outcomes.table.outcome[rows]
+            outcome[outcomes.table.reason[rows] == Outcome.UNSEEN] = Outcome.UNSEEN
+            per_outcome += np.bincount(outcome, minlength=len(Outcome))
             wanted = OUTCOME_FILTERS.get(query.outcome or "")
             self.parts[model] = rows if wanted is None else rows[among(outcome, wanted)]
         # What each choice of outcome would leave.
@@ -42,84 +45,86 @@ class Selection:
     @cached_property
     def growth(self) -> Array:
         """Per image, how many more errors the chosen model makes than the other."""
-        before, after = (self.study.errors(model, self.query) for model in self.shown)
+        before, after = (self.content.errors(model, self.query) for model in self.shown)
         return np.asarray(after - before)
 
     def _allowed_images(self) -> Bools:
-        study, query = self.study, self.query
-        allowed = np.ones(len(study.images), bool)
+        content, query = self.content, self.query
+        allowed = np.ones(len(content.comparison.images), bool)
         if query.attribute is not None:
-            members = study.slices.get(query.attribute, {}).get(query.value or "")
+            members = content.slices.get(query.attribute, {}).get(query.value or "")
             if members is None:
                 raise InputError(f"no image has {show(query.attribute)} = {show(query.value)}.")
             allowed = np.bincount(members, minlength=len(allowed)) > 0
         if query.name:
             part = query.name.strip().casefold()
-            allowed &= np.array([part in name for name in study.folded_names], bool)
+            allowed &= np.array([part in name for name in content.folded_names], bool)
         if query.change in ("worse", "better"):
             allowed &= self.growth > 0 if query.change == "worse" else self.growth < 0
         return allowed
 
     def _candidates(self) -> Parts:
         if self.query.change in ("broken", "fixed"):
-            return changes(self.study, self.query, *self.shown)[self.query.change]
-        return {self.model: self.study.marks(self.model, self.query).listed}
+            return changes(self.content, self.query, *self.shown)[self.query.change]
+        return {self.model: self.content.outcomes(self.model, self.query).listed}
 
     def _label(self, model: int, key: str | None) -> int | None:
-        keys = self.study.detectors[model].class_keys
+        keys = self.content.class_keys[model]
         if key is None or key == BACKGROUND:
             return None if key is None else NONE
         if key in keys:
             return keys.index(key)
-        if key in (names := self.study.detectors[model].first.outcomes.matches.classes.names):
+        if key in (names := self.content.outcomes(model, self.query).class_names):
             return names.index(key)
-        if not any(key in own.class_keys for own in self.study.detectors):
+        if not any(key in own for own in self.content.class_keys):
             raise InputError(f"there is no class {show(key)}.")
         return _ABSENT
 
-    def _narrowed(self, model: int, marks: Marks, rows: Array) -> Array:
+    def _narrowed(self, model: int, outcomes: Outcomes, rows: Array) -> Array:
         query = self.query
         if query.true is not None or query.predicted is not None:
-            cell = marks.in_cell(
-                self._label(model, query.true), self._label(model, query.predicted)
+            cell = rows_in_cell(
+                outcomes, self._label(model, query.true), self._label(model, query.predicted)
             )
             # With --classes, a mix-up is listed if either of its classes is asked about.
-            rows = cell if rows is marks.listed else np.intersect1d(cell, rows)
+            rows = cell if rows is outcomes.listed else np.intersect1d(cell, rows)
         if query.label is not None:
-            rows = rows[marks.label[rows] == self._label(model, query.label)]
+            rows = rows[outcomes.label[rows] == self._label(model, query.label)]
         if not self._allowed.all():
-            rows = rows[self._allowed[self.study.detectors[model].shared_image][marks.image[rows]]]
-        if query.labelled is not None:
-            rows = rows[marks.is_labelled(rows) == query.labelled]
+            rows = rows[
+                self._allowed[self.content.comparison.image_places[model]][outcomes.image[rows]]
+            ]
         if query.min_score is not None:
-            rows = rows[marks.scores(rows) >= query.min_score]
+            rows = rows[outcomes.scores(rows) >= query.min_score]
         if query.max_score is not None:
-            rows = rows[marks.scores(rows) <= query.max_score]
-        unit = 1 if marks.outcomes.truths.sized else NOMINAL_SIDE
+            rows = rows[outcomes.scores(rows) <= query.max_score]
+        unit = 1 if self.content.photos.sized else NOMINAL_SIDE
         if query.min_size is not None:
-            rows = rows[marks.size[rows] >= query.min_size * unit]
+            rows = rows[outcomes.overlaps.size[rows] >= query.min_size * unit]
         if query.max_size is not None:
-            rows = rows[marks.size[rows] < query.max_size * unit]
+            rows = rows[outcomes.overlaps.size[rows] < query.max_size * unit]
         return rows
 
-    def column(self, read: Callable[[Marks, Array], Array]) -> Array:
+    def column(self, read: Callable[[Outcomes, Array], Array]) -> Array:
         """A value for each box."""
         parts = self.parts.items()
-        return np.concatenate([read(self.study.marks(m, self.query), rows) for m, rows in parts])
+        return np.concatenate(
+            [read(self.content.outcomes(m, self.query), rows) for m, rows in parts]
+        )
 
     @cached_property
     def image_of_box(self) -> Array:
-        study, query, parts = self.study, self.query, self.parts.items()
+        content, query, parts = self.content, self.query, self.parts.items()
         return np.concatenate(
             [
-                study.detectors[m].shared_image[study.marks(m, query).image[rows]]
+                content.comparison.image_places[m][content.outcomes(m, query).image[rows]]
                 for m, rows in parts
             ]
         )
 
     @cached_property
     def boxes_per_image(self) -> Array:
-        return np.bincount(self.image_of_box, minlength=len(self.study.images))
+        return np.bincount(self.image_of_box, minlength=len(self.content.comparison.images))
 
     @cached_property
     def images(self) -> Array:
@@ -140,24 +145,24 @@ class Selection:
         return np.asarray(keys, np.float64)
 
     def _box_keys(self) -> Array:
-        study, query = self.study, self.query
+        content, query = self.content, self.query
         if query.sort == "name":
             return np.asarray(-self._name_order()[self.image_of_box])
         if query.sort == "suspicion":
             of_boxes = self._suspicion().of_boxes
             return np.concatenate(
-                [of_boxes(study, m, query, rows) for m, rows in self.parts.items()]
+                [of_boxes(content, m, query, rows) for m, rows in self.parts.items()]
             )
-        scores = self.column(Marks.scores) * (-1 if query.sort == "lowest" else 1)
+        scores = self.column(Outcomes.scores) * (-1 if query.sort == "lowest" else 1)
         if query.sort != "errors":
             return np.where(np.isnan(scores), -np.inf, scores)
         # Confident false positives, then large misses, then all the rest.
-        sizes = self.column(lambda marks, rows: marks.size[rows])
+        sizes = self.column(lambda outcomes, rows: outcomes.overlaps.size[rows])
         within = np.where(np.isnan(scores), np.arctan(sizes), 4 + np.arctan(scores))
-        return np.asarray(within + 8 * self.column(Marks.is_error))
+        return np.asarray(within + 8 * self.column(Outcomes.is_error))
 
     def _image_keys(self) -> Array:
-        query, count = self.query, len(self.study.images)
+        query, count = self.query, len(self.content.comparison.images)
         if query.sort == "name":
             return -self._name_order()
         if query.sort == "suspicion":
@@ -168,12 +173,12 @@ class Selection:
         if query.change in ("worse", "better"):
             return np.asarray(np.abs(self.growth))
         if not query.narrows_boxes:
-            return self.study.errors(self.model, query)
-        errors = np.bincount(self.image_of_box[self.column(Marks.is_error)], minlength=count)
+            return self.content.errors(self.model, query)
+        errors = np.bincount(self.image_of_box[self.column(Outcomes.is_error)], minlength=count)
         return np.asarray(errors + self.boxes_per_image / (self.boxes_per_image.max(initial=0) + 1))
 
     def _name_order(self) -> Array:
-        names = self.study.folded_names
+        names = self.content.folded_names
         return np.argsort(sorted(range(len(names)), key=names.__getitem__))
 
     def first(self, count: int) -> Array:

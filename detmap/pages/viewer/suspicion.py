@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from detmap.analysis.audit import flag_all
+from detmap.analysis.audit.boxes import plain_boxes
 from detmap.analysis.audit.review import image_suspicion
-from detmap.analysis.audit.sides import Sides
-from detmap.pages.shared.marks import FALSE, NONE, among
-from detmap.pages.viewer.changes import Places, same_places
+from detmap.evaluation.vocabulary import FALSE_POSITIVES, NONE, among
+from detmap.pages.viewer.changes import Places, class_codes, same_places
+from detmap.pages.viewer.content import Content
 from detmap.pages.viewer.query import Query
-from detmap.pages.viewer.study import Study
 from detmap.support.dtypes import Array, Floats
 
 
@@ -22,28 +22,30 @@ class Suspicion(NamedTuple):
     missing: Places  # with their suspicion as scores
 
     @classmethod
-    def of(cls, study: Study) -> Suspicion:
-        for detector in study.detectors:
-            detector.free_memory()
-        sides = Sides.of([detector.run.loaded for detector in study.detectors])
-        flagged, place_of = flag_all(sides), {key: at for at, key in enumerate(study.images.ids)}
-        shared = np.array([place_of[key] for key in sides.truths.images.ids], np.int32)
-        of_images, of_records = np.zeros(len(shared)), np.zeros(sides.records.max(initial=0) + 1)
-        of_images[shared] = image_suspicion(sides.truths, flagged)
-        labels, gaps = flagged.take(flagged.member >= 0), flagged.take(flagged.member < 0)
-        np.maximum.at(of_records, sides.records[labels.member], labels.suspicion)
-        names = study.class_codes(sides.truths.classes.names)[gaps.label]
-        return cls(
-            of_images, of_records, Places(shared[gaps.image], names, gaps.box, gaps.suspicion)
-        )
+    def of(cls, content: Content) -> Suspicion:
+        content.free_memory()
+        comparison = content.comparison
+        truths, models, asked = plain_boxes(comparison)
+        flagged = flag_all(truths, models, asked)
+        records = comparison.evaluations[0].basis.loaded.every_class[0].every_record()
+        labels = flagged.take(flagged.member >= 0)
+        of_records = np.zeros(records.max(initial=0) + 1)
+        np.maximum.at(of_records, records[labels.member], labels.suspicion)
+        gaps = flagged.take(flagged.member < 0)
+        label = class_codes(content, truths.classes)[gaps.label]
+        missing = Places(gaps.image.astype(np.int32), label, gaps.box, gaps.suspicion)
+        return cls(image_suspicion(truths, flagged), of_records, missing)
 
-    def of_boxes(self, study: Study, model: int, query: Query, rows: Array) -> Floats:
+    def of_boxes(self, content: Content, model: int, query: Query, rows: Array) -> Floats:
         """A detection has that of the label that it lies on, or that of the label that it suggests."""
-        marks, suspicion = study.marks(model, query), np.zeros(len(rows))
-        label = np.where(rows < marks.detections, marks.partners(rows)[0], rows)
-        records = marks.outcomes.truths.records(label[label != NONE] - marks.detections)
+        outcomes = content.outcomes(model, query)
+        suspicion = np.zeros(len(rows))
+        label = np.where(rows < outcomes.detections, outcomes.table.partner[rows], rows)
+        records = outcomes.matches.object_record[label[label != NONE] - outcomes.detections]
         suspicion[label != NONE] = self.of_records[records]
-        false = np.flatnonzero(among(marks.outcome[rows], FALSE))
-        gaps, same = same_places(study, self.missing, Places.of(study, model, query, rows[false]))
+        false = np.flatnonzero(among(outcomes.table.outcome[rows], FALSE_POSITIVES))
+        gaps, same = same_places(
+            content, self.missing, Places.of(content, model, query, rows[false])
+        )
         suspicion[false[same]] = np.maximum(suspicion[false[same]], self.missing.score[gaps])
         return suspicion

@@ -101,6 +101,7 @@ def read_yaml(source: Source) -> Records:
     entries, sizes = image_entries(relative_names(root, images)), image_files.sizes_of(images)
     records.images = [entry | size for entry, size in zip(entries, sizes, strict=True)]
     records.photos = root
+    records.is_split = True
     records.image = Keys(lines.file, [entries[at]["id"] for at in labelled])
     if orphans := present - set(labels):
         records.warnings.append(

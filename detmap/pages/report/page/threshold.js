@@ -1,5 +1,5 @@
 "use strict";
-// Choosing a confidence among a model's points, by the rules of analysis/goals.py.
+// Choosing a confidence among a model's points, by the rules of analysis/thresholds/goals.py.
 const Threshold = (() => {
   // A place past the last point keeps nothing.
   function figures({ hits, kept, objects }, at) {

@@ -1,24 +1,10 @@
 // The confusion matrix of the classes with the most errors, and a list of every mix-up.
 import { make, whole } from "./dom.js";
-import { study } from "./study.js";
 import { count, link, named, table } from "./tables.js";
 
 const BACKGROUND = "background";
 
-function busiest(cells, classes) {
-  const weights = new Map();
-  for (const [truth, predicted, number] of cells) {
-    const isError = truth !== predicted && (truth !== BACKGROUND || classes.get(predicted)?.objects);
-    const weight = !isError ? 1e-9 : truth === BACKGROUND || predicted === BACKGROUND ? 1e-3 : 1;
-    for (const name of [truth, predicted]) weights.set(name, (weights.get(name) ?? 0) + weight * number);
-  }
-  weights.delete(BACKGROUND);
-  const names = [...weights.keys()].sort((a, b) => weights.get(b) - weights.get(a));
-  return { names: [...names.slice(0, study.classesInMatrix).sort(), BACKGROUND], hidden: names.length - study.classesInMatrix };
-}
-
-function matrix(cells, classes) {
-  const { names, hidden } = busiest(cells, classes);
+function matrix(cells, { names, hidden }, classes) {
   const short = (name) => classes.get(name)?.short ?? Labels.shorten(name);
   const counts = new Map(cells.map(([truth, predicted, number]) => [JSON.stringify([truth, predicted]), number]));
   const row = (truth) => {
@@ -41,12 +27,12 @@ function matrix(cells, classes) {
   );
 }
 
-export function confusions(cells, classes) {
+export function confusions(cells, drawn, classes) {
   const mixUps = cells.filter(([truth, predicted]) => truth !== predicted && truth !== BACKGROUND && predicted !== BACKGROUND);
   const rows = mixUps.map(([truth, predicted, number]) => {
     const filters = { true: truth, predicted };
     return [named(truth, filters), named(predicted, filters), count(number, filters)];
   });
   const list = rows.length ? table("mix-ups", ["Labelled", "Detected as", "Count"], rows) : make("p", { className: "note" }, "No class is taken for another.");
-  return make("div", { className: "pair" }, matrix(cells, new Map(classes.map((row) => [row.key, row]))), list);
+  return make("div", { className: "pair" }, matrix(cells, drawn, new Map(classes.map((row) => [row.key, row]))), list);
 }

@@ -27,7 +27,6 @@ name.oninput = () => go(changed({ name: name.value }), { replace: location.hash.
 const fields = {
   outcome: field("Outcome", input("select", "outcome")),
   class: field("Class", input("select", "class")),
-  labelled: field("Kind of class", input("select", "labelled")),
   true: field("Labelled as", input("select", "true")),
   predicted: field("Detected as", input("select", "predicted")),
   change: field("Change", input("select", "change")),
@@ -49,7 +48,6 @@ export function showFilters(view, { facets, totals }) {
   const outcomes = Object.entries(OUTCOMES).map(([key, text]) => [key, `${KINDS.has(key) ? "\u2003" : ""}${text} (${whole(facets[key])})`]);
   offer(inputs.outcome, [ANY, ...outcomes], view.outcome);
   offer(inputs.class, [ANY, ...names], view.class);
-  offer(inputs.labelled, [ANY, ["yes", "labelled"], ["no", "never labelled"]], view.labelled);
   for (const key of ["true", "predicted"]) offer(inputs[key], [ANY, ["background", "background"], ...names], view[key]);
   offer(inputs.change, [ANY, ...Object.entries(CHANGES)], view.change);
   offer(inputs.sort, Object.entries(SORTS), view.sort ?? "errors");
@@ -59,5 +57,4 @@ export function showFilters(view, { facets, totals }) {
   for (const own of [slice, ...Object.values(inputs)]) own.classList.toggle("set", own !== inputs.sort && own.value !== "");
   fields.change.hidden = totals.length < 2;
   fields.slice.hidden = !slices.length;
-  fields.labelled.hidden = classes.every(({ objects }) => objects);
 }

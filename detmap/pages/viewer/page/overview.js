@@ -45,7 +45,7 @@ function classes(models, totals) {
   const cells = (row) => {
     const [filters, before] = [{ class: row.key }, others.get(row.key) ?? none];
     const name = named(row.key, filters);
-    if (!row.objects) name.node = [name.node, make("small", {}, "never labelled")];
+    if (!row.objects) name.node = [name.node, make("small", {}, "no objects")];
     return [name, count(row.objects), moved(rate(row.AP), before?.AP, decimal), ...countCells(row, filters, before)];
   };
   return table("classes", ["Class", "Objects", "AP", ...COUNT_HEADINGS], rows.toSorted((a, b) => !a.objects - !b.objects).map(cells));
@@ -94,9 +94,9 @@ export function overview(view, answer) {
     section(`Findings for ${own.name}`, ("confidence" in view || "iou" in view) && "These are for the confidence and overlap that the viewer started with.", whenAdvised(model, findings)),
     section("Classes", "AP is the protocol's own, over all confidences. The counts follow the controls above.", classes(models, totals)),
     section("Kinds of error", "“AP lost” is what fixing that kind alone would gain, at any confidence.", whenAdvised(model, (known) => kinds(models, iou, known))),
-    section("Confusions", "The background column holds misses, and its row false positives.", confusions(answer.confusions, own.classes)),
+    section("Confusions", "The background column holds misses, and its row false positives.", confusions(answer.confusions, answer.matrix, own.classes)),
     study.slices.length > 0 && section("Slices", null, slices(models)),
-    study.sizes && section("Sizes", "The square root of each box's own area.", sizes(models)),
+    study.sizes && section("Sizes", "The square root of the area. A true positive has its object's size.", sizes(models)),
     make("p", { className: "note" }, own.reading),
   );
 }

@@ -23,4 +23,4 @@ export const CHANGES = {
   broken: "Newly broken boxes",
   fixed: "Fixed boxes",
 };
-export const outcomeOf = (mark) => OUTCOMES[mark.outcome] ?? Drawing.LAYERS[mark.layer].name;
+export const outcomeOf = (mark) => (["found", "below"].includes(mark.layer) ? Drawing.LAYERS[mark.layer].name : OUTCOMES[mark.outcome]);

@@ -23,13 +23,13 @@ export function moved(cell, before, format = whole) {
 }
 
 export const COUNT_HEADINGS = ["True positives", "False positives", "Misses", "Precision", "Recall"];
-export function countCells({ tp, fp, fn }, filters, before) {
+export function countCells({ tp, fp, fn, precision, recall }, filters, before) {
   return [
     moved(count(tp, { ...filters, outcome: "hit" }), before?.tp),
     moved(count(fp, { ...filters, outcome: "false" }), before?.fp),
     moved(count(fn, { ...filters, outcome: "missed" }), before?.fn),
-    rate(tp / (tp + fp)),
-    rate(tp / (tp + fn)),
+    rate(precision),
+    rate(recall),
   ];
 }
 

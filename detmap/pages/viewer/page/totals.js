@@ -4,7 +4,7 @@ import { study } from "./study.js";
 import { link } from "./tables.js";
 
 export function totals(points) {
-  const row = ({ model, confidence, tp, fp, fn, unlabelled }, at) => {
+  const row = ({ model, confidence, tp, fp, fn, precision, recall }, at) => {
     const { name, headline } = study.models[model];
     const own = at === points.length - 1 ? {} : { model, against: points.at(-1).model };
     const total = (outcome, value, text) => make("span", { className: `total ${outcome}` }, link({ ...own, outcome }, make("b", {}, whole(value)), ` ${text}`));
@@ -15,15 +15,9 @@ export function totals(points) {
       total("hit", tp, "true positives"),
       total("false", fp, "false positives"),
       total("missed", fn, "misses"),
-      figure("Precision", tp / (tp + fp)),
-      figure("Recall", tp / (tp + fn)),
-      make("span", { className: "quiet" },
-        points.length > 1 && confidence !== null && `At confidence ${Number(confidence.toPrecision(4))}. `,
-        unlabelled > 0 && [
-          link({ ...own, outcome: "false", labelled: "no" }, `${whole(unlabelled)} of the false positives`),
-          ` are in classes that are never labelled. Without them, precision is ${decimal(tp / (tp + fp - unlabelled))}.`,
-        ],
-      ),
+      figure("Precision", precision),
+      figure("Recall", recall),
+      points.length > 1 && confidence !== null && make("span", { className: "quiet" }, `At confidence ${Number(confidence.toPrecision(4))}.`),
     );
   };
   return make("div", { className: "total-rows" }, points.map(row));
