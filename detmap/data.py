@@ -132,6 +132,8 @@ class Keys(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class Classes:
+    """A row's label is a place in these lists."""
+
     ids: list[Id]
     names: list[str]
     frequency: tuple[tuple[Id, str], ...] = ()  # ids with LVIS's r, c or f
@@ -156,6 +158,8 @@ class Classes:
 
 @dataclass(eq=False, repr=False)
 class Boxes:
+    """The columns that both sides have."""
+
     image: Indices
     label: Indices
     boxes: Floats2D
@@ -193,6 +197,8 @@ class Boxes:
 
 @dataclass(eq=False, repr=False)
 class Truths(Boxes):
+    """The ground truth's objects."""
+
     area: Floats
     crowd: Bools
     difficult: Bools

@@ -57,7 +57,8 @@ class Command(click.Command):
                 values += more
                 del rest[0]
             words += [f"{name}={value}" for value in values] or [name]
-        self._refuse_repeats(ctx, words)
+        if sum(word.startswith("-") for word in words) > 1:
+            self._refuse_repeats(ctx, words)
         return super().parse_args(ctx, words)
 
     def _refuse_repeats(self, ctx: click.Context, words: list[str]) -> None:

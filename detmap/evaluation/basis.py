@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False, repr=False)
 class Basis:
+    """The input, its matches, and the user's choices."""
+
     source: Source
     protocol: Protocol  # as it was asked for
     flags: Matches | None  # None on a cluster

@@ -126,53 +126,40 @@ class Outcomes:
     def kept(self) -> tuple[Array, Array]:
         """The rows of the true positives, and those of the false positives."""
         at = self.matches.layout.bit(self.threshold)
-        rows = np.flatnonzero(self.confident)
-        hit = flag(self.matches.hits.take(rows, axis=1), at)
-        ignored = flag(self.matches.ignored.take(rows, axis=1), at)
-        return rows[hit], rows[~(hit | ignored)]
+        hit = flag(self.matches.hits, at)
+        false = ~(hit | flag(self.matches.ignored, at))
+        return np.flatnonzero(hit & self.confident), np.flatnonzero(false & self.confident)
 
     @cached_property
     def asked(self) -> Bools:
         """Per class."""
         return np.ones(len(self.matches.classes), bool) if self.chosen is None else self.chosen
 
-    @cached_property
-    def _counted(self) -> tuple[Array, Array, Array]:
-        """The objects, true positives and false positives of the classes asked about."""
-        matches = self.matches
-        objects = np.flatnonzero(matches.counted())
-        hits, false = self.kept
-        if self.chosen is None:
-            return objects, hits, false
-        return (
-            objects[self.chosen[matches.object_label[objects]]],
-            hits[self.chosen[matches.label[hits]]],
-            false[self.chosen[matches.label[false]]],
-        )
-
     def tally(
         self, of_detections: Array, of_objects: Array, groups: int, weights: Array | None = None
     ) -> Tally:
         """Count by each row's group. With `weights`, an image counts that many times."""
+        matches = self.matches
 
-        def count(rows: Array, group: Array, image: Indices) -> Array:
+        def count(rows: Array, group: Array, image: Indices, label: Indices) -> Array:
+            if self.chosen is not None:
+                rows = rows[self.chosen[label[rows]]]
             return np.bincount(
-                group[rows], weights if weights is None else weights[image[rows]], groups
+                group.take(rows), weights if weights is None else weights[image[rows]], groups
             )
 
-        objects, hits, false = self._counted
+        objects = np.flatnonzero(matches.counted())
         return Tally(
-            count(objects, of_objects, self.matches.object_image),
-            count(hits, of_detections, self.matches.image),
-            count(false, of_detections, self.matches.image),
+            count(objects, of_objects, matches.object_image, matches.object_label),
+            *(count(rows, of_detections, matches.image, matches.label) for rows in self.kept),
         )
 
     @cached_property
     def by_class(self) -> Tally:
-        matches = self.matches
-        tally = self.tally(matches.label, matches.object_label, len(matches.classes))
-        # A cluster's partition knows how many objects there are, but does not hold them.
-        return tally._replace(objects=matches.objects[0] * self.asked)
+        """Matching has counted the objects. A cluster's partition does not even hold them."""
+        label = self.matches.label
+        tp, fp = (np.bincount(label.take(rows), minlength=len(self.asked)) for rows in self.kept)
+        return Tally(self.matches.objects[0] * self.asked, tp * self.asked, fp * self.asked)
 
     @cached_property
     def by_image(self) -> Tally:

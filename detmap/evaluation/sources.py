@@ -35,6 +35,8 @@ _READING_RULES = (
 
 @dataclass(eq=False, repr=False)
 class NoShapes:
+    """Flags alone, and what to tell a user who asks for more."""
+
     name: str
     remedy: str
 

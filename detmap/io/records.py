@@ -50,6 +50,8 @@ class Header(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class Records:
+    """One side as a reader found it, before it is checked and joined."""
+
     source: str  # how messages name it
     role: Role
     image: Keys

@@ -9,8 +9,6 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from detmap import stored
-
 _MODULES = {
     f"detmap.{name}"
     for name in (
@@ -37,6 +35,7 @@ def forwarding(old: str) -> Callable[[str], Any]:
     """The `__getattr__` of a module that has lost classes."""
 
     def find(name: str) -> Any:
+        stored = import_module("detmap.stored")
         kind = _RENAMED.get(name, name)
         if (old, kind) == ("detmap.ranking", "Envelopes"):
             kind = "DenseEnvelopes"

@@ -25,6 +25,8 @@ from detmap.support.dtypes import Array, Floats, Floats3D, Ints, Ints2D
 
 @dataclass(eq=False, repr=False)
 class Accumulated:
+    """The curves and totals that a protocol's metrics are taken from."""
+
     protocol: Protocol
     classes: Classes
     images: int

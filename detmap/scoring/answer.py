@@ -8,7 +8,6 @@ from dataclasses import fields
 from typing import Any, ClassVar
 
 import detmap
-from detmap import stored
 from detmap.support.checks import check_choice
 from detmap.support.display import Block, as_html, as_text
 from detmap.version import __version__
@@ -60,6 +59,8 @@ class Answer(ABC):
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
+        from detmap import stored
+
         return stored.restore, (stored.FORMAT_VERSION, stored.plain(self._storable()))
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -27,7 +27,7 @@ def best_point(ranking: Ranking, at: Bits, objects: Ints) -> tuple[float, float]
 
 
 def scores_of_hits(ranking: Ranking, at: Bits) -> Floats:
-    return ranking.score[flag(ranking.hits, at)]
+    return ranking.score.compress(flag(ranking.hits, at))
 
 
 def highest_score(ranking: Ranking, at: Bits) -> list[float]:

@@ -27,6 +27,8 @@ _LINES_TRIED = 9
 
 @dataclass(eq=False, repr=False)
 class Source:
+    """What a reader is given."""
+
     name: str  # how messages name it
     given: Any  # a path, or JSON that is already parsed
     options: InputOptions
