@@ -15,9 +15,12 @@ from borrowed import workloads
 
 import detmap
 from detmap.data import Remarks
+from detmap.evaluation.basis import Basis
+from detmap.evaluation.scored import finished
+from detmap.evaluation.sources import NoShapes
+from detmap.matching.matches import Matches
 from detmap.scoring.accumulate import Accumulated
 from detmap.scoring.measures import Scope
-from detmap.scoring.summarize import summarise
 from detmap.uncertainty.bootstrap import Draws, replicate
 from detmap.uncertainty.intervals import Estimate, Support, step_warnings, with_intervals
 
@@ -47,7 +50,7 @@ def measure(
 ) -> dict[str, float]:
     truth, found = workloads.simulate(workloads.Workload(population, classes, 7.5, 20, 60))
     truth |= {"images": range(population), "categories": range(1, classes + 1)}
-    rules = detmap.get_protocol("coco").replace(area_ranges=[("all", 0, None)], max_detections=100)
+    rules = detmap.get_protocol("coco").replace(area_ranges=[("all", 0, None)], max_detections=())
     held = defaultdict(list)
     for world in range(worlds):
         rng = np.random.default_rng(world)
@@ -71,11 +74,16 @@ def two_models(found: dict[str, Any], rng: np.random.Generator) -> list[dict[str
     ]
 
 
+def scored(matches: Matches) -> detmap.Result:
+    basis = Basis(NoShapes("a test set", ""), matches.protocol, matches, Remarks())
+    return finished(basis, Accumulated.of(matches), None, None)
+
+
 def outcomes(
     whole: list[detmap.Result], wanted: np.ndarray, draws: Draws
 ) -> Iterator[tuple[str, bool]]:
     parts = [result.matches.of_images(wanted) for result in whole]
-    a, b = (summarise(Accumulated.of(part), Remarks(), part) for part in parts)
+    a, b = map(scored, parts)
     resampled = [replicate(part, {"AP": Scope()}, draws) for part in parts]
     a, series = with_intervals(a, draws, resampled[0]), [own.metrics["AP"] for own in resampled]
     deltas, ap = series[1] - series[0], whole[0].metrics["AP"]

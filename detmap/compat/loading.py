@@ -56,7 +56,7 @@ def inputs_of(gt: Any, dt: Any, params: Any, announce: Callable[[list[str]], Non
     truth.categories = [{"id": key} for key in _every(classes, truth.label, found.label)]
     found.images = found.categories = found.file_name = None
     truth.numbers.pop("difficult", None)
-    loaded = join(truth, found, options)
+    loaded = join(truth, found, options, keep_unlisted=True)
     announce(warnings + loaded.remarks.warnings)
     truths = loaded.truths
 

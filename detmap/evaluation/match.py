@@ -75,7 +75,8 @@ def match(
     found = _records(dt_boxes, dt_classes, "dt", "detection", box_format)
     truth = _records(gt_boxes, gt_classes, "gt", "annotation", box_format)
     found.numbers["score"] = finite_column(dt_scores, "dt_scores", len(found))
-    loaded = join(truth, found, InputOptions(protocol=rules, offered=frozenset()))
+    options = InputOptions(protocol=rules, offered=frozenset())
+    loaded = join(truth, found, options, keep_unlisted=True)
     announce(loaded.remarks.warnings)
     return find_matches(loaded.truths, loaded.detections, rules).hits_by_record()
 

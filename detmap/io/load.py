@@ -131,7 +131,9 @@ def read_truth(gt: Any, options: InputOptions) -> tuple[Records, InputOptions]:
     return truth, options
 
 
-def join(truth: Records, found: Records, options: InputOptions) -> Loaded:
+def join(
+    truth: Records, found: Records, options: InputOptions, *, keep_unlisted: bool = False
+) -> Loaded:
     remarks, normalized = Remarks(), found.normalized or options.normalized
     truths = truths_of(truth, options, remarks, may_lack_sizes=normalized or not len(found))
     classes = ClassJoin.of(Labels.of(found, options), truth.header, truths, options, remarks)
@@ -155,7 +157,7 @@ def join(truth: Records, found: Records, options: InputOptions) -> Loaded:
     written = written._replace(
         objects_read=len(truth), photos=truth.photos, categories=truth.categories
     )
-    return Loaded.of(written, options)
+    return Loaded.of(written, options, keep_unlisted=keep_unlisted)
 
 
 def truths_of(

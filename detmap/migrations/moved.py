@@ -39,7 +39,7 @@ def forwarding(old: str) -> Callable[[str], Any]:
         kind = _RENAMED.get(name, name)
         if (old, kind) == ("detmap.ranking", "Envelopes"):
             kind = "DenseEnvelopes"
-        if kind in _TAKEN_APART or (old == "detmap.io.lookup" and kind[0].isupper()):
+        if kind in _TAKEN_APART or (old == "detmap.io.lookup" and not kind.startswith("__")):
             return SimpleNamespace
         if kind in _UNUSED:
             return _Unused

@@ -69,6 +69,8 @@ def with_keywords(text: str) -> str:
             return flag[0]
         if name in SWITCHES:
             return f"{name}=True" + (f" {value}" if value else comma)
+        if value is None and text.startswith((".", ",", ")"), flag.end()):
+            return name
         if value in (None, "FILE", "DIR", "N"):
             return f"{name}=" + ("..." if value else "") + comma
         return f"{name}={value if value.isdigit() else repr(value)}{comma}"

@@ -1,13 +1,16 @@
 """A mistake is named, with its fix and what that would give. A weak model is left alone."""
 
+import json
 import random
 
 import pytest
+from common import run
 from oracle import quietly
 from writers import Writer, corners, fractions
 
 import detmap
 from detmap.io.join.class_maps import parse
+from detmap.support.advice import with_keywords
 
 FRAME = {"width": 1280, "height": 720}
 
@@ -52,12 +55,15 @@ MISTAKES = {
 
 
 @pytest.mark.parametrize("remedy", MISTAKES)
-def test_the_fix_is_named_and_gives_what_was_promised(remedy, warehouse):
+def test_the_fix_is_named_and_gives_what_was_promised(remedy, warehouse, save):
     (spoil, options), (truth, results) = MISTAKES[remedy], warehouse
     sound, spoiled = detmap.evaluate(truth, results), list(map(spoil, results))
     result = quietly(detmap.evaluate, truth, spoiled)
     assert result.metrics["AP50"] < 0.3
-    assert f"with {remedy}, AP50 would be {sound.metrics['AP50']:.2f}." in result.warnings[-1]
+    promise = f"with {remedy}, AP50 would be {sound.metrics['AP50']:.2f}."
+    assert with_keywords(promise) in result.warnings[-1]
+    files = save("gt.json", truth), save("dt.json", spoiled)
+    assert promise in json.loads(run("eval", *files, "--json").stdout)["warnings"][-1]
     if options:
         assert detmap.evaluate(truth, spoiled, **options).stats == pytest.approx(
             sound.stats, abs=1e-12
@@ -75,7 +81,7 @@ def test_eighty_classes_for_ninety_one(class_map, first, warehouse):
     result = quietly(
         detmap.evaluate, truth, list(map(relabelled(lambda label: label - 1 + first), results))
     )
-    assert f"with --class-map {class_map}, AP50 would be 0.84" in result.warnings[-1]
+    assert f"with class_map='{class_map}', AP50 would be 0.84" in result.warnings[-1]
     assert [parse("coco80")(label) for label in (0, 11, 79)] == [1, 13, 90]
 
 
@@ -96,7 +102,7 @@ def test_ground_truth_in_corners_is_noticed_even_when_the_score_is_high(warehous
     truth, results = warehouse
     truth["annotations"] = list(map(reboxed(corners), truth["annotations"]))
     assert (
-        "--gt-box-format xyxy"
+        "gt_box_format='xyxy'"
         in quietly(detmap.evaluate, truth, list(map(reboxed(corners), results))).warnings[0]
     )
 
@@ -124,7 +130,7 @@ def test_detections_for_part_of_the_images(covered, warehouse):
     )
     assert "left out" in subset.warnings[0]
     [warning] = quietly(detmap.evaluate, truth, results).warnings
-    assert f"--only-detected-images, AP50 would be {subset.metrics['AP50']:.2f}" in warning
+    assert f"only_detected_images=True, AP50 would be {subset.metrics['AP50']:.2f}" in warning
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -167,5 +173,5 @@ def test_a_score_in_the_wrong_place(warehouse, save):
         detmap.evaluate, warehouse[0], folder, dt_format="yolo", names=options["names"]
     ).warnings
     assert warning.endswith(
-        "--dt-format text --box-format cxcywh --normalized, AP50 would be 0.84."
+        "dt_format='text', box_format='cxcywh', normalized=True, AP50 would be 0.84."
     )

@@ -209,9 +209,7 @@ def test_an_evaluator_maps_classes_and_skips_what_is_invalid(warehouse):
     assert figures(result) == figures(whole) and len(whole.deviations) == 2
     skipped, strays = result.warnings
     assert f"left out {len(results[:-10:50]) + 1} invalid detections" in skipped
-    assert strays.partition(": ")[2] == whole.warnings[-1].partition(": ")[2].replace(
-        "--class-", "class_"
-    )
+    assert strays.partition(": ")[2] == whole.warnings[-1].partition(": ")[2]
 
 
 def test_a_label_that_is_one_of_the_names_is_that_class():
@@ -241,12 +239,12 @@ def test_detr_through_an_evaluator_joins_by_name(shared):
 
 
 @pytest.mark.parametrize("gt", [None, WAREHOUSE[0]])
-def test_a_pickled_evaluator_names_no_class_but_its_own(gt, warehouse):
+def test_a_pickled_evaluator_names_no_class(gt, warehouse):
     evaluator = streamed(per_image(*warehouse), gt=gt, protocol="lvis")
     words = {
         word for _, word, _ in pickletools.genops(pickle.dumps(evaluator)) if type(word) is str
     }
-    assert {word for word in words if word.startswith("detmap")} == {"detmap.evaluation.evaluator"}
+    assert {word for word in words if word.startswith("detmap")} == {"detmap.stored"}
     state = evaluator.__getstate__()
     state["_stream"]["format_version"] += 1
     with pytest.raises(InputError, match="later detmap"):

@@ -51,7 +51,7 @@ def test_custom_sigmas_and_the_evaluator(scene):
     options = {"geometry": "keypoints", "sigmas": sigmas}
     assert quietly(detmap.evaluate, truth, results, **options).stats == expected.stats.tolist()
     with pytest.raises(
-        detmap.InputError, match=r"(?s)9 numbers, but there are 17 sigmas.*--sigmas"
+        detmap.InputError, match=r"(?s)9 numbers, but there are 17 sigmas.*as sigmas"
     ):
         detmap.evaluate(truth, results, geometry="keypoints")
 
@@ -248,7 +248,7 @@ def test_rotated_protocols_and_errors(harbour, save):
     )
     assert detmap.evaluate(*files).metrics["AP"] > expected  # as upright boxes
     assert run("threshold", *files, "--geometry", "obb", "--protocol", "voc07").exit_code == 0
-    with pytest.raises(detmap.InputError, match="--images"):
+    with pytest.raises(detmap.InputError, match="images="):
         detmap.evaluate(folder / "yolo", folder / "run", geometry="obb", protocol="ultralytics")
     for line, message in [
         (

@@ -178,7 +178,7 @@ def test_open_images_tables(writer, expected):
     unsized = quietly(detmap.evaluate, truth, found)
     assert unsized.stats[:6] == pytest.approx([*expected.expected[:3], -1, -1, -1], abs=1e-12)
     assert "sizes are not known" in unsized.warnings[-1]
-    with pytest.raises(InputError, match="--images"):
+    with pytest.raises(InputError, match="images="):
         quietly(detmap.evaluate, truth, found, protocol="voc")
 
 
@@ -299,10 +299,10 @@ def test_lines_as_people_type_them(text, save):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        ("person 0.5 10 20 30 40", {}, "--box-format xywh"),
-        ("7 0.5 10 20 30 40\n", {"box_format": "xywh", "gt": "voc"}, "--names"),
+        ("person 0.5 10 20 30 40", {}, "box_format='xywh'"),
+        ("7 0.5 10 20 30 40\n", {"box_format": "xywh", "gt": "voc"}, "names="),
         ("0 0.5 0.5 0.2 0.2\n", {}, "no scores.*\n.*save_conf"),
-        ("1 0.9 0.9 0.8 0.8 0.7\n", {}, "--dt-format"),
+        ("1 0.9 0.9 0.8 0.8 0.7\n", {}, "dt_format="),
         (
             "#\n\ncrate 1 1 1 1 1\r\n\r\nperson 0.5 10 x 30 40\n",
             {"box_format": "xywh"},

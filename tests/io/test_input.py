@@ -140,7 +140,7 @@ def test_a_bad_detection_is_named_or_skipped(change, message, warehouse, save):
     path = save("dt.json", [*results[:2], results[2] | change, results[3] | change, *results[4:]])
     with pytest.raises(
         InputError,
-        match=rf"dt.json, detection 3: .*{message}.*\(1 more like it\).\n.*--skip-invalid",
+        match=rf"dt.json, detection 3: .*{message}.*\(1 more like it\).\n.*skip_invalid=True",
     ):
         detmap.evaluate(truth, path)
     with pytest.warns(DetmapWarning, match="left out 2 invalid detections"):
@@ -234,5 +234,5 @@ def test_no_objects_at_all(warehouse):
 
 
 def test_a_negative_size_points_to_the_format_that_has_none(warehouse):
-    with pytest.raises(InputError, match=r"--box-format \(as xyxy, no size is negative\)"):
+    with pytest.raises(InputError, match=r"box_format= \(as xyxy, no size is negative\)"):
         detmap.evaluate(warehouse[0], [warehouse[1][0] | {"bbox": [5, -9, 20, -1]}])

@@ -108,7 +108,7 @@ def test_names_made_of_digits_are_names():
 def test_a_table_with_no_classes_is_of_the_only_class(warehouse):
     found = pd.DataFrame([{"image": 1, "x": 10, "y": 10, "w": 50, "h": 50, "score": 1}])
     assert ap(truth_of("a.jpg"), found) == 1
-    with pytest.raises(InputError, match=r"no classes.*\n.*--class-agnostic"):
+    with pytest.raises(InputError, match=r"no classes.*\n.*class_agnostic=True"):
         detmap.evaluate(warehouse[0], found)
 
 
@@ -130,7 +130,7 @@ def test_detr_on_voc_needs_one_flag_or_the_map_offered(size, expected, shared, s
     )
     warning = quietly(detmap.evaluate, *sides, **options).warnings[-1]
     offered = warning[warning.index("{") :]
-    assert len(json.loads(offered)) == 6 and "--class-map coco-voc" in warning
+    assert len(json.loads(offered)) == 6 and "class_map='coco-voc'" in warning
     for class_map in "coco-voc", save("map.json", offered):
         assert ap(*sides, **options, class_map=class_map) == pytest.approx(expected, abs=5e-9)
 
@@ -163,4 +163,4 @@ def test_skipping_is_advised_only_where_it_helps():
     for images, advised in ([1, 1, 9], True), ([1, 8, 9], False):
         with pytest.raises(InputError) as caught:
             detmap.evaluate(truth_of("a.jpg"), found_on(*images))
-        assert ("--skip-invalid" in str(caught.value)) == advised
+        assert ("skip_invalid=True" in str(caught.value)) == advised

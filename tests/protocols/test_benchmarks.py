@@ -157,13 +157,13 @@ def test_kaist_keeps_the_objects_of_an_image_with_no_detections(save):
 
 @pytest.mark.parametrize("name", ["citypersons", "crowdhuman", "visdrone"])
 def test_another_protocol_gets_a_warning(name):
-    with pytest.warns(DetmapWarning, match=f"pass --protocol {name}"):
+    with pytest.warns(DetmapWarning, match=f"pass protocol='{name}'"):
         detmap.evaluate(*case(name)[:2])
 
 
 @pytest.mark.parametrize("name", ["widerface", "dota", "crowdpose"])
 def test_an_error_under_another_protocol_names_the_benchmark(name):
-    with pytest.raises(InputError, match=f"pass --protocol {name}"):
+    with pytest.raises(InputError, match=f"pass protocol='{name}'"):
         detmap.evaluate(*case(name)[:2])
 
 

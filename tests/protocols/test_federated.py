@@ -89,11 +89,14 @@ def test_lvis100(shared, geometry, tmp_path):
             }
         )
     saved = tmp_path / "matches.npz"
-    result = detmap.evaluate(path, results, protocol="lvis", geometry=geometry, save_matches=saved)
+    with pytest.warns(detmap.DetmapWarning, match="caps recall"):
+        result = detmap.evaluate(
+            path, results, protocol="lvis", geometry=geometry, save_matches=saved
+        )
     assert result.stats == pytest.approx(by_lvis(truth, results, geometry), abs=1e-12)
     assert result.accumulated.past_limit > 100 and 0.05 < result.metrics["APf"] < 0.9
-    assert detmap.merge([saved]).metrics == result.metrics
-    with pytest.warns(detmap.DetmapWarning, match="Pass --protocol lvis"):
+    assert quietly(detmap.merge, [saved]).metrics == result.metrics
+    with pytest.warns(detmap.DetmapWarning, match=r"labelled in every image\.$|caps recall"):
         explained = detmap.explain(path, results, to_protocol="lvis", geometry=geometry)
     assert explained.end == result.metrics["AP"]
 

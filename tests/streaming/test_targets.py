@@ -70,7 +70,7 @@ def test_matches_bring_their_protocol_and_refuse_what_needs_shapes(tmp_path):
     assert json.loads(run("threshold", path, "--json").stdout)["protocol"] == "voc"
     for words, message in (
         (["threshold", path, "--protocol", "coco"], "cannot be changed"),
-        (["threshold", path, "--iou", 0.7], "iou_thresholds cannot be changed"),
+        (["threshold", path, "--iou", 0.7], "cannot be matched at IoU 0.7"),
         (["threshold", path, "--classes", 1], "classes cannot be changed"),
         (["errors", WAREHOUSE[0], path], "only to threshold and diff"),
         (["diff", path, saved(RETRAINED, tmp_path / "b.npz")], "cannot be changed"),
@@ -216,18 +216,17 @@ def test_compute_metrics_for_the_trainer(warehouse):
         metrics(SimpleNamespace(predictions=outputs[0], label_ids=labels[0][:2]))
 
 
-def test_safe_keys_can_each_be_a_file(warehouse, tmp_path):
+def test_flat_keys_can_each_be_a_file(warehouse, tmp_path):
     truth, results = warehouse
     for category, name in zip(
         truth["categories"], ["a/b", "a", "A", "..", "bow (weapon)"], strict=False
     ):
         category["name"] = name
     result = detmap.evaluate(truth, results, slice_by="width")
-    old, safe = (
-        result.to_flat_dict("val/", per_class=True, safe_keys=flag) for flag in (False, True)
-    )
-    assert list(old.values()) == list(safe.values()) and {"val/AP", "val/AP/a/b"} <= old.keys()
-    for key in safe:
+    flat = result.to_flat_dict("val/", per_class=True)
+    by_class = [value for key, value in flat.items() if key.startswith("val/AP_by_class/")]
+    assert by_class == [row.AP for row in result.per_class] and "val/AP" in flat
+    for key in flat:
         assert re.fullmatch(r"[\w/-]+", key)
         (tmp_path / key.lower()).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / key.lower()).touch(exist_ok=False)

@@ -58,7 +58,7 @@ def test_files_saved_as_matched_give_the_printed_numbers(task):
 
 @pytest.mark.parametrize("protocol", ["coco", "ultralytics@8.4.36"])
 def test_those_files_name_their_protocol(protocol):
-    with pytest.warns(detmap.DetmapWarning, match="pass --protocol ultralytics@8.4.190"):
+    with pytest.warns(detmap.DetmapWarning, match="pass protocol='ultralytics@8.4.190'"):
         detmap.evaluate(*matched("detect"), protocol=protocol)
 
 

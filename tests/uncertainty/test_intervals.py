@@ -10,6 +10,7 @@ from common import ROOT, WAREHOUSE, run
 from oracle import quietly
 
 import detmap
+from detmap.support.advice import with_keywords
 from detmap.uncertainty.intervals import Estimate
 
 sys.path.append(str(ROOT / "validation"))
@@ -40,6 +41,7 @@ def test_the_bootstrap_is_seeded_and_marks_thin_classes():
         "too few objects" in str(one) and "1 of 5 classes have too few objects" in one.warnings[0]
     )
     document = json.loads(run("eval", GT, DT, "--bootstrap", 200, "--seed", 1, "--json").stdout)
+    document["warnings"] = list(map(with_keywords, document["warnings"]))
     assert document == one.to_dict()
     assert "in only 2 images" in run("eval", GT, DT, "--bootstrap", 10, "--image-ids", 1, 4).stderr
     assert run("eval", GT, DT, "--bootstrap", 3).exit_code == 2
@@ -159,8 +161,10 @@ def test_a_result_as_a_frame_and_a_flat_dict(tmp_path):
     frame, flat = result.to_frame(), result.to_flat_dict("val/", per_class=True)
     assert frame["AP"].tolist() == [row.AP for row in result.per_class]
     assert np.isnan(frame["AP_low"]).tolist() == frame["thin"].tolist()
-    assert flat["val/AP"] == result.metrics["AP"] and flat["val/AP/crate"] == frame["AP"][3]
-    assert flat["val/AP/light/night"] == result.to_frame("slices")["AP"][1]
+    assert (
+        flat["val/AP"] == result.metrics["AP"] and flat["val/AP_by_class/crate"] == frame["AP"][3]
+    )
+    assert flat["val/AP_by_slice/light/night"] == result.to_frame("slices")["AP"][1]
     assert {type(value) for value in flat.values()} == {int, float}
     result.to_csv(tmp_path / "slices.csv", "slices")
     rows = csv.DictReader((tmp_path / "slices.csv").read_text().splitlines())
