@@ -23,6 +23,7 @@ nav:
       - pycocotools.md
       - map-is-zero.md
       - tools-disagree.md
+      - outcomes.md
       - viewer.md
       - errors.md
       - audit.md
@@ -37,6 +38,7 @@ nav:
       - Command line: cli.md
       - Python: api.md
       - JSON: json.md
+      - options.md
       - results.md
       - formats.md
       - geometries.md

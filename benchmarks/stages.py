@@ -27,17 +27,20 @@ for stage, modules in [
 for kernel in sys.modules["detmap.kernels.jit"].IMPORTED:
     kernel.load()
 done("load the kernels")
+from detmap.evaluation.basis import Basis  # noqa: E402
+from detmap.evaluation.scored import finished  # noqa: E402
+from detmap.evaluation.sources import ReadInput  # noqa: E402
 from detmap.io.load import load  # noqa: E402
 from detmap.io.options import InputOptions  # noqa: E402
 from detmap.matching.matcher import find_matches  # noqa: E402
 from detmap.scoring.accumulate import Accumulated  # noqa: E402
-from detmap.scoring.summarize import summarise  # noqa: E402
 
 options = InputOptions()
 loaded = load(*sys.argv[1:], options)
 done("read, check and join")
 matches = find_matches(loaded.truths, loaded.detections, options.protocol)
 done("match")
-summarise(Accumulated.of(matches), loaded.remarks, matches)
+basis = Basis(ReadInput(loaded.written, None), options.protocol, matches, loaded.remarks)
+finished(basis, Accumulated.of(matches), None, None)
 done("rank and score")
 print(json.dumps(seconds))

@@ -6,21 +6,36 @@ from common import CHECKED, INTERPRETED, SHARED, WAREHOUSE
 from hypothesis import HealthCheck, Phase, settings
 
 # The two checking modes repeat tests that the plain run does in full, and are far slower.
-EXAMPLES = 15 if INTERPRETED else 50 if CHECKED else 120
+MOST_EXAMPLES = 15 if INTERPRETED else 50 if CHECKED else 120
+FEW_EXAMPLES = 8
 
-settings.register_profile(
-    "seeded",
-    max_examples=int(os.environ.get("DETMAP_TEST_EXAMPLES", EXAMPLES)),
-    derandomize=True,
-    database=None,
-    # Shrinking a scene takes minutes, so it is done only in a longer run.
-    phases=list(Phase)
-    if "DETMAP_TEST_EXAMPLES" in os.environ
-    else [Phase.explicit, Phase.generate],
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
-)
-settings.load_profile("seeded")
+
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="Run the long tests, and more examples.")
+
+
+def pytest_configure(config):
+    asked = os.environ.get("DETMAP_TEST_EXAMPLES")
+    is_long = config.getoption("--long") or INTERPRETED or CHECKED
+    settings.register_profile(
+        "seeded",
+        max_examples=int(asked or (MOST_EXAMPLES if is_long else FEW_EXAMPLES)),
+        derandomize=True,
+        database=None,
+        # Shrinking a scene takes minutes, so it is done only on request.
+        phases=list(Phase) if asked else [Phase.explicit, Phase.generate],
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--long"):
+        config.hook.pytest_deselected(
+            items=[own for own in items if own.get_closest_marker("long")]
+        )
+        items[:] = [own for own in items if not own.get_closest_marker("long")]
 
 
 @pytest.fixture

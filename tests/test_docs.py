@@ -17,7 +17,12 @@ from common import ROOT, run
 import detmap
 from detmap.pages.viewer import Viewer
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "CHANGELOG.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 ROUGH = "treat them as rough"  # the samples are small, and intervals say so
 EXAMPLE = re.compile(
     r"^```(sh|python)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.MULTILINE | re.DOTALL
@@ -83,7 +88,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_page_is_in_the_index_and_the_sites_menu():
-    pages = {page.name for page in PAGES[2:]}
+    pages = {page.name for page in PAGES[3:]}
     for listing in "docs/index.md", "mkdocs.yml":
         assert {"index.md", *re.findall(r"[\w-]+\.md", (ROOT / listing).read_text())} == pages
 

@@ -36,20 +36,6 @@ def claims(truth: dict, found: Rows, images: int, resamples: int = 100) -> int:
     return count
 
 
-def held_out_f1(truth: dict, found: Rows, splits: int = 20) -> np.ndarray:
-    """Mean F1 on one half, at the confidence that `threshold` or `eval` takes on the other."""
-    ids, figures = [image["id"] for image in truth["images"]], []
-    for seed in range(splits):
-        one, other = np.array_split(np.random.default_rng(seed).permutation(ids), 2)
-        choices = (
-            detmap.threshold(truth, found, image_ids=one).confidence,
-            detmap.evaluate(truth, found, image_ids=one).operating_point.confidence,
-        )
-        results = (detmap.evaluate(truth, found, image_ids=other, confidence=c) for c in choices)
-        figures.append([result.operating_point.f1 for result in results])
-    return np.mean(figures, axis=0)
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     truth, found = read(*SETS["voc07"])
@@ -58,6 +44,5 @@ if __name__ == "__main__":
     print(f"voc07: {sound.verdict}, AP {sound.baseline:.4f}, {time.perf_counter() - started:.1f} s")
     spoilt = detmap.tune(truth, with_duplicates(found, np.random.default_rng(0)))
     print(f"With duplicates: AP {spoilt.baseline:.4f}, and {spoilt.tuned:.4f} when tuned")
-    print("Held-out F1: threshold {:.4f}, eval {:.4f}".format(*held_out_f1(truth, found)))
     for images in 200, 1000:
         print(f"Gains claimed on 100 sets of {images:,} images: {claims(truth, found, images)}")

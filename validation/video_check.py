@@ -20,7 +20,7 @@ from detmap.uncertainty.groups import Groups
 
 # Classes, and videos in a test set.
 SETTINGS = (1, 200), (5, 100), (5, 300), (10, 800), (20, 400), (20, 100)
-RULES = detmap.get_protocol("coco").replace(area_ranges=[("all", 0, None)], max_detections=100)
+RULES = detmap.get_protocol("coco").replace(area_ranges=[("all", 0, None)], max_detections=())
 Columns = dict[str, np.ndarray]
 
 

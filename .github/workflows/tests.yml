@@ -25,7 +25,7 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: pip install -e ".[test]"
-      - run: pytest
+      - run: pytest --long
 
   release:
     runs-on: ubuntu-latest

@@ -18,7 +18,7 @@ from typing import Any
 import click
 
 from detmap.cli import cli
-from detmap.io.options import InputKeywords
+from detmap.evaluation.options import ScoringOptions
 from detmap.schemas import DOCUMENTS
 
 DOCS = Path(__file__).resolve().parent.parent
@@ -145,16 +145,21 @@ def described(value: Any) -> Blocks:
             yield from (f"**{title}** `{kind}`. {prose(text)}".strip() for kind, text in entries)
 
 
+def is_public(kind: type, name: str) -> bool:
+    is_hidden = name.startswith("_") or name in getattr(kind, "_INTERNAL", ())
+    return name in getattr(kind, "_PUBLIC", [name]) and not is_hidden
+
+
 def members(kind: type) -> Blocks:
     fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
-    names = [field.name for field in fields if not field.name.startswith("_")]
+    names = [field.name for field in fields if is_public(kind, field.name)]
     if names:
         yield "Fields: " + ", ".join(f"`{name}`" for name in names) + "."
     ours = [base for base in kind.__mro__ if base.__module__.startswith("detmap")]
     plain = []
     for name in dict.fromkeys(name for base in ours for name in vars(base)):
         member = inspect.getattr_static(kind, name)
-        if name.startswith("_") or name in names or isinstance(member, classmethod):
+        if not is_public(kind, name) or name in names or isinstance(member, classmethod):
             continue
         is_method = inspect.isfunction(member)
         title = f"`{call(name, member) if is_method else name}`"
@@ -170,9 +175,9 @@ def members(kind: type) -> Blocks:
 def api_page() -> Blocks:
     yield "# Python reference"
     yield (
-        "These names are the [public interface](compatibility.md). `**input_options` stands for "
-        "the options that say [how to read the files](formats.md#options): "
-        + ", ".join(f"`{name}`" for name in InputKeywords.__annotations__)
+        "These names are the [public interface](compatibility.md). `**options` stands for "
+        "[those that the functions share](options.md): "
+        + ", ".join(f"`{name}`" for name in ScoringOptions.__annotations__)
         + "."
     )
     for suffix in MODULES:

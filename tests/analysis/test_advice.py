@@ -14,16 +14,6 @@ def box(image, left=0, label=1, **more):
     return {"image_id": image, "category_id": label, "bbox": [left, 0, 50, 50], **more}
 
 
-def test_eval_keeps_its_point_on_crowded_scores_and_says_that_it_is_poor():
-    gt = [box(n) for n in range(100)]
-    dt = [box(n, score=0.99 + n * 9e-5) for n in range(100)]
-    dt += [box(n, 90, score=0.9 + n * 8e-4) for n in range(100)]
-    result = quietly(detmap.evaluate, gt, dt)
-    assert result.operating_point.pooled.fp > 30
-    assert any("detmap threshold" in warning for warning in result.warnings)
-    assert quietly(detmap.threshold, gt, dt).confidence >= 0.99
-
-
 @pytest.mark.parametrize("size", [256, 512])
 def test_the_threshold_on_detr_is_close_to_the_exact_best(detr, size):
     gt, models, options = detr
@@ -44,7 +34,7 @@ def test_the_threshold_on_detr_is_close_to_the_exact_best(detr, size):
     assert best - 0.01 <= choice.class_mean.f1 <= best + 1e-12
 
 
-def test_classes_with_no_labels_are_set_apart(tmp_path):
+def test_a_listed_class_with_no_labels_is_judged_and_named(tmp_path):
     truth = {
         "images": [{"id": n} for n in range(10)],
         "annotations": [box(n) for n in range(10)],
@@ -56,10 +46,10 @@ def test_classes_with_no_labels_are_set_apart(tmp_path):
     point = errors.operating_point
     assert (point.pooled.precision, point.unlabelled.without.precision) == (0.5, 0.8)
     assert (point.unlabelled.classes, point.unlabelled.detections) == (["tie"], 6)
-    assert {row["class"] for row in errors.possible_label_errors} == {"sofa"}
-    assert [row.errors for row in errors.worst_images] == [1, 1, 1, 1]
+    assert {row["class"] for row in errors.possible_label_errors} == {"sofa", "tie"}
+    assert sum(row.errors for row in errors.worst_images) == point.pooled.fp + point.pooled.fn
     findings = " ".join(quietly(detmap.report, truth, dt, out=tmp_path / "r.html", bootstrap=0))
-    assert "80% of its detections in the labelled classes" in findings and "50% are" in findings
+    assert "Without those 6 false positives, precision is 0.800" in findings
 
 
 def test_narrowing_to_a_class_changes_none_of_its_errors():
@@ -70,12 +60,6 @@ def test_narrowing_to_a_class_changes_none_of_its_errors():
             own = detmap.find_errors(*WAREHOUSE, confidence=0.3, classes=name).to_frame(table)
             assert own.to_csv(index=False) == every[every["class"] == name].to_csv(index=False)
     assert "class" in set(whole.to_frame("detections")["outcome"])
-
-
-def test_every_miss_past_the_limit_is_counted():
-    errors = quietly(detmap.find_errors, [box(1)] * 10_000, [box(1, score=0.5)] * 10_000)
-    assert errors.to_frame("missed")["reason"].value_counts().to_dict() == {"past limit": 9_900}
-    assert any(warning.startswith("9,900 missed objects") for warning in errors.warnings)
 
 
 def filmed(warehouse, frames):

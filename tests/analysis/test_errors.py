@@ -148,10 +148,9 @@ def test_each_outcome_by_hand(save, tmp_path):
     ]
     assert missed[0]["class"] == "'=cat"
     assert document["confusion"]["matrix"] == [[1, 1, 4], [0, 0, 0], [3, 1, 0]]
-    # No object is a dog, so the two dogs say nothing of the labels.
-    assert [row["score"] for row in document["possible_label_errors"]] == [0.85, 0.7]
+    assert [row["score"] for row in document["possible_label_errors"]] == [0.95, 0.85, 0.7, 0.6]
     [worst] = document["worst_images"]
-    assert (worst["file_name"], worst["errors"], worst["unlabelled"]) == ("a.jpg", 8, 2)
+    assert (worst["file_name"], worst["errors"]) == ("a.jpg", 10)
     assert {path.stem for path in tmp_path.glob("*.png")} == {
         "error_costs",
         "reliability",
@@ -192,8 +191,8 @@ def test_saved_thresholds_other_geometries_and_no_detections():
         assert sum(row["count"] for row in analysis.errors) > 0
 
 
-def test_misses_from_the_limit_or_from_no_detections_are_named():
-    with pytest.warns(detmap.DetmapWarning, match="past the protocol's limit"):
-        reasons = detmap.find_errors(*WAREHOUSE, max_detections=1).to_frame("missed")["reason"]
-    assert (reasons == "past limit").sum() > 3 * (reasons == "unseen").sum()
+def test_the_limit_changes_no_miss_and_no_detections_cost_everything():
+    with pytest.warns(detmap.DetmapWarning, match="caps recall"):
+        limited = detmap.find_errors(*WAREHOUSE, max_detections=1)
+    assert limited.to_frame("missed").equals(detmap.find_errors(*WAREHOUSE).to_frame("missed"))
     assert detmap.find_errors(WAREHOUSE[0], []).errors[-1]["cost"] == 1

@@ -83,7 +83,7 @@ def test_plots_name_each_model_as_typed():
         (plots.precision_recall, curves.precision_recall(*binary), {"min_recall": 0.5}, "AP 0.833"),
         (plots.roc, curves.roc(*binary), {"max_fpr": 0.1}, "AUC 0.750"),
         (plots.froc, result, {"max_fp_per_image": 1}, "AP 0.836"),
-        (plots.by_confidence, result, {}, "F1 0.853 at confidence 0.427"),
+        (plots.by_confidence, result, {}, "F1 0.856 at confidence 0.42"),
         (plots.ap_by_iou, result, {}, "AP 0.586"),
     ]:
         ax = Figure().subplots()

@@ -9,6 +9,7 @@ import importlib
 import importlib.util
 import inspect
 import json
+import re
 import tempfile
 from pathlib import Path
 
@@ -69,6 +70,8 @@ def parameters(path, function):
     for place, parameter in enumerate(inspect.signature(function).parameters.values()):
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             yield f"{path} takes {parameter.kind.description} arguments"
+            for name in keywords_in(parameter.annotation, function):
+                yield from (f"{path}({name})", f"{path}({name}=None)")
             continue
         yield f"{path}({parameter.name})"
         if parameter.kind is not parameter.KEYWORD_ONLY:
@@ -77,10 +80,18 @@ def parameters(path, function):
             yield f"{path}({parameter.name}={parameter.default!r})"
 
 
+def keywords_in(annotation, function):
+    """Those that `**options: Unpack[Options]` stands for."""
+    if not (found := re.fullmatch(r"Unpack\[(\w+)\]", str(annotation))):
+        return []
+    return vars(inspect.getmodule(function))[found[1]].__annotations__
+
+
 def members(path, kind):
     names = {name for base in kind.__mro__ if is_ours(base) for name in vars(base)}
     if dataclasses.is_dataclass(kind):
         names |= {field.name for field in dataclasses.fields(kind)}
+    names = set(getattr(kind, "_PUBLIC", names)) - set(getattr(kind, "_INTERNAL", ()))
     for name in sorted(name for name in names if not name.startswith("_")):
         if inspect.ismethod(member := getattr(kind, name, None)) and name == "of":
             continue  # built from internal types, so no caller outside could use it

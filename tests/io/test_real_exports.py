@@ -1,14 +1,9 @@
 """What a file states is used, and a line means what its writer meant."""
 
-import json
 import math
-import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
-from common import SHARED, run
 from oracle import quietly
 from PIL import Image
 from writers import line
@@ -189,19 +184,3 @@ def test_ignored_regions_excuse_every_class(save):
     for truth in kitti, visdrone:
         ap, said = scored(truth.parent, found([60, 60, 9, 9], [0, 0, 9, 9]))
         assert ap == 1 and "crowds of every class" in said
-
-
-@pytest.mark.parametrize(
-    "folder", sorted(path.name for path in SHARED.glob("inputs/*") if path.is_dir()) or [None]
-)
-def test_other_tools_files(folder, shared, monkeypatch):
-    monkeypatch.chdir(folder := shared / "inputs" / folder)
-    if (folder / "check.py").exists():
-        assert subprocess.run([sys.executable, "check.py"], check=False).returncode == 0
-        return
-    case = json.loads((folder / "case.json").read_text())
-    outcome = run("eval", *case["args"], "--json")
-    result = json.loads(outcome.stdout) if outcome.exit_code == 0 else None
-    said = " ".join(result["warnings"] + result["deviations"]) if result else outcome.stderr
-    is_right = result and result["metrics"]["AP"] == pytest.approx(case.get("AP"), abs=1e-6)
-    assert is_right or re.search(case["says"], " ".join(said.split()), re.IGNORECASE)

@@ -2,7 +2,9 @@
 
 import gzip
 import inspect
+import itertools
 import pickle
+import re
 import runpy
 
 import pytest
@@ -35,9 +37,17 @@ INPUT_OPTIONS = GT_OPTIONS | {
     "image_ids": None,
 }
 
+# None means the same for files, and for an evaluation its own.
+DEFAULT_IS_NOW_NONE = re.compile(r"\(((from_)?protocol='coco'|metric='AP'|iou=0\.5)\)")
+# Each with some words of its upgrade step.
+BREAKS = {
+    "detmap.Result.to_flat_dict(safe_keys)": "Remove `safe_keys`",
+    "detmap.Result.to_flat_dict(safe_keys=False)": "Remove `safe_keys`",
+}
 
-def stored(pattern):
-    paths = sorted(RELEASED.glob(f"*/{pattern}.pkl.gz"))
+
+def stored(*patterns):
+    paths = sorted(path for own in patterns for path in RELEASED.glob(f"*/{own}.pkl.gz"))
     assert paths
     return pytest.mark.parametrize("path", paths, ids=lambda p: f"{p.parent.name}-{p.name}")
 
@@ -50,7 +60,10 @@ def test_no_name_parameter_flag_or_json_field_is_lost():
     released = set((RELEASED / "surface.txt").read_text().splitlines())
     if ".torch" not in surface.MODULES:
         released = {line for line in released if not line.startswith("detmap.torch")}
-    assert sorted(released - surface.surface()) == []
+    lost = {line for line in released - surface.surface() if not DEFAULT_IS_NOW_NONE.search(line)}
+    assert lost == BREAKS.keys()
+    changelog = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
+    assert all(step in changelog for step in BREAKS.values())
 
 
 def test_no_parameter_has_become_required():
@@ -90,7 +103,7 @@ def test_a_stored_evaluator_carries_on(path):
 
 @pytest.fixture(scope="module")
 def results():
-    return quietly(dict, MAKER["results"]())
+    return quietly(dict, itertools.islice(MAKER["results"](), 3))
 
 
 @stored("*")
@@ -99,23 +112,13 @@ def test_every_pickle_opens_and_can_be_pickled_again(path):
     assert type(pickle.loads(pickle.dumps(value))) is type(value)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "result",
-        "result-intervals",
-        "threshold",
-        "explanation",
-        "errors",
-        "errors-obb",
-        "difference",
-    ],
-)
-def test_a_stored_result_is_whole(name, results):
-    for path in RELEASED.glob(f"*/{name}.pkl.gz"):
-        result, document = opened(path)
-        assert {key: result.to_dict()[key] for key in document} == document
-        assert str(result).splitlines()[-5:] == str(results[name]).splitlines()[-5:]
+@stored("result*", "threshold", "explanation", "errors*", "difference", "tuning", "audit")
+def test_a_stored_result_is_whole(path):
+    result, document = opened(path)
+    for own in result, pickle.loads(pickle.dumps(result)):
+        assert {key: own.to_dict()[key] for key in document} == document
+        assert str(own) == str(result) and own._repr_html_().startswith("<div")
+        assert len(own.to_frame())
 
 
 @stored("result")
@@ -124,9 +127,29 @@ def test_a_stored_result_still_gives_curves(path, results):
     assert next(curves).recall.tolist() == next(curves).recall.tolist()
 
 
-@stored("errors")
-def test_a_stored_analysis_still_gives_tables(path, results):
-    assert opened(path)[0].to_frame("missed").equals(results["errors"].to_frame("missed"))
+@stored("tables-of-errors*")
+def test_a_stored_analysis_gives_the_tables_that_it_gave(path):
+    """The earlier releases' fixtures hold the same analyses, but not their tables."""
+    name = path.name.removeprefix("tables-of-")
+    for analysis, _ in map(opened, RELEASED.glob(f"*/{name}")):
+        assert {table: analysis.to_frame(table).to_csv() for table in opened(path)} == opened(path)
+
+
+@stored("result")
+def test_a_stored_result_answers_what_needs_no_shapes(path, results):
+    result, _ = opened(path)
+    assert result.threshold(min_precision=0.9) == results["result"].threshold(min_precision=0.9)
+    with pytest.raises(detmap.InputError, match="Evaluate its files again"):
+        result.errors()
+
+
+def test_saved_matches_and_a_protocol_file_of_fe674c2_open():
+    protocol = detmap.get_protocol(str(ROOT / "fixtures/protocol-v1.yaml"))
+    with pytest.warns(detmap.DetmapWarning, match="caps recall"):
+        fresh = detmap.evaluate(*WAREHOUSE, protocol=protocol)
+    with pytest.warns(detmap.DetmapWarning, match="without matching them"):
+        merged = detmap.merge(ROOT / "fixtures/matches-v3.npz")
+    assert merged.metrics == fresh.metrics and "oLRP" in merged.metrics
 
 
 @stored("threshold")

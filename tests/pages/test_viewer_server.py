@@ -1,9 +1,6 @@
 """The viewer's server: its counts, its photos and its guards."""
 
-import csv
-import http.client
 import io
-import json
 import signal
 import socket
 import struct
@@ -11,40 +8,18 @@ import subprocess
 import sys
 import zlib
 from collections import Counter
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlsplit
 
 import pytest
 from common import ROOT, WAREHOUSE, run
 from oracle import quietly
 from PIL import Image
+from viewing import ask, boxes, get
 
 import detmap
 
 FOLDER = WAREHOUSE[0].parent
 RETRAINED, SHAPES = FOLDER / "retrained.json", ROOT / "fixtures/shapes"
-
-
-def get(url, path, headers=None):
-    connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=120)
-    connection.request("GET", path, headers=headers or {})
-    reply = connection.getresponse()
-    answer = reply.status, reply.read()
-    connection.close()
-    return answer
-
-
-def ask(viewer, what, **query):
-    status, body = get(viewer.url, f"/api/{what}?{urlencode(query)}")
-    assert status == 200, body
-    return (
-        list(csv.DictReader(io.StringIO(body.decode("utf-8-sig"))))
-        if "csv" in what
-        else json.loads(body)
-    )
-
-
-def boxes(viewer, **query):
-    return ask(viewer, "gallery", show="boxes", **query)["boxes"]
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +91,7 @@ def assert_changes_as_diff_does(viewer, difference):
     for change in "worse", "better":
         shown = ask(viewer, "gallery", change=change)["images"]
         assert shown == changes[change] == difference.images[change]
-    before, after = (own["fp"] - own["unlabelled"] + own["fn"] for own in overview["totals"])
+    before, after = (own["fp"] + own["fn"] for own in overview["totals"])
     assert boxes(viewer, change="broken") - boxes(viewer, change="fixed") == after - before
 
 
@@ -137,10 +112,13 @@ def test_every_count_on_real_output(detr):
 def test_filters_and_sorts_agree_with_the_table_of_errors(viewer):
     errors = detmap.find_errors(WAREHOUSE[0], RETRAINED)
     kept = errors.to_frame("detections").query(f"score >= {errors.operating_point.confidence}")
+    size = kept.w * kept.h  # but a hit has its object's
+    objects = detmap.evaluate(WAREHOUSE[0], RETRAINED).outcomes().to_frame("objects")
+    size = size.mask(kept.outcome == "hit", kept.object.map(objects.area))
     night = {"attribute": "light", "value": "night"}
     for query, wanted in [
         ({"min_score": 0.6, "max_score": 0.8}, kept.score.between(0.6, 0.8)),
-        ({"min_score": 0, "max_size": 50}, kept.w * kept.h < 50**2),
+        ({"min_score": 0, "max_size": 50}, size < 50**2),
         ({"min_score": 0, "name": " DOCK_02"}, kept.file_name.str.startswith("dock_02")),
         ({"outcome": "hit", **night}, (kept.outcome == "hit") & (kept.image_id % 2 == 1)),
     ]:
