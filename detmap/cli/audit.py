@@ -8,7 +8,6 @@ import click
 
 from detmap.cli import options
 from detmap.cli.base import Command, emit
-from detmap.support.atomic import refuse_inputs
 
 
 @click.command("audit", cls=Command)
@@ -28,7 +27,6 @@ def command(gt: str, dt: tuple[str, ...], csv: str | None, as_json: bool, **sett
     """
     from detmap.analysis.audit import audit
 
-    refuse_inputs(csv, [gt, *dt])
     answer = audit(gt, *dt, **settings)
     if csv:
         answer.to_csv(csv)

@@ -15,6 +15,7 @@ import click
 from detmap.errors import DetmapError, DetmapWarning
 from detmap.support.advice import on_command_line
 from detmap.support.display import printable
+from detmap.support.run_files import tracking
 
 CHECK_FAILED, BAD_INPUT, CRASHED = 1, 2, 3
 INTERRUPTED, PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
@@ -79,7 +80,7 @@ class Command(click.Command):
             sys.stdout.reconfigure(errors="backslashreplace")
         token = on_command_line.set(True)
         try:
-            with _warnings_on_stderr(), _progress_bars():
+            with _warnings_on_stderr(), _progress_bars(), tracking():
                 return super().invoke(ctx)
         finally:
             on_command_line.reset(token)

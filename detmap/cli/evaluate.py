@@ -36,10 +36,6 @@ def command(
     Under the default protocol, AP is mAP50-95 and AP50 is mAP50.
     """
     output = results.Output(settings)
-    if save_protocol:
-        from detmap.evaluation.options import protocol_of
-
-        protocol_of(settings).save(save_protocol)
     if on_dask or scheduler:
         del settings["seed"]
         if any(
@@ -57,8 +53,11 @@ def command(
             )
         from detmap import dask
 
-        output.deliver(dask.evaluate(gt, dt, scheduler=scheduler, **settings))
+        result = dask.evaluate(gt, dt, scheduler=scheduler, **settings)
     else:
         from detmap.evaluation.evaluate import evaluate
 
-        output.deliver(evaluate(gt, dt, **settings))
+        result = evaluate(gt, dt, **settings)
+    if save_protocol:  # only now is it known which files are inputs
+        result.basis.protocol.save(save_protocol)
+    output.deliver(result)

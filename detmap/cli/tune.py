@@ -9,7 +9,6 @@ import click
 from detmap.cli import options
 from detmap.cli.base import CHECK_FAILED, Command, emit, say
 from detmap.errors import import_extra
-from detmap.support.atomic import refuse_inputs
 
 
 @click.command("tune", cls=Command)
@@ -47,7 +46,6 @@ def command(
 
     if plots:
         import_extra("matplotlib", "plot")
-    refuse_inputs(save, [gt, dt])
     tuning = tune(gt, dt, **settings)
     if save:
         tuning.save(save)

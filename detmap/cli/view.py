@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import threading
 import webbrowser
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
 
 from detmap.cli import options
 from detmap.cli.base import Command
+from detmap.support.atomic import write_text
 
 
 @click.command("view", cls=Command)
@@ -20,6 +23,11 @@ from detmap.cli.base import Command
     default=0,
     metavar="N",
     help="The port to serve on. Default: any free one.",
+)
+@click.option(
+    "--proxy",
+    metavar="URL",
+    help="The address at which a proxy offers the port, as in `https://hub.example/proxy/{port}/`.",
 )
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 @options.attributes
@@ -36,9 +44,16 @@ def command(gt: str, dt: tuple[str, ...], no_browser: bool, **settings: Any) -> 
     """
     from detmap.pages.viewer import view
 
-    with view(gt, *dt, **settings) as viewer:
+    with view(gt, *dt, **settings) as viewer, TemporaryDirectory(prefix="detmap-") as private:
         click.echo(viewer.url)
         click.echo("Open that address in a browser. Press Ctrl-C to stop.", err=True)
-        if not no_browser:  # some browsers return only when they are closed
-            threading.Thread(target=webbrowser.open, args=[viewer.url], daemon=True).start()
+        if not (no_browser or settings["proxy"]):
+            _open(viewer.url, Path(private, "open.html"))
         viewer.wait()
+
+
+def _open(url: str, page: Path) -> None:
+    """By way of a private file, since every user can see a browser's command line."""
+    write_text(page, f'<meta http-equiv="refresh" content="0;url={url}"><a href="{url}">detmap</a>')
+    # Some browsers return only when they are closed.
+    threading.Thread(target=webbrowser.open, args=[page.as_uri()], daemon=True).start()

@@ -44,6 +44,7 @@ from detmap.scoring.summarize import summarise
 from detmap.streaming.known_truth import KnownTruth
 from detmap.support.dtypes import Ints
 from detmap.support.parallel import thread_count
+from detmap.support.run_files import note_read
 
 PIECE_BYTES = 48 << 20
 _OBJECTS_PER_PIECE = 1 << 19
@@ -174,6 +175,7 @@ def _pieces(pattern: str) -> list[tuple[str, Any]]:
         raise InputError(
             f"no file matches {pattern}.\nGive a Parquet or JSON Lines file, folder or pattern."
         )
+    note_read(*names)
     pieces = []
     for name in names:
         url, packed = files.unstrip_protocol(name), name.endswith(".gz")

@@ -17,9 +17,10 @@ from detmap.geometry.boxes import as_xywh
 from detmap.io.load import Loaded, load
 from detmap.io.options import InputOptions, Unpack
 from detmap.protocols import get_protocol
-from detmap.support.atomic import replacing
+from detmap.support.atomic import replacing, together
 from detmap.support.dtypes import Array
 from detmap.support.export import json_rows, write_data_set
+from detmap.support.run_files import refuse_inputs
 
 
 @entry_point(ReadingOptions)
@@ -66,13 +67,8 @@ def convert(
         )
     names = ["gt.json"] if dt is None else ["gt.json", "dt.json"]
     paths = [Path(out)] if single else [Path(out, name) for name in names]
-    given = [
-        os.path.realpath(source) for source in (gt, dt) if isinstance(source, str | os.PathLike)
-    ]
-    if clash := [path for path in paths if os.path.realpath(path) in given]:
-        raise InputError(
-            f"{clash[0]} is one of the inputs, and would lose all but its boxes. Write elsewhere."
-        )
+    for path in paths:
+        refuse_inputs(path)
     reading = InputOptions.of(get_protocol("coco"), reading_keywords(options))
     loaded = Loaded.of(
         load(gt, [] if dt is None else dt, reading).written, reading, keep_unlisted=True
@@ -114,12 +110,12 @@ def convert(
     }
     if truths.difficult.any():
         objects["difficult"] = truths.difficult * 1
-    write_data_set(
-        paths[0], {"info": {}, "licenses": [], "images": images, "categories": categories}, objects
-    )
-    if dt is not None:
-        with replacing(paths[1]) as file:
-            file.writelines(json_rows(columns(detections) | {"score": detections.score}))
+    sections = {"info": {}, "licenses": [], "images": images, "categories": categories}
+    with together():
+        write_data_set(paths[0], sections, objects)
+        if dt is not None:
+            with replacing(paths[1]) as file:
+                file.writelines(json_rows(columns(detections) | {"score": detections.score}))
     delivered(loaded.remarks.warnings)
     return paths
 

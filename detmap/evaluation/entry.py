@@ -1,9 +1,10 @@
-"""What every public function does around its work: check the keywords, set the threads, and warn."""
+"""What every public function does around its work: check the keywords, guard the inputs, and warn."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Iterable, Sequence
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar, cast
@@ -13,9 +14,14 @@ from detmap.evaluation.options import ScoringOptions
 from detmap.scoring.answer import Answer
 from detmap.support.advice import for_caller, without_advice
 from detmap.support.parallel import using_threads
+from detmap.support.run_files import note_read, read_so_far, refuse_inputs, tracking
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _SHARED = frozenset(ScoringOptions.__annotations__)
+_MAY_NAME_A_FILE = {
+    *("gt", "dt", "a", "b", "protocol", "from_protocol", "to_protocol", "confidence", "attributes"),
+    *("names", "class_map", "settings", "image_ids", "image_labels", "hierarchy"),
+}
 
 
 class _Caller(NamedTuple):
@@ -42,11 +48,17 @@ def entry_point(options: type | None = None) -> Callable[[Function], Function]:
             threads = keywords.get("threads")
             threads = bases[0].threads if threads is None and bases else threads
             token = _caller.set(_Caller(_SHARED - taken, told))
+            answers = [own for own in (*given, *keywords.values()) if isinstance(own, Answer)]
             try:
-                with using_threads(threads):
+                with (
+                    tracking(path for own in answers for path in own._read),
+                    using_threads(threads),
+                ):
+                    note_read(*_paths_among(given, keywords))
+                    refuse_inputs(keywords.get("save_matches") or keywords.get("out"))
                     answer = function(*given, **keywords)
-                if isinstance(answer, Answer) and answer.warnings:
-                    return replace(answer, warnings=delivered(answer.warnings))  # type: ignore[type-var]
+                    if isinstance(answer, Answer):
+                        answer = _handed_over(answer)
                 return answer
             except InputError as error:
                 error.args = (_worded(str(error)),)
@@ -64,6 +76,19 @@ def delivered(warnings: Sequence[str]) -> list[str]:
     told = _caller.get().told
     announce([_worded(warning) for warning in warnings if not warning.endswith(told)])
     return list(map(_worded, warnings))
+
+
+def _handed_over(answer: Answer) -> Answer:
+    if answer.warnings:
+        answer = replace(answer, warnings=delivered(answer.warnings))  # type: ignore[type-var]
+    vars(answer)["_read"] = read_so_far()
+    return answer
+
+
+def _paths_among(given: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
+    """The readers note the side files that these lead to."""
+    inputs = [*given, *(keywords[name] for name in keywords.keys() & _MAY_NAME_A_FILE)]
+    return [own for own in inputs if isinstance(own, str | os.PathLike)]
 
 
 def _worded(message: str) -> str:

@@ -13,6 +13,7 @@ from detmap.evaluation.entry import entry_point
 from detmap.evaluation.evaluation import Evaluation
 from detmap.evaluation.extras import Extras
 from detmap.streaming import shard_file, shards
+from detmap.support.run_files import note_read
 
 
 @entry_point()
@@ -68,6 +69,7 @@ def merge(
     listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not listed:
         raise InputError("there are no files to merge. Give at least one.")
+    note_read(*listed)
     extras = Extras.of(bootstrap, seed, slice_by, attributes, group_by)
     given = None if confidence is None else GivenConfidence.of(confidence)
     parts = {os.fspath(path): shard_file.load(path) for path in listed}

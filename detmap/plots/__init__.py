@@ -16,7 +16,8 @@ from detmap.plots.canvas import by_name
 from detmap.plots.choices import changes, rule_effects, trade_offs
 from detmap.plots.lines import ap_by_iou, by_confidence, froc, miss_rate, precision_recall, roc
 from detmap.scoring.result import Result
-from detmap.support.atomic import replacing
+from detmap.support.atomic import replacing, together
+from detmap.support.run_files import tracking
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -79,11 +80,13 @@ def save_all(
     elif any("MR" in result.metrics for result in by_name(models).values()):
         drawings.append(miss_rate)
     paths = [Path(folder, f"{draw.__name__}.png") for draw in drawings]
-    for draw, path in zip(drawings, paths, strict=True):
-        figure = import_extra("matplotlib.figure", "plot").Figure(
-            figsize=(6.4, 4.8), layout="constrained"
-        )
-        draw(models, figure.subplots())
-        with replacing(path) as file:
-            figure.savefig(file, format="png", dpi=150)
+    answers = models.values() if isinstance(models, Mapping) else [models]
+    with tracking(path for answer in answers for path in answer._read), together():
+        for draw, path in zip(drawings, paths, strict=True):
+            figure = import_extra("matplotlib.figure", "plot").Figure(
+                figsize=(6.4, 4.8), layout="constrained"
+            )
+            draw(models, figure.subplots())
+            with replacing(path) as file:
+                figure.savefig(file, format="png", dpi=150)
     return paths

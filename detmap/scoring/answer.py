@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any, ClassVar
 
 import detmap
+from detmap.support.atomic import together
 from detmap.support.checks import check_choice
 from detmap.support.display import Block, as_html, as_text
+from detmap.support.run_files import tracking
 from detmap.version import __version__
 
 FORMAT_VERSION = 1
@@ -30,6 +33,8 @@ class Answer(ABC):
 
     # Members for detmap's own modules. They are in neither the JSON nor the manual.
     _INTERNAL: ClassVar[tuple[str, ...]] = ()
+
+    _read: ClassVar[frozenset[str]] = frozenset()  # the files that its run read
 
     deviations: list[str]
     warnings: list[str]
@@ -53,6 +58,12 @@ class Answer(ABC):
     def _drawn(self, kind: str, kinds: Sequence[str], ax: Any, **options: Any) -> Any:
         check_choice(kind, kinds, "kind")
         return getattr(detmap.plots, kind)(self, ax, **options)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """All of the block's files or none, and never over what this was worked out from."""
+        with tracking(self._read), together():
+            yield
 
     def _storable(self) -> Answer:
         """Itself, with nothing that cannot be plain data."""

@@ -93,7 +93,8 @@ class Result(Answer):
 
     def to_csv(self, path: str | os.PathLike[str], table: str = "classes") -> None:
         """Write the same rows as `to_frame` gives."""
-        export.write_csv(self._columns(table), path)
+        with self._writing():
+            export.write_csv(self._columns(table), path)
 
     def plot(self, kind: str = "precision_recall", ax: Any = None, **options: Any) -> Any:
         """Draw `precision_recall`, `by_confidence`, `froc`, `miss_rate` or `ap_by_iou` of `detmap.plots`."""

@@ -10,6 +10,7 @@ import _thread
 import threading
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
+from contextvars import copy_context
 from typing import Generic, TypeVar
 
 Task = TypeVar("Task")
@@ -32,7 +33,7 @@ class Crew(Generic[Task, Outcome]):
         try:
             with suppress(RuntimeError):  # if no thread can start, this one does it all
                 for _ in range(helpers):
-                    _thread.start_new_thread(self._help, ())
+                    _thread.start_new_thread(copy_context().run, (self._help,))
             for place in range(len(self._tasks)):
                 yield self._take(place)
         finally:

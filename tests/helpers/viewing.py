@@ -9,7 +9,7 @@ from urllib.parse import urlencode, urlsplit
 
 def get(url, path, headers=None):
     connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=120)
-    connection.request("GET", path, headers=headers or {})
+    connection.request("GET", urlsplit(url).path.rstrip("/") + path, headers=headers or {})
     reply = connection.getresponse()
     answer = reply.status, reply.read()
     connection.close()

@@ -1,6 +1,7 @@
 """The viewer's server: its counts, its photos and its guards."""
 
 import io
+import queue
 import signal
 import socket
 import struct
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import zlib
 from collections import Counter
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -155,6 +157,42 @@ def test_only_this_machines_names_are_answered(viewer, host, status):
     for path in "/", "/api/study", "/photos/0":
         assert get(viewer.url, path, {"Host": host})[0] == status
     assert urlsplit(viewer.url).hostname == "127.0.0.1"
+
+
+def test_nothing_is_served_without_the_secret(viewer):
+    root, secret, _ = viewer.url.rsplit("/", 2)
+    with detmap.view(*WAREHOUSE) as other:
+        assert len(secret) >= 32 and secret not in other.url
+    for start in "", "/", f"/{secret[:-1]}", f"/{secret}x", "/%FF":
+        for path in "/", "/main.js", "/api/study", "/api/selection.csv", "/photos/0":
+            status, body = get(root, start + path)
+            assert status == 403 and secret.encode() not in body
+
+
+def test_behind_a_proxy_any_name_is_answered_with_the_secret():
+    with detmap.view(*WAREHOUSE, proxy="https://hub.example/user/me/proxy/{port}") as viewer:
+        *_, port, secret, _ = viewer.url.split("/")
+        assert viewer.url == f"https://hub.example/user/me/proxy/{port}/{secret}/"
+        for prefix, status in (f"/{secret}", 200), (urlsplit(viewer.url).path, 200), ("", 403):
+            address = f"http://127.0.0.1:{port}{prefix}"
+            assert get(address, "/api/study", {"Host": "hub.example"})[0] == status
+    with pytest.raises(detmap.InputError, match="proxy is 'hub'"):
+        detmap.view(*WAREHOUSE, proxy="hub")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no modes")
+def test_the_browsers_command_line_holds_no_secret(monkeypatch):
+    opened = queue.Queue()
+    seen = []
+
+    def look(viewer):
+        page = Path(urlsplit(opened.get(timeout=30)).path)
+        seen.extend([viewer.url in page.read_text(), page.parent.stat().st_mode & 0o077])
+        assert viewer.url.split("/")[-2] not in str(page)
+
+    monkeypatch.setattr("webbrowser.open", opened.put)
+    monkeypatch.setattr(detmap.Viewer, "wait", look)
+    assert run("view", *WAREHOUSE).exit_code == 0 and seen == [True, 0]
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,8 @@ class Audit(Answer):
 
     def to_csv(self, path: str | os.PathLike[str], table: str = "issues") -> None:
         """Write the same rows as `to_frame` gives."""
-        export.write_csv(self._columns(table), path)
+        with self._writing():
+            export.write_csv(self._columns(table), path)
 
     def _columns(self, table: str) -> export.Columns:
         check_choice(table, TABLES, "table")

@@ -102,8 +102,9 @@ class ErrorAnalysis(Answer):
     def to_csv(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write images.csv, detections.csv and missed.csv, and return the paths."""
         paths = [Path(folder, f"{table}.csv") for table in TABLES]
-        for table, path in zip(TABLES, paths, strict=True):
-            export.write_csv(self._columns(table), path)
+        with self._writing():
+            for table, path in zip(TABLES, paths, strict=True):
+                export.write_csv(self._columns(table), path)
         return paths
 
     def to_dict(self) -> dict[str, Any]:

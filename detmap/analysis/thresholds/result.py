@@ -68,7 +68,8 @@ class ThresholdChoice(Answer):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the choice, for `evaluate(confidence=path)` to check other data at."""
-        write_text(path, json.dumps(self.to_dict(), indent=1, allow_nan=False) + "\n")
+        with self._writing():
+            write_text(path, json.dumps(self.to_dict(), indent=1, allow_nan=False) + "\n")
 
     def to_frame(self) -> Any:
         """A pandas frame with a row for each class's choice, or else for each confidence nearby."""

@@ -65,7 +65,8 @@ class Tuning(Answer):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the settings, for any function's `settings=path`."""
-        write_text(path, json.dumps(self.to_dict(), indent=1, allow_nan=False) + "\n")
+        with self._writing():
+            write_text(path, json.dumps(self.to_dict(), indent=1, allow_nan=False) + "\n")
 
     def to_frame(self) -> Any:
         """A pandas frame with a row for each of the settings that were tried."""

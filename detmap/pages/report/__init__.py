@@ -23,8 +23,9 @@ from detmap.pages.shared.findings import best_of, findings
 from detmap.pages.shared.scenes import skeletons
 from detmap.protocols.metrics import metric_named
 from detmap.support import display
-from detmap.support.atomic import refuse_inputs, write_text
+from detmap.support.atomic import write_text
 from detmap.support.checks import check_count
+from detmap.support.run_files import read_so_far
 from detmap.uncertainty.intervals import step_warnings, whole_scopes
 from detmap.version import __version__
 
@@ -86,10 +87,9 @@ def report(
     'AP is 1.000.'
     >>> folder.cleanup()
     """
-    environment = _environment()
+    import_extra("jinja2", "report")
     plotly = import_extra("plotly.offline", "report")
     check_count(top, "top", least=1)
-    refuse_inputs(out, [path_of(gt, 0), path_of(gt, 1), *(path_of(model, 1) for model in models)])
     extras = Extras.of(bootstrap, seed, slice_by, attributes, group_by)
     pipeline = Pipeline(gt, models, options, confidence=confidence, draws_photos=True)
     names = model_names(pipeline.inputs.models, labels)
@@ -113,44 +113,53 @@ def report(
     best = best_of(results)
     found = findings(results, errors[best], differences)
     truth = path_of(gt, 0)
-    page = environment.get_template("report.html").render(
-        truth=truth and truth.name,
-        models=[
-            {
-                "name": name,
-                "result": results[name],
-                "errors": errors[name],
-                "difference": differences.get(name),
-            }
-            for name in names
-        ],
-        best=names.index(best),
-        deviations=comparison.deviations,
-        findings=found,
-        warnings=delivered(comparison.attributed(notes)),
-        pictures=pictures,
-        skeletons=skeletons(loaded),
-        compared=charts.compared_classes(results, differences),
-        short_names=display.shortened(names, 40),
-        data=[charts.data_of(name, results[name], errors[name]) for name in names],
-        plotly=plotly.get_plotlyjs(),
-        version=__version__,
+    page = (
+        _environment(comparison.images.names)
+        .get_template("report.html")
+        .render(
+            truth=truth and truth.name,
+            models=[
+                {
+                    "name": name,
+                    "result": results[name],
+                    "errors": errors[name],
+                    "difference": differences.get(name),
+                }
+                for name in names
+            ],
+            best=names.index(best),
+            deviations=comparison.deviations,
+            findings=found,
+            warnings=delivered(comparison.attributed(notes)),
+            pictures=pictures,
+            skeletons=skeletons(loaded),
+            compared=charts.compared_classes(results, differences),
+            short_names=display.shortened(names, 40),
+            data=[charts.data_of(name, results[name], errors[name]) for name in names],
+            plotly=plotly.get_plotlyjs(),
+            version=__version__,
+        )
     )
     write_text(out, page)
     return [f"{finding.lead} {finding.rest}".strip() for finding in found]
 
 
-def _environment() -> Any:
+def _environment(image_names: list[str]) -> Any:
+    from detmap.pages.report.private_paths import PrivateFolders
+
+    private = PrivateFolders(read_so_far(), image_names)
     jinja = import_extra("jinja2", "report")
     environment = jinja.Environment(
         loader=jinja.ChoiceLoader(
             [jinja.PackageLoader(own, "page") for own in (__name__, "detmap.pages.shared")]
         ),
         autoescape=True,
+        finalize=private.hidden,
         undefined=jinja.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.policies["json.dumps_function"] = private.as_json
     environment.filters |= {
         "decimal": display.decimal,
         "span": display.span,

@@ -8,7 +8,7 @@ import os
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
 from detmap.data import PHOTO_BOX, Images, frames_of
 from detmap.errors import DetmapError
@@ -20,6 +20,15 @@ from detmap.io.image_sizes import NOMINAL_SIDE
 
 MOST_PIXELS = 80_000_000  # under Pillow's own limit
 Box = tuple[float, float, float, float]  # xywh, in the units of the labels
+_TURNS: dict[Any, Image.Transpose] = {  # by EXIF's orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 class UnreadablePhotoError(DetmapError):
@@ -70,6 +79,7 @@ class Photos(NamedTuple):
             raise UnreadablePhotoError(f"it has over {MOST_PIXELS:,} pixels") from None
         except (OSError, ValueError, SyntaxError, EOFError):
             raise UnreadablePhotoError("its file is damaged or cannot be opened") from None
+        small.info = {}  # Pillow would pass on its comment and its XMP
         small.save(packed := io.BytesIO(), "JPEG", quality=80)
         return packed.getvalue()
 
@@ -78,7 +88,10 @@ def _shrunk(file: Image.Image, frame: Any, side: int, part: Box) -> Image.Image:
     stored, (x, y, width, height) = file.size, part
     needed = math.ceil(side / max(width, height))
     file.draft("RGB", (needed, needed))
-    turned = ImageOps.exif_transpose(file)
+    file.load()  # a TIFF turns itself here, and drops its tag
+    # ImageOps.exif_transpose also rewrites the EXIF, which fails on one mistyped tag.
+    turn = _TURNS.get(file.getexif().get(ExifTags.Base.Orientation))
+    turned = file if turn is None else file.transpose(turn)
     # Labels whose size is that of the stored pixels were drawn before any turning.
     image = file if turned.size != file.size and stored == frame else turned
     if image.mode.startswith(("I", "F")):  # converting would clip these to white

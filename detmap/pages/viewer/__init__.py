@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from detmap.evaluation.options import ScoringOptions
 from detmap.evaluation.pipeline import Pipeline
 from detmap.io.options import Unpack
 from detmap.pages.viewer.content import Content
-from detmap.pages.viewer.viewer import Viewer, listening
+from detmap.pages.viewer.viewer import Viewer, base_address, listening
 from detmap.support.parallel import thread_count
 
 __all__ = ["Viewer", "view"]
@@ -23,6 +24,7 @@ def view(
     gt: Any,
     *models: Any,
     port: int = 0,
+    proxy: str | None = None,
     labels: Sequence[str] | None = None,
     slice_by: str | Sequence[str] | None = None,
     attributes: Any = None,
@@ -38,6 +40,9 @@ def view(
         that keep their shapes, need no ground truth.
     port
         By default, any free one.
+    proxy
+        In a hosted notebook, the address at which its proxy offers the port, as in
+        "/user/me/proxy/{port}/".
     labels
         What to call the models, in place of their files.
     slice_by, attributes
@@ -70,10 +75,13 @@ def view(
     pipeline.score_for(None)
     names = model_names(pipeline.inputs.models, labels)
     with listening(port) as socket:
+        secret = secrets.token_urlsafe(24)
+        url = f"{base_address(socket, proxy)}{secret}/"
         comparison = Comparison(dict(zip(names, pipeline.evaluations(), strict=True)))
         truth = path_of(gt, 0)
         content = Content.of(
             comparison, truth.name if truth else None, options.get("images"), slice_by, attributes
         )
         content.warnings = delivered(content.warnings)
-        return Viewer(application(content, thread_count()), socket.dup())
+        served = application(content, thread_count(), secret, any_host=proxy is not None)
+        return Viewer(served, socket.dup(), url)

@@ -21,25 +21,27 @@ from detmap.errors import DetmapError
 from detmap.pages.shared.photos import UnreadablePhotoError
 from detmap.pages.viewer import figures, gallery
 from detmap.pages.viewer.content import Content
+from detmap.pages.viewer.gate import Gate
 from detmap.pages.viewer.query import THUMBNAIL, PhotoQuery, Query
 from detmap.pages.viewer.selection import Selection
 from detmap.pages.viewer.suspicion import Suspicion
 from detmap.support.export import csv_lines
 from detmap.support.parallel import using_threads
 
-# Any other name means that some web site has pointed its own name at this machine.
+# Without a proxy, any other name means that some web site has pointed its own name at this machine.
 _HOSTS = ["127.0.0.1", "localhost"]
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
 }
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 _THUMBNAILS_KEPT, _DECODED_AT_ONCE = 600, 2
 
 
-def application(content: Content, threads: int | None) -> Starlette:
+def application(content: Content, threads: int | None, secret: str, *, any_host: bool) -> Starlette:
     answers = _Answers(content, threads)
     routes = [
         *(
@@ -51,11 +53,14 @@ def application(content: Content, threads: int | None) -> Starlette:
         Route("/photos/{image}", answers.photo),
         *_page_files(),
     ]
-    return Starlette(
+    hosts = Middleware(TrustedHostMiddleware, allowed_hosts=["*"] if any_host else _HOSTS)
+    served = Starlette(
         routes=routes,
-        middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=_HOSTS)],
+        middleware=[hosts, Middleware(Gate, secret=secret)],
         exception_handlers={DetmapError: _refusal},
     )
+    served.router.redirect_slashes = False  # it would redirect to a path without the secret
+    return served
 
 
 def _page_files() -> list[Route]:

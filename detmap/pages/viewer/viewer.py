@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import os
 import socket
 import threading
@@ -26,13 +27,24 @@ def listening(port: int) -> socket.socket:
         ) from None
 
 
-class Viewer:
-    """A running viewer, which `view` returns. Its address is `url`. A `with` block stops it."""
+def base_address(listener: socket.socket, proxy: str | None) -> str:
+    """Where a browser finds the port, ending in a slash."""
+    address = f"http://{ADDRESS}:{{port}}" if proxy is None else proxy
+    if not (isinstance(address, str) and address.startswith(("http://", "https://", "/"))):
+        raise InputError(
+            f"proxy is {show(proxy)}. Give the address at which your proxy offers the port, such "
+            "as https://hub.example/user/me/proxy/{port}/."
+        )
+    return address.replace("{port}", str(listener.getsockname()[1])).rstrip("/") + "/"
 
-    def __init__(self, application: Any, listener: socket.socket) -> None:
+
+class Viewer:
+    """A running viewer, which `view` returns. Its address, `url`, holds a secret. A `with` block stops it."""
+
+    def __init__(self, application: Any, listener: socket.socket, url: str) -> None:
         import uvicorn
 
-        self.url = f"http://{ADDRESS}:{listener.getsockname()[1]}/"
+        self.url = url
         # Without this, each small reply waits 40 ms for the last one's acknowledgement.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         config = uvicorn.Config(
@@ -72,7 +84,8 @@ class Viewer:
         return f"<Viewer at {self.url}>"
 
     def _repr_html_(self) -> str:
+        url = html.escape(self.url)
         return (
-            f'<iframe src="{self.url}" title="detmap" style="width:100%;height:760px;border:1px solid #ccc">'
-            f'</iframe><a href="{self.url}" target="_blank">Open in a new tab</a>'
+            f'<iframe src="{url}" title="detmap" style="width:100%;height:760px;border:1px solid #ccc">'
+            f'</iframe><a href="{url}" target="_blank">Open in a new tab</a>'
         )
