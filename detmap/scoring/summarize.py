@@ -21,6 +21,8 @@ from detmap.scoring.rows import ClassRow, OperatingPoint
 from detmap.support.advice import Coded
 from detmap.support.dtypes import Array
 
+_RECALL_WORTH_A_WARNING = 0.005  # sound models lose a few objects to the limit
+
 
 def summarise(
     accumulated: Accumulated,
@@ -67,7 +69,7 @@ def _warnings(accumulated: Accumulated) -> Iterator[str]:
             "the ground truth has no objects that count, so the scores are undefined. Check that "
             "it is the annotated split."
         )
-    if accumulated.found_past_limit:
+    if accumulated.found_past_limit > _RECALL_WORTH_A_WARNING * accumulated.objects[0].sum():
         rule = "max_per_image" if protocol.max_per_image else "max_per_class"
         option = f"--rule {rule}=N" if getattr(protocol, rule) else "--max-detections"
         yield Coded.of(
