@@ -26,7 +26,6 @@ class Inputs(NamedTuple):
 
     gt: Any
     models: list[Any]
-    warnings: list[str]
 
     @classmethod
     def of(cls, gt: Any, models: Sequence[Any], count: int | None = None) -> Inputs:
@@ -45,10 +44,13 @@ class Inputs(NamedTuple):
                 f"give the ground truth and {wanted}.\n"
                 "An evaluation, an Evaluator or a file of saved matches stands for both."
             )
-        unread = (
-            "matches bring their own ground truth, so the one given was not read. Leave it out."
-        )
-        return cls(gt, given, [unread] if given and all_matched and gt is not None else [])
+        if given and all_matched and gt is not None:
+            raise InputError(
+                "an evaluation, an Evaluator or a file of saved matches brings its own ground truth, "
+                "and cannot be scored against another.\nGive the detections' own file, or for threshold "
+                "and diff leave out the ground truth."
+            )
+        return cls(gt, given)
 
     @property
     def own_protocol(self) -> Protocol | None:

@@ -105,8 +105,6 @@ class Pipeline:
             return self._of_shapes(loaded, source, basis)
         if keywords or self.protocol != basis.protocol:
             return self._of_fewer_flags(model)
-        if self.inputs.warnings:
-            basis = basis.changed(remarks=basis.remarks.followed_by(Remarks(self.inputs.warnings)))
         return finished(basis, model.accumulated, model.reading, self.confidence)
 
     def _of_shapes(
@@ -118,7 +116,7 @@ class Pipeline:
         matches = find_matches(loaded.truths, loaded.detections, protocol)
         accumulated = Accumulated.of(matches)
         remarks = remarks_on(loaded, matches).followed_by(
-            Remarks(self.inputs.warnings, unjudged_line(loaded.unjudged)),
+            Remarks([], unjudged_line(loaded.unjudged)),
             Remarks(
                 [*protocol_signs.of_matches(matches), *suspicions(loaded, matches, accumulated)]
             ),
