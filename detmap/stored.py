@@ -29,7 +29,7 @@ _KINDS = {
     "ap.envelope": "Envelopes",
     "data": "Classes Detections Images Notice Remarks Truths",
     "evaluation.basis": "Basis",
-    "evaluation.confusion": "ConfusionMatrix",
+    "evaluation.outcomes.confusion": "ConfusionMatrix",
     "evaluation.evaluation": "Evaluation",
     "evaluation.evaluator": "Evaluator",
     "evaluation.sources": "ReadInput",

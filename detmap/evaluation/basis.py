@@ -21,7 +21,7 @@ from detmap.scoring.operating_point import Choice
 from detmap.support.spelling import NOT_FOUND, Lookup
 
 if TYPE_CHECKING:
-    from detmap.evaluation.overlaps import Overlaps
+    from detmap.evaluation.outcomes.overlaps import Overlaps
 
 
 @dataclass(eq=False, repr=False)
@@ -147,7 +147,7 @@ class Basis:
 
     def _overlaps_for(self, counted: Outcomes) -> Overlaps:
         """With the classes that were left out, since a detection may lie on one of those."""
-        from detmap.evaluation.overlaps import Overlaps
+        from detmap.evaluation.outcomes.overlaps import Overlaps
 
         loaded = self.loaded
         sides = loaded.truths, loaded.detections

@@ -14,7 +14,7 @@ from detmap.data import Classes, Id, Images, in_id_order
 from detmap.errors import InputError, show
 from detmap.evaluation.evaluation import Evaluation
 from detmap.evaluation.outcomes import Outcomes
-from detmap.evaluation.vocabulary import NONE
+from detmap.evaluation.outcomes.vocabulary import NONE
 from detmap.support.advice import without_advice
 from detmap.support.dtypes import Array, Indices
 from detmap.support.spelling import Lookup

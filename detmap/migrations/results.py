@@ -9,7 +9,7 @@ import numpy as np
 from detmap import stored
 from detmap.data import Remarks
 from detmap.evaluation.basis import Basis
-from detmap.evaluation.confusion import BACKGROUND, ConfusionMatrix
+from detmap.evaluation.outcomes.confusion import BACKGROUND, ConfusionMatrix
 from detmap.evaluation.sources import NoShapes
 from detmap.geometry.boxes import as_xywh
 from detmap.io.image_sizes import NOMINAL_SIDE

@@ -52,7 +52,7 @@ def test_methods_need_no_files_and_give_what_the_functions_do(tmp_path):
 
 def test_the_next_question_matches_nothing_again(monkeypatch):
     evaluation = detmap.evaluate(*WAREHOUSE)
-    for module in "pipeline", "basis", "overlaps":
+    for module in "pipeline", "basis", "outcomes.overlaps":
         monkeypatch.setattr(f"detmap.evaluation.{module}.find_matches", None)
     assert evaluation.errors(confidence=0.2).operating_point.confidence == 0.2
     assert evaluation.threshold(iou=0.75).iou == 0.75

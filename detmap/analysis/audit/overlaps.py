@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from detmap.data import Boxes, Detections, Truths
-from detmap.evaluation.overlaps import any_class
+from detmap.evaluation.outcomes.overlaps import any_class
 from detmap.matching.matcher import visit_overlaps
 from detmap.protocols.standard import COCO
 from detmap.support.dtypes import Array, Floats, Indices, Ints

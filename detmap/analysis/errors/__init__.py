@@ -10,13 +10,12 @@ from detmap.analysis.errors.calibration import calibration
 from detmap.analysis.errors.costs import costs
 from detmap.analysis.errors.result import Confusion, DetectionRow, ErrorAnalysis, ImageRow
 from detmap.errors import InputError
-from detmap.evaluation import tables
 from detmap.evaluation.entry import entry_point
 from detmap.evaluation.evaluation import Evaluation
 from detmap.evaluation.options import Options
-from detmap.evaluation.outcomes import Outcomes
+from detmap.evaluation.outcomes import Outcomes, tables
+from detmap.evaluation.outcomes.vocabulary import Outcome
 from detmap.evaluation.pipeline import Pipeline
-from detmap.evaluation.vocabulary import Outcome
 from detmap.io.options import Unpack
 from detmap.scoring.accumulate import envelopes
 from detmap.scoring.measures import Scope, mean_ap

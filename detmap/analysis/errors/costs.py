@@ -6,7 +6,7 @@ import numpy as np
 
 from detmap.ap.envelope import Bits, Ranking
 from detmap.evaluation.outcomes import Outcomes
-from detmap.evaluation.vocabulary import ERRORS, FALSE_POSITIVES, NONE, Outcome
+from detmap.evaluation.outcomes.vocabulary import ERRORS, FALSE_POSITIVES, NONE, Outcome
 from detmap.scoring.measures import averaged
 from detmap.scoring.rows import Row
 from detmap.support.dtypes import Bools, Indices, Ints

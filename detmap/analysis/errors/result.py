@@ -9,10 +9,10 @@ from typing import Any
 
 from detmap.analysis.errors.calibration import Calibration
 from detmap.analysis.errors.costs import ErrorCost
-from detmap.evaluation.confusion import ConfusionMatrix
 from detmap.evaluation.outcomes import Outcomes
-from detmap.evaluation.tables import columns_of
-from detmap.evaluation.vocabulary import MEANINGS
+from detmap.evaluation.outcomes.confusion import ConfusionMatrix
+from detmap.evaluation.outcomes.tables import columns_of
+from detmap.evaluation.outcomes.vocabulary import MEANINGS
 from detmap.scoring.answer import Answer
 from detmap.scoring.rows import OperatingPoint, Row
 from detmap.support import display, export

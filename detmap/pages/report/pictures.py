@@ -11,9 +11,9 @@ import numpy as np
 
 from detmap.analysis.errors import doubtful_rows, worst_images
 from detmap.errors import counted, show
-from detmap.evaluation.confusion import rows_in_cell
 from detmap.evaluation.outcomes import Outcomes
-from detmap.evaluation.vocabulary import Outcome
+from detmap.evaluation.outcomes.confusion import rows_in_cell
+from detmap.evaluation.outcomes.vocabulary import Outcome
 from detmap.pages.shared import scenes
 from detmap.pages.shared.photos import Box, Photos, UnreadablePhotoError
 from detmap.pages.shared.scenes import Scene

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from detmap.evaluation.outcomes import Outcomes
-from detmap.evaluation.vocabulary import NONE, Outcome
+from detmap.evaluation.outcomes.vocabulary import NONE, Outcome
 
 _OF_DETECTIONS = {
     Outcome.HIT: "It found a labelled {other}, with {overlap}.",

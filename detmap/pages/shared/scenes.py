@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from detmap.evaluation.outcomes import Outcomes
-from detmap.evaluation.vocabulary import FALSE_POSITIVES, NONE, Outcome
+from detmap.evaluation.outcomes.vocabulary import FALSE_POSITIVES, NONE, Outcome
 from detmap.geometry.keypoints import Keypoints
 from detmap.geometry.masks import Masks
 from detmap.geometry.rotated import Quads

@@ -8,7 +8,7 @@ import numpy as np
 
 from detmap.data import Classes, Detections, Truths
 from detmap.evaluation.comparison import places_in
-from detmap.evaluation.vocabulary import FALSE_POSITIVES, Outcome, among
+from detmap.evaluation.outcomes.vocabulary import FALSE_POSITIVES, Outcome, among
 from detmap.matching.matcher import find_matches
 from detmap.pages.viewer.content import Content
 from detmap.pages.viewer.query import Query

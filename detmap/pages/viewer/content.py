@@ -16,9 +16,9 @@ from detmap.data import Images
 from detmap.diagnostics.signs import of_high_cut
 from detmap.errors import InputError, counted, show
 from detmap.evaluation.comparison import Comparison
-from detmap.evaluation.confusion import BACKGROUND
 from detmap.evaluation.outcomes import Outcomes
-from detmap.evaluation.vocabulary import NONE
+from detmap.evaluation.outcomes.confusion import BACKGROUND
+from detmap.evaluation.outcomes.vocabulary import NONE
 from detmap.pages.shared.photos import Photos
 from detmap.pages.viewer.query import Query
 from detmap.scoring.operating_point import Choice

@@ -8,11 +8,11 @@ import numpy as np
 
 from detmap.analysis.errors import analyse
 from detmap.analysis.errors.costs import deployed
-from detmap.evaluation.confusion import BACKGROUND
 from detmap.evaluation.extras import Extras
-from detmap.evaluation.groupings import SIZE_BOUNDS, by_size
 from detmap.evaluation.outcomes import Outcomes
-from detmap.evaluation.vocabulary import MEANINGS
+from detmap.evaluation.outcomes.confusion import BACKGROUND
+from detmap.evaluation.outcomes.groupings import SIZE_BOUNDS, by_size
+from detmap.evaluation.outcomes.vocabulary import MEANINGS
 from detmap.pages.shared.findings import findings
 from detmap.pages.shared.scenes import skeletons
 from detmap.pages.viewer.changes import changes

@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 import numpy as np
 
 from detmap.errors import InputError
-from detmap.evaluation import tables
-from detmap.evaluation.vocabulary import NONE, in_words
+from detmap.evaluation.outcomes import tables
+from detmap.evaluation.outcomes.vocabulary import NONE, in_words
 from detmap.pages.shared import scenes
 from detmap.pages.shared.scenes import Scene, Source
 from detmap.pages.viewer.query import LARGE, THUMBNAIL

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
 from detmap.errors import InputError, show
-from detmap.evaluation.vocabulary import ERRORS, FALSE_POSITIVES, Outcome
+from detmap.evaluation.outcomes.vocabulary import ERRORS, FALSE_POSITIVES, Outcome
 
 # A miss that no detection explains goes by its reason.
 OUTCOME_FILTERS = {

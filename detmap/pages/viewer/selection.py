@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from detmap.errors import InputError, show
-from detmap.evaluation.confusion import BACKGROUND, rows_in_cell
 from detmap.evaluation.outcomes import Outcomes
-from detmap.evaluation.vocabulary import NONE, Outcome, among
+from detmap.evaluation.outcomes.confusion import BACKGROUND, rows_in_cell
+from detmap.evaluation.outcomes.vocabulary import NONE, Outcome, among
 from detmap.io.image_sizes import NOMINAL_SIDE
 from detmap.pages.viewer.changes import Parts, changes
 from detmap.pages.viewer.content import Content

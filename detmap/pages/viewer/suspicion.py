@@ -9,7 +9,7 @@ import numpy as np
 from detmap.analysis.audit import flag_all
 from detmap.analysis.audit.boxes import plain_boxes
 from detmap.analysis.audit.review import image_suspicion
-from detmap.evaluation.vocabulary import FALSE_POSITIVES, NONE, among
+from detmap.evaluation.outcomes.vocabulary import FALSE_POSITIVES, NONE, among
 from detmap.pages.viewer.changes import Places, class_codes, same_places
 from detmap.pages.viewer.content import Content
 from detmap.pages.viewer.query import Query

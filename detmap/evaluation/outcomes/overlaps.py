@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from detmap.data import Boxes, Columns, Detections, Truths
-from detmap.evaluation.vocabulary import NONE, Outcome
+from detmap.evaluation.outcomes.vocabulary import NONE, Outcome
 from detmap.geometry.boxes import as_xywh
 from detmap.kernels import grouping
 from detmap.kernels.nearest import ALREADY_FOUND, OTHER_CLASS, OWN_CLASS, PARTNER, note_nearest

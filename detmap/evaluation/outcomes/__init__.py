@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 import detmap
+from detmap.evaluation.outcomes.vocabulary import NONE, Outcome
 from detmap.evaluation.sources import NoShapes, Source
-from detmap.evaluation.vocabulary import NONE, Outcome
 from detmap.geometry.boxes import as_xywh
 from detmap.matching.matches import Matches, flag
 from detmap.scoring.operating_point import Choice, ClassRates, Tally, operating_point
@@ -19,8 +19,8 @@ from detmap.support import display, export
 from detmap.support.dtypes import Array, Bools, Bytes, Floats, Floats2D, Indices, Ints2D
 
 if TYPE_CHECKING:
-    from detmap.evaluation.confusion import ConfusionMatrix
-    from detmap.evaluation.overlaps import Overlaps
+    from detmap.evaluation.outcomes.confusion import ConfusionMatrix
+    from detmap.evaluation.outcomes.overlaps import Overlaps
 
 
 class Table(NamedTuple):
@@ -76,7 +76,7 @@ class Outcomes:
         attributes
             A table of the images' attributes, if the evaluation was given none.
         """
-        from detmap.evaluation.groupings import counts_by
+        from detmap.evaluation.outcomes.groupings import counts_by
 
         return counts_by(self, by, attributes)
 
@@ -86,7 +86,7 @@ class Outcomes:
 
     def to_frame(self, table: str = "detections") -> Any:
         """A pandas frame with a row for each of the `detections`, `objects`, `missed` objects or `images`."""
-        from detmap.evaluation.tables import columns_of
+        from detmap.evaluation.outcomes.tables import columns_of
 
         return export.as_frame(columns_of(self, table))
 
@@ -245,7 +245,7 @@ class Outcomes:
 
     @cached_property
     def confusion_matrix(self) -> ConfusionMatrix:
-        from detmap.evaluation.confusion import matrix_of
+        from detmap.evaluation.outcomes.confusion import matrix_of
 
         return matrix_of(self)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from detmap.evaluation.vocabulary import NONE, Outcome, in_words
+from detmap.evaluation.outcomes.vocabulary import NONE, Outcome, in_words
 from detmap.io.image_sizes import NOMINAL_SIDE
 from detmap.support.checks import check_choice
 from detmap.support.dtypes import Array

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from detmap.evaluation.vocabulary import NONE, Outcome
+from detmap.evaluation.outcomes.vocabulary import NONE, Outcome
 from detmap.support.dtypes import Array, Ints2D
 
 if TYPE_CHECKING:
