@@ -38,7 +38,7 @@ FORMATS = [
     Format("kaist", detections="text", module="benchmarks.kaist"),
     Format("dota", "text/", "text text/"),
     Format("kitti", "text/", "text/"),
-    Format("visdrone", "text/", "text/"),
+    Format("visdrone", "text text/", "text text/"),
     Format("mot", "text text/", "text text/"),
     Format("yolo", "yaml text/", "text/"),
     Format("text", "text/", "text/"),
