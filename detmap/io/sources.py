@@ -6,6 +6,7 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from io import BufferedIOBase
 from pathlib import Path
 
 from detmap.errors import InputError
@@ -43,13 +44,32 @@ def plain_file(path: Path) -> Iterator[Path]:
         import tempfile
 
         stream = gzip.GzipFile(fileobj=file) if packed else file
-        with tempfile.TemporaryDirectory(prefix="detmap-") as folder:
-            copy = Path(folder, path.name.removesuffix(".gz") or "input")
-            with open(copy, "wb") as target:
-                while block := stream.read(1 << 20):
+        with _copying(path):
+            folder = tempfile.TemporaryDirectory(prefix="detmap-")
+        with folder:
+            copy = Path(folder.name, path.name.removesuffix(".gz") or "input")
+            with _copying(path), open(copy, "wb") as target:
+                while block := _next_block(stream, path):
                     target.write(block)
                     check_size(str(path), target.tell(), MAX_UNPACKED_BYTES)
             yield copy
+
+
+def _next_block(stream: BufferedIOBase, path: Path) -> bytes:
+    with reading(path):
+        return stream.read(1 << 20)
+
+
+@contextmanager
+def _copying(path: Path) -> Iterator[None]:
+    """Blame the temporary folder, and not the file, for a failure to write."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"cannot copy {path} to the temporary folder: {error.strerror or error}.\n"
+            "Free some space there, set TMPDIR to another folder, or give a plain, unpacked file."
+        ) from error
 
 
 def check_size(source: str, size: int, limit: int) -> None:

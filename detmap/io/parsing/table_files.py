@@ -20,6 +20,7 @@ pa, arrow_csv = (import_extra(module, "tables") for module in ("pyarrow", "pyarr
 _SEPARATORS = ",;\t| "
 _HEADER_SEARCH_LINES = 100
 _LONGEST_HEADER = 1 << 16
+_LONGEST_ROW = 1 << 30
 
 Opened = tuple[Any, Callable[[int], str]]  # a table, and how to name one of its rows
 
@@ -52,13 +53,12 @@ def from_json(rows: Any, source: str) -> Opened:
 def from_parquet(
     paths: list[str], source: str, wanted: Callable[[list[str], str], list[str]] = box_columns
 ) -> Opened:
-    from pyarrow import parquet
+    from detmap.io.parsing import parquet_file
 
     tables = []
     for path in paths:
         try:
-            with parquet.ParquetFile(path) as file:
-                tables.append(file.read(wanted(file.schema_arrow.names, source)))
+            tables.append(parquet_file.read(path, wanted(parquet_file.column_names(path), source)))
         except pa.ArrowException as error:
             raise InputError(
                 f"cannot read {path} as Parquet: {error}\nWrite or copy it again."
@@ -84,11 +84,11 @@ def from_delimited(path: Path, source: str, *, boxes: bool = True) -> Opened:
             ragged.append(row)
             return "error" if row.text.strip(_SEPARATORS + '"\r') else "skip"
 
-        def read(*, threads: bool) -> Any:
+        def read(*, threads: bool, block: int | None = None) -> Any:
             return arrow_csv.read_csv(
                 path,
                 arrow_csv.ReadOptions(
-                    skip_rows=skipped, column_names=numbered, use_threads=threads
+                    skip_rows=skipped, column_names=numbered, use_threads=threads, block_size=block
                 ),
                 arrow_csv.ParseOptions(
                     delimiter=separator,
@@ -102,9 +102,10 @@ def from_delimited(path: Path, source: str, *, boxes: bool = True) -> Opened:
         try:
             try:
                 table = read(threads=thread_count() > 1)
-            except pa.ArrowInvalid:  # only a serial read knows the number of a row
+            except pa.ArrowInvalid:
+                # Only a serial read knows the number of a row. A long row needs a block to fit it.
                 ragged.clear()
-                table = read(threads=False)
+                table = read(threads=False, block=min(path.stat().st_size + 1, _LONGEST_ROW))
         except pa.ArrowInvalid as error:
             if not ragged:
                 raise
@@ -114,9 +115,14 @@ def from_delimited(path: Path, source: str, *, boxes: bool = True) -> Opened:
                 f"but the header has {len(header)}.\n"
                 f"Complete or remove the row, and quote any cell that holds {separator!r}."
             ) from error
-    except (UnicodeDecodeError, pa.ArrowInvalid, csv.Error) as error:
+    except UnicodeDecodeError as error:
         raise InputError(
             f"{source} is not a UTF-8 table: {error}.\nSave it as CSV UTF-8."
+        ) from error
+    except (pa.ArrowInvalid, csv.Error) as error:
+        raise InputError(
+            f"{source} cannot be read as a table: {error}.\n"
+            f"Check that each quote is closed. The limit for one row is {_LONGEST_ROW >> 30} GiB."
         ) from error
 
     def locate(row: int) -> str:

@@ -13,6 +13,7 @@ import numpy as np
 from detmap.data import Keys
 from detmap.errors import InputError, import_extra, show_some
 from detmap.io.formats.source import Source
+from detmap.io.parsing.mat_size import check_unpacked_size
 from detmap.io.records import Records
 from detmap.io.sources import contents
 from detmap.support.dtypes import Array
@@ -49,13 +50,16 @@ def read(source: Source) -> Records:
 def _variables(path: str) -> dict[str, Any]:
     matlab = import_extra("scipy.io", "matlab")
     try:
-        loaded = matlab.loadmat(io.BytesIO(contents(path, MAX_BYTES)))
+        data = contents(path, MAX_BYTES)
+        check_unpacked_size(data, path)
+        loaded = matlab.loadmat(io.BytesIO(data))
     except InputError:
         raise
     except (
         ValueError,
         TypeError,
         IndexError,
+        OSError,
         NotImplementedError,
         zlib.error,
         matlab.matlab.MatReadError,
