@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from detmap.data import Images, frames_of
 from detmap.errors import InputError
-from detmap.io import catalogs
+from detmap.io import catalogs, photo_sizes
 from detmap.io.file_names import FileNames
 from detmap.io.folders import ending_in, files_under, image_entries, relative_names
 from detmap.io.image_headers import size_of
@@ -47,13 +51,17 @@ def complete(truth: Records, folder: Path) -> None:
         if set(images.ids) & {entry["id"] for entry in added}:
             added = [entry | {"id": entry["file_name"]} for entry in added]
         entries, places = entries + added, places + others
-    lacking = [
-        (entry, place)
-        for entry, place in zip(entries, places, strict=True)
-        if place != NOT_FOUND and not (entry.get("width") and entry.get("height"))
-    ]
-    for (entry, _), size in zip(
-        lacking, sizes_of([paths[place] for _, place in lacking]), strict=True
-    ):
-        entry.update(size)
+    stated = ~np.isnan(frames_of(Images([], entries)).sum(axis=1))
+    photos = np.full((len(entries), 2), np.nan)
+
+    def measure(at: int) -> None:
+        if not stated[at]:
+            entries[at].update(size_of(paths[places[at]]))
+            return
+        with suppress(InputError):  # scoring does not need this photo
+            photos[at] = list(size_of(paths[places[at]]).values())
+
+    found = [at for at, place in enumerate(places) if place != NOT_FOUND]
+    list(parallel.stream(measure, found, "reading image sizes", ahead=1))
+    photo_sizes.settle(truth, entries, photos)
     truth.images, truth.complete, truth.photos = entries, True, str(folder)

@@ -6,9 +6,9 @@ from io import BufferedReader
 from typing import Any
 
 from detmap.errors import InputError
+from detmap.io.parsing.exif import is_sideways
 from detmap.io.sources import start_of
 
-_SIDEWAYS = 5, 6, 7, 8  # the EXIF orientations that swap width and height
 _HEAD_BYTES = 1 << 14
 # JPEG's markers, from ITU-T T.81, table B.1. EXIF is in APP1.
 _FRAMES, _SCAN = (0xC0, 0xC1, 0xC2), 0xDA
@@ -39,15 +39,10 @@ def _of_plain_jpeg(head: bytes) -> tuple[int, int] | None:
 
 
 def _by_pillow(path: str) -> tuple[int, int]:
-    from PIL import ExifTags
-
     with open(path, "rb") as file:
         image = _header(file)
         width, height = image.size
-        # Without this test, asking a PNG for its EXIF decodes it. TIFF sizes come turned.
-        if "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS:
-            return height, width
-    return width, height
+        return (height, width) if is_sideways(image, file) else (width, height)
 
 
 def _header(file: BufferedReader) -> Any:

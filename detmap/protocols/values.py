@@ -14,6 +14,9 @@ MAX_THRESHOLDS = 1000
 SHORT_AREAS = {"small": "s", "medium": "m", "large": "l"}  # as in APs, where others give AP_NAME
 MAX_AREA_RANGES = 64  # each needs a bit of one flag word
 NO_LIMIT = 2**31 - 1
+# What a reader can say of labels, under any protocol: a field of objects, and a mark on images.
+DISTRACTOR = "distractor"
+UNLABELLED = "never_labelled"
 EXTRA_METRICS = "MR", "FROC", "oLRP"
 
 
