@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -13,8 +14,9 @@ from detmap.data import ABSENT, PARTIAL, PRESENT, Detections, Images, Notice, Re
 from detmap.errors import InputError, show
 from detmap.geometry.boxes import areas
 from detmap.protocols import Protocol
+from detmap.protocols.values import DISTRACTOR, UNLABELLED
 from detmap.support.advice import Coded
-from detmap.support.dtypes import Bools, Bytes, Ints
+from detmap.support.dtypes import Array, Bools, Bytes, Ints
 from detmap.support.scalars import as_id, plain
 from detmap.support.spelling import Lookup
 
@@ -52,12 +54,35 @@ def applied(truths: Truths, detections: Detections, protocol: Protocol) -> Bytes
 def without_bad_labels(
     truths: Truths, detections: Detections, protocol: Protocol
 ) -> tuple[Truths, Detections]:
-    if protocol.bad_labels == "counted" or truths.repeated is None:
+    """Apply what the ground truth itself says is not to be scored."""
+    if protocol.bad_labels == "dropped" and truths.repeated is not None:
+        sound = _lacking(data.CORRUPT, truths.images)
+        truths = truths.take(sound[truths.image] & ~truths.repeated)
+        detections = detections.take(sound[detections.image])
+    if isinstance(truths.images.details, list):  # COCO's are parsed on demand, and have no marks
+        labelled = _lacking(UNLABELLED, truths.images)
+        detections = detections if labelled.all() else detections.take(labelled[detections.image])
+    if truths.fields and DISTRACTOR in truths.fields and len(detections):
+        return _without_distractors(truths, detections, truths.fields[DISTRACTOR], protocol)
+    return truths, detections
+
+
+def _lacking(mark: str, images: Images) -> Bools:
+    return np.array([mark not in details for details in images.details], bool)
+
+
+def _without_distractors(
+    truths: Truths, detections: Detections, by_record: Array, protocol: Protocol
+) -> tuple[Truths, Detections]:
+    from detmap.matching.distractors import excused
+
+    distractors = truths.crowd & (by_record.take(truths.every_record(), mode="clip") == 1)
+    if not distractors.any():
         return truths, detections
-    sound = np.array([data.CORRUPT not in details for details in truths.images.details], bool)
-    return truths.take(sound[truths.image] & ~truths.repeated), detections.take(
-        sound[detections.image]
-    )
+    skipped = excused(truths, detections, distractors, protocol)
+    if detections.skipped is not None:
+        skipped |= detections.skipped
+    return truths.take(~distractors), replace(detections, skipped=skipped)
 
 
 def warnings_on_lists(images: Images, protocol: Protocol) -> Iterator[str]:

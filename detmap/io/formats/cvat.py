@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from xml.etree.ElementTree import Element
 
 from detmap.errors import InputError, show, show_some
+from detmap.io.formats import frames
 from detmap.io.formats.drawings import Drawings, around_ellipse, outlined, turned
 from detmap.io.formats.source import Source
 from detmap.io.parsing.xml_tree import roots, starts_with, text_at
 from detmap.io.records import Records
 from detmap.support.scalars import number
-from detmap.support.spelling import folded
+from detmap.support.spelling import canonical, folded
 
-MAX_FRAMES = 10_000_000
+_NO_AREA = "tag", "points", "polyline", "skeleton", "cuboid"
 
 
 def recognises(source: Source) -> bool:
@@ -31,9 +33,18 @@ def read(source: Source) -> Records:
         raise InputError(
             f"{source.name} has no subset {show(split)}.\nChoose from {show_some(subsets)}."
         )
+    video = None
+    left_out: list[str] = []
     for root, where in exports:
-        _add_export(root, where, drawings, chosen or subsets)
+        _add_images(root, where, drawings, chosen or subsets)
+        if root.find("track") is not None:
+            video = _frames_of(root, where, drawings)
+            left_out = _add_tracks(root, where, drawings, video)
     records = drawings.records()
+    records.info = video
+    records.complete = not left_out
+    records.deviations += left_out
+    _list_classes(records, [root for root, _ in exports])
     records.is_split = any(subsets)
     if len(chosen) > 1:
         records.warnings.append(
@@ -43,7 +54,20 @@ def read(source: Source) -> Records:
     return records
 
 
-def _add_export(root: Element, where: str, drawings: Drawings, subsets: list[str]) -> None:
+def _list_classes(records: Records, exports: list[Element]) -> None:
+    """A label that was offered and never drawn is a class with no objects."""
+    offered = {
+        text_at(label, "name")
+        for root in exports
+        for label in root.iterfind("meta/*/labels/label")
+        if text_at(label, "type") not in _NO_AREA and label.find("parent") is None
+    }
+    drawn = set(records.label.values)
+    if drawn < offered and all(isinstance(canonical(name), str) for name in offered):
+        records.categories = [{"id": name, "name": name} for name in offered]
+
+
+def _add_images(root: Element, where: str, drawings: Drawings, subsets: list[str]) -> None:
     for image in root.findall("image"):
         if (subset := image.get("subset") or "") not in subsets:
             continue
@@ -55,32 +79,41 @@ def _add_export(root: Element, where: str, drawings: Drawings, subsets: list[str
         for count, shape in enumerate(image, start=1):
             if shape.tag != "tag":  # a tag labels the whole image
                 _add_shape(shape, shape, f"{where}, image {name}, shape {count}", drawings, -1)
-    tracks = root.findall("track")
-    if not tracks:
-        return
-    first, last = (
-        number(text_at(root, f"meta/*/{end}_frame") or "nan") for end in ("start", "stop")
-    )
-    if drawings.images or not 0 <= first <= last < first + MAX_FRAMES:
+
+
+def _frames_of(root: Element, where: str, drawings: Drawings) -> range:
+    first, last = (number(text_at(root, f"meta/*/{end}_frame")) for end in ("start", "stop"))
+    if drawings.images or not 0 <= first <= last <= frames.LAST_FRAME:
         raise InputError(
             f"{where} has tracks, but not one video's range of frames.\n"
             "Export it as 'CVAT for images'."
         )
     step = re.fullmatch(r"step=([1-9]\d{0,8})", text_at(root, "meta/*/frame_filter") or "")
-    frames = range(int(first), int(last) + 1, int(step[1]) if step else 1)
-    size = [text_at(root, f"meta//original_size/{side}") for side in ("width", "height")]
-    for frame in frames:
-        drawings.add_image(f"frame_{frame:06}", *size, id=frame)
-    for track in tracks:
+    return range(int(first), int(last) + 1, int(step[1]) if step else 1)
+
+
+def _add_tracks(root: Element, where: str, drawings: Drawings, video: range) -> list[str]:
+    """Give what must be said of frames that are not listed."""
+    shapes = []
+    for track in root.iterfind("track"):
+        place = f"{where}, track {track.get('id')}"
         for shape in track:
-            place, frame_number = f"{where}, track {track.get('id')}", number(shape.get("frame"))
-            if not (frame_number.is_integer() and int(frame_number) in frames):
+            if shape.get("outside") == "1" or shape.tag == "attribute":  # it may lie past the end
+                continue
+            frame = number(shape.get("frame"))
+            if not (frame.is_integer() and int(frame) in video):
                 raise InputError(
                     f"{place}: frame {show(shape.get('frame'))} is not in the video.\n"
                     "Export it again."
                 )
-            if shape.get("outside") != "1":
-                _add_shape(shape, track, place, drawings, frames.index(int(frame_number)))
+            shapes.append((int(frame), shape, track, place))
+    [listed], left_out = frames.listed([video], [{frame for frame, *_ in shapes}], drawings.source)
+    size = [text_at(root, f"meta//original_size/{side}") for side in ("width", "height")]
+    for frame in listed:
+        drawings.add_image(f"frame_{frame:06}", *size, id=frame)
+    for frame, shape, track, place in shapes:
+        _add_shape(shape, track, place, drawings, bisect_left(listed, frame))
+    return left_out
 
 
 def _add_shape(shape: Element, owner: Element, place: str, drawings: Drawings, image: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,11 +11,16 @@ import numpy as np
 from detmap.data import Keys
 from detmap.errors import InputError, show
 from detmap.io import values
+from detmap.io.formats.frames import count_from_one
 from detmap.io.formats.source import Source
+from detmap.io.parsing import json_parse
 from detmap.io.records import Fault, Records
+from detmap.io.sources import contents
 from detmap.support.scalars import as_id
 
 _SIDES = "center_x", "center_y", "width", "height"
+_PATH = re.compile(rb'("filename"\s*:\s*")([^"\r\n]*\\[^"\r\n]*)')
+_ESCAPED = re.compile(rb"(?:[^\\]|\\[\\/]|\\u[0-9a-fA-F]{4})*")  # the escapes that a path needs
 
 
 def recognises(source: Source) -> bool:
@@ -22,7 +28,8 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Records:
-    frames = source.parsed if isinstance(source.parsed, list) else [source.parsed]
+    parsed = _parsed(source)
+    frames = parsed if isinstance(parsed, list) else [parsed]
     for count, frame in enumerate(frames, start=1):
         objects = frame.get("objects") if isinstance(frame, Mapping) else None
         if not isinstance(objects, list) or not all(isinstance(o, Mapping) for o in objects):
@@ -56,4 +63,18 @@ def read(source: Source) -> Records:
     records.locator = lambda row: (
         f"{source.name}, entry {entry[row] + 1}, object {row - np.searchsorted(entry, entry[row]) + 1}"
     )
+    if source.truth is not None and all(isinstance(key, int) for key in image.values):  # a video
+        count_from_one(records, source.truth)
     return records
+
+
+def _parsed(source: Source) -> Any:
+    """darknet escapes nothing, so Windows' `data\\new.jpg` would be invalid, or hold a newline."""
+    if not source.paths:
+        return source.parsed
+    text = _PATH.sub(_with_slashes, contents(source.paths[0], source=source.name))
+    return json_parse.parse(np.frombuffer(text, np.uint8), source.name)
+
+
+def _with_slashes(path: re.Match[bytes]) -> bytes:
+    return path[0] if _ESCAPED.fullmatch(path[2]) else path[1] + path[2].replace(b"\\", b"/")

@@ -9,13 +9,13 @@ import numpy as np
 
 from detmap.errors import InputError, show
 from detmap.io.formats import table
+from detmap.io.formats.box_layout import proven_format
 from detmap.io.formats.source import Source
 from detmap.io.parsing.table_layout import fields_of
 from detmap.io.records import Records
 from detmap.support.dtypes import Array, Floats2D
 
 _COLUMN = re.compile(r"prediction[ _-]?string", re.IGNORECASE)
-_ENOUGH_BOXES = 10  # for widths that always pass x to be no chance
 
 
 def recognises(source: Source) -> bool:
@@ -55,6 +55,12 @@ def read(source: Source) -> Records:
             f"{locate(row)}: {show(text[row].as_py())} is not a run of boxes.\n"
             f"Give each box as: {'class ' if width == 6 else ''}score and four numbers."
         )
+    scores = numbers[width - 5 :: width]
+    if width == 5 and (scores > 1).sum() > len(scores) / 2 and (numbers[4::5] <= 1).all():
+        raise InputError(
+            f"{locate(int(filled[0]))}: {show(text[int(filled[0])].as_py())} has each score after "
+            "its box.\nGive each box as: score and four numbers."
+        )
     owner = filled.repeat(counts // width)
     names = ["class", "score", "x1", "y1", "x2", "y2"][-width:]
     columns: dict[str, Any] = {
@@ -62,8 +68,12 @@ def read(source: Source) -> Records:
     }
     boxes = pa.table({"image_id": image.take(owner)} | columns)
     records = as_records(boxes, lambda row: locate(int(owner[row])), source.name, "detection", None)
-    records.format, records.box_format = "kaggle", _box_format(records.boxes, width)
+    records.format = "kaggle"
     records.normalized = bool(len(records)) and bool(np.nanmax(records.boxes, initial=0) <= 1.5)
+    if source.truth is not None and source.options.box_format is None and len(records):
+        records.box_format = proven_format(records, source.truth, source.options)
+        if records.box_format is None and width == 5 and _has_sizes(records.boxes):
+            records.box_format = "xywh"  # the custom where there are no classes
     return records
 
 
@@ -80,9 +90,6 @@ def _width(counts: Array, numbers: Array) -> int:
     return max((6, 5), key=fit)
 
 
-def _box_format(boxes: Floats2D, width: int) -> Any:
-    """Competitions differ. Corners if the numbers allow; a corner and a size where that is the custom."""
-    ordered = (boxes[:, 2:] >= boxes[:, :2]).all(axis=1)
-    if ordered.sum() >= 0.9 * len(boxes) and (width == 6 or len(boxes) >= _ENOUGH_BOXES):
-        return "xyxy"
-    return "xywh" if width == 5 and (boxes > 1.5).any() else None
+def _has_sizes(boxes: Floats2D) -> bool:
+    """Whether too many boxes end before they start for the numbers to be corners."""
+    return bool((boxes[:, 2:] < boxes[:, :2]).any(axis=1).mean() > 0.1)

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import math
 
-from detmap.io.formats import line_records
+import numpy as np
+
+from detmap.io.formats import line_records, regions
 from detmap.io.formats.source import Source
 from detmap.io.records import Records
 from detmap.support.scalars import number
+from detmap.support.spelling import folded
 
 _NUMBERS = 14
 _LAYOUT = "class truncated occluded alpha left top right bottom h w l x y z rotation"
+_NEIGHBOURS = {"van": "car", "person sitting": "pedestrian"}
 
 
 def recognises(source: Source) -> bool:
@@ -34,7 +38,31 @@ def read(source: Source) -> Records:
     )
     records = line_records.with_file_per_image(records, source)
     records.complete = source.labels_all_of("image_2")
-    ignored = lines.label.spread([str(name).lower() == "dontcare" for name in lines.label.values])
-    return line_records.with_regions(
-        records, (ignored == 1) & (source.truth is None), "DontCare regions", source
+    if source.truth is not None:
+        return records
+    if (lines.columns(7, 3) > 0).any():  # other tools' labels, with any classes, have no 3D size
+        records = _with_neighbours(records, source)
+    ignored = records.label.spread([folded(name) == "dontcare" for name in records.label.values])
+    return regions.with_regions(records, ignored == 1, "DontCare regions", source)
+
+
+def _with_neighbours(records: Records, source: Source) -> Records:
+    """As in KITTI's script, a van only excuses a car, unless the user names it as a class."""
+    options = source.options
+    asked = [*(options.classes or []), *(entry["name"] for entry in options.categories or [])]
+    names = list(map(folded, records.label.values))
+    codes = np.arange(len(names))
+    for code, name in enumerate(names):
+        if _NEIGHBOURS.get(name) in names and name not in map(folded, asked):
+            codes[code] = names.index(_NEIGHBOURS[name])
+    new_codes = codes[records.label.codes]
+    distracts = new_codes != records.label.codes
+    if not distracts.any():
+        return records
+    neighbours = [str(records.label.values[at]) for at in np.unique(records.label.codes[distracts])]
+    what = (
+        f"as in KITTI's script, and unless named with --classes, {' and '.join(neighbours)} boxes"
     )
+    records = regions.rows_of(records, np.arange(len(records)), new_codes)
+    regions.mark_distractors(records, distracts, what)
+    return records

@@ -9,11 +9,14 @@ from typing import Any
 
 from detmap.errors import InputError
 from detmap.io.formats.drawings import Drawings, around_ellipse, outlined, turned
+from detmap.io.formats.regions import with_regions
 from detmap.io.formats.source import Source
 from detmap.io.parsing import json_parse
 from detmap.io.records import Records
 
 _BOXED = "rectangle", "polygon", "mask", "rotation", "oriented_rectangle", "circle"
+_IGNORED = "__ignore__"
+_BACKGROUND = "_background_"
 
 
 def recognises(source: Source) -> bool:
@@ -35,12 +38,16 @@ def read(source: Source) -> Records:
         drawings.add_image_of_file(name or stated, stated, *size)
         for count, shape in enumerate(drawn, start=1):
             _add(shape, f"{path}, shape {count}", drawings)
-    return drawings.records()
+    records = drawings.records()
+    ignored = records.label.spread([label == _IGNORED for label in records.label.values])
+    return with_regions(records, ignored == 1, f"{_IGNORED} shapes", source)
 
 
 def _add(shape: dict[str, Any], place: str, drawings: Drawings) -> None:
     kind = str(shape.get("shape_type") or "polygon").strip().lower()
     corners, polygon = outlined(shape.get("points"))
+    if shape.get("label") == _BACKGROUND:
+        return
     if kind not in _BOXED:
         drawings.skip(kind)
         return
@@ -51,8 +58,14 @@ def _add(shape: dict[str, Any], place: str, drawings: Drawings) -> None:
         corners, polygon = [*corners[:2], corners[2] + 1, corners[3] + 1], None
     elif polygon and len(polygon) == 4:
         _, polygon = outlined(turned(corners, 0, corners[:2]))
-    marks: dict[str, Any] = {
-        "group": shape.get("group_id"),
-        "difficult": shape.get("difficult") or None,
-    }
-    drawings.add(place, shape.get("label"), corners, polygon, **marks)
+    flags = shape["flags"] if isinstance(shape.get("flags"), dict) else {}
+    drawings.add(
+        place,
+        shape.get("label"),
+        corners,
+        polygon,
+        group=shape.get("group_id"),
+        fields=flags,
+        difficult=shape.get("difficult") or flags.get("difficult") or None,
+        iscrowd=flags.get("iscrowd") or None,
+    )

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from typing import Any
-from urllib.parse import unquote
 
 from detmap.errors import InputError, counted, show
 from detmap.io.formats.drawings import Drawings, around_ellipse, outlined, turned
+from detmap.io.formats.labelstudio_tasks import Picture, Region, pictures_of
 from detmap.io.formats.source import Source
-from detmap.io.records import Records
+from detmap.io.records import ONE_CLASS, Records
+from detmap.protocols.values import UNLABELLED
 from detmap.support.scalars import number
-from detmap.support.spelling import IMAGE_SUFFIXES
 
 _KEY = re.compile(r'"(rectanglelabels|polygonlabels|original_width|from_name|was_cancelled)"\s*:')
-_STORED = re.compile(r"^/data/(upload/(\d+/)?([0-9a-f]{8}-)?|local-files/?\?d=)|^\w+://[^/]*/|\?.*")
-_LABEL_KEYS = "rectanglelabels", "polygonlabels", "ellipselabels", "labels"
 
 
 def recognises(source: Source) -> bool:
@@ -24,94 +21,108 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Records:
-    drawings, odd = Drawings(source, "labelstudio"), []
     tasks = source.parsed if isinstance(source.parsed, list) else [source.parsed]
-    for count, task in enumerate(tasks, start=1):
-        place = f"{source.name}, task {count}"
-        try:
-            versions = _versions(task, source.role)
-            odd += [count] if len(versions) > 1 or not (versions or source.truth) else []
-            _add_task(task, versions[-1] if versions else {"result": []}, place, drawings)
-        except (AttributeError, KeyError, TypeError, IndexError) as error:
-            raise InputError(
-                f"{place}: {show(task)} is not a Label Studio task ({error!r}).\nExport it again, as JSON."
-            ) from error
+    pictures = pictures_of(tasks, source.name, source.role)
+    drawn = [picture for picture in pictures if picture.regions]
+    # Percents hold at any size, and a model may have seen another size than the annotator.
+    in_fractions = source.truth is not None and source.truth.header.lists_every_image
+    in_fractions |= not all(picture.is_sized for picture in drawn)
+    has_classes = not drawn or any(_labels_of(r) for picture in drawn for r in picture.regions)
+    drawings = Drawings(source, "labelstudio")
+    for picture in pictures:
+        is_unlabelled = source.truth is None and not picture.versions
+        drawings.add_image(picture.name, *picture.size, **{UNLABELLED: 1} if is_unlabelled else {})
+        for count, region in enumerate(picture.regions, start=1):
+            place = f"{picture.place}, region {count}"
+            labels = _labels_of(region) if has_classes else [ONE_CLASS]
+            _add_region(region, labels, picture, place, drawings, in_fractions=in_fractions)
     records = drawings.records()
-    if odd:
-        kind = "annotation" if source.truth is None else "prediction"
-        records.warnings.append(
-            f"{source.name}: {counted(len(odd), 'task')} with no {kind} or with several, such as "
-            f"task {odd[0]}. Of several the last is scored, and with none the image is empty. Keep "
-            f"one {kind} to a task."
-        )
+    records.normalized = in_fractions
+    records.labels_are = "names" if has_classes else "absent"
+    _remark(records, pictures)
     return records
 
 
-def _versions(task: Any, role: str) -> list[Any]:
-    """Each annotator's or each model's regions. One that is marked as ground truth stands alone."""
-    if "data" not in task:  # JSON-MIN
-        lists = (value for value in task.values() if isinstance(value, list))
-        regions = [region for listed in lists for region in listed if isinstance(region, Mapping)]
-        return [{"result": [{**region, "value": region} for region in regions]}]
-    if role == "detection":
-        return list(task.get("predictions") or [])
-    done = [
-        a
-        for a in task.get("annotations") or task.get("completions") or []
-        if not a.get("was_cancelled")
-    ]
-    return [annotation for annotation in done if annotation.get("ground_truth")] or done
+def _remark(records: Records, pictures: list[Picture]) -> None:
+    kind = "annotation" if records.role == "annotation" else "prediction"
+    without = [picture.name for picture in pictures if not picture.versions]
+    if without and len(without) == len(pictures):
+        raise InputError(
+            f"{records.source} has no {kind} in any task.\n"
+            "Export it again once it has some, and check that the ground truth comes first."
+        )
+    if without and records.role == "annotation":
+        records.deviations.append(
+            f"left out the detections on {counted(len(without), 'image')} whose task was skipped "
+            f"or never labelled, such as {show(without[0])}"
+        )
+    if several := list(dict.fromkeys(p.place for p in pictures if p.versions > 1)):
+        records.warnings.append(
+            f"{several[0]} has several {kind}s ({counted(len(several), 'such task')} in all), and "
+            f"the last is scored. Keep one {kind} to a task."
+        )
+    if len({picture.place for picture in pictures}) < len(pictures):
+        records.deviations.append(
+            f"{records.source} has several images in a task, so each region goes to the image "
+            "that its to_name or item_index gives"
+        )
 
 
-def _add_task(task: Any, version: Any, place: str, drawings: Drawings) -> None:
-    data = task.get("data", task)
-    texts = [unquote(_STORED.sub("", value)) for value in data.values() if isinstance(value, str)]
-    name = next((text for text in texts if text.lower().endswith(IMAGE_SUFFIXES)), texts[0])
-    regions = [r for r in version["result"] if r.get("value", {}).keys() & {"x", "points", "rle"}]
-    size = [
-        number(regions[0].get(f"original_{s}") if regions else data.get(s))
-        for s in ("width", "height")
-    ]
-    drawings.add_image(name, *size)
-    # With separate tags for the shape and its label, a region comes twice under one id.
-    labelled = {r.get("id") for r in regions if r["value"].keys() & {*_LABEL_KEYS}}
-    seen = set()
-    for count, region in enumerate(regions, start=1):
-        value, key = region["value"], region.get("id")
-        labels = next((value[name] for name in _LABEL_KEYS if value.get(name)), [None])
-        if key is not None and (key in seen or (labels[0] is None and key in labelled)):
-            continue
-        seen.add(key)
-        if not size[0] * size[1] > 0:
-            raise InputError(
-                f"{place} has no original_width and original_height.\nExport it again, with them."
-            )
-        if region.get("image_rotation") or len(labels) > 1:
-            raise InputError(
-                f"{place}, region {count} has several labels, or was drawn on a turned image.\n"
-                "Draw it again with one label, on the image as it is."
-            )
-        shape = None if "keypoint" in region.get("type", "") else _shape_of(value, *size)
-        if shape is None or "keypointlabels" in value:
-            drawings.skip(region.get("type", "keypoint"))
-        elif drawings.source.truth is None:
-            drawings.add(f"{place}, region {count}", labels[0], *shape)
-        else:
-            score = region.get("score", value.get("score", version.get("score")))
-            drawings.add(f"{place}, region {count}", labels[0], *shape, score=score)
+def _labels_of(region: Region) -> list[Any]:
+    """With no tag for labels, a choice that is made for each region gives its class."""
+    keys = [*(key for key in region if key.endswith("labels")), "choices", "taxonomy"]
+    labels: Any = next((region[key] for key in keys if region.get(key)), [])
+    labels = labels if isinstance(labels, list) else [labels]
+    return [label[-1] if label and isinstance(label, list) else label for label in labels]
 
 
-def _shape_of(value: Any, width: float, height: float) -> tuple[list[Any], Any] | None:
+def _add_region(
+    region: Region,
+    labels: list[Any],
+    picture: Picture,
+    place: str,
+    drawings: Drawings,
+    *,
+    in_fractions: bool,
+) -> None:
+    if "sequence" in region:
+        raise InputError(f"{place} is a track in a video.\nLabel the frames as images.")
+    if not region.keys() & {"height", "radiusX", "points"}:
+        drawings.skip("brush" if "rle" in region else "keypoint")
+        return
+    if len(labels) > 1:
+        raise InputError(f"{place} has the labels {show(labels)}.\nGive each region one label.")
+    if number(region.get("rotation") or 0) and not picture.is_sized:
+        raise InputError(
+            f"{place} is rotated, and has no original_width and original_height.\n"
+            "Export it again, with them."
+        )
+    size = picture.size if picture.is_sized else (1.0, 1.0)
+    corners, polygon = _shape_of(region, *size)
+    if in_fractions and len(corners) == 4:
+        corners = _divided(corners, size)
+        polygon = polygon and _divided(polygon, size)
+    scores: dict[str, Any] = {} if drawings.source.truth is None else {"score": region.get("score")}
+    drawings.add(place, labels[0] if labels else None, corners, polygon, **scores)
+
+
+def _divided(numbers: list[float], size: tuple[float, float]) -> list[float]:
+    return [value / size[at % 2] for at, value in enumerate(numbers)]
+
+
+def _shape_of(region: Region, width: float, height: float) -> tuple[list[Any], Any]:
     def pixels(across: Any, down: Any) -> list[float]:
         return [number(across) * width / 100, number(down) * height / 100]
 
-    if "points" in value:
-        return outlined([pixels(*point) for point in value["points"]])
-    x, y = pixels(value.get("x"), value.get("y"))
-    degrees = number(value.get("rotation") or 0)
-    if "radiusX" in value:
-        return around_ellipse([x, y, *pixels(value["radiusX"], value["radiusY"])], degrees), None
-    if "height" not in value:
-        return None
-    across, down = pixels(value["width"], value["height"])
+    if "points" in region:
+        corners, polygon = outlined(region["points"])
+        if polygon is None:
+            return corners, None
+        return outlined(list(map(pixels, polygon[::2], polygon[1::2])))
+    x, y = pixels(region.get("x"), region.get("y"))
+    degrees = number(region.get("rotation") or 0)
+    if "radiusX" in region:
+        radii = pixels(region["radiusX"], region.get("radiusY"))
+        return around_ellipse([x, y, *radii], degrees), None
+    across, down = pixels(region.get("width"), region["height"])
     return outlined(turned([x, y, x + across, y + down], degrees, [x, y]))  # about its first corner

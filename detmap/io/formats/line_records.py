@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from detmap.io import names
 from detmap.io.folders import NAME_FILES, image_entries
 from detmap.io.formats.source import Source
 from detmap.io.parsing.text_lines import Lines
-from detmap.io.records import Fault, Records
+from detmap.io.records import Records
 from detmap.support.dtypes import Array, Bools, Floats2D
 from detmap.support.spelling import stem
 
@@ -79,7 +78,8 @@ def add_names(records: Records, source: Source, first: int = 0) -> None:
     """Name numbered classes from a list beside the labels, whose first line is class `first`."""
     numbered = all(isinstance(label, int) for label in records.label.values)
     if numbered and source.options.names is None and (listing := beside(source, *NAME_FILES)):
-        listed = [entry | {"id": entry["id"] + first} for entry in names.read_categories(listing)]
+        entries = names.read_categories(listing, [label - first for label in records.label.values])
+        listed = [entry | {"id": entry["id"] + first} for entry in entries]
         if (
             listing.parent == source.folder.absolute()
             or max(records.label.values, default=0) <= listed[-1]["id"]
@@ -98,34 +98,6 @@ def as_numbers_alone(text: bytes) -> bytes:
     if b";" not in text and not re.search(rb"\d,\d+[ \t]+\d", text):  # or they are decimal commas
         text = text.replace(b",", b" ")
     return re.sub(rb'(?<![^\r\n])(?=[ \t"]*[-+.\d])', b"_ ", text)
-
-
-def with_regions(records: Records, regions: Bools, what: str, source: Source) -> Records:
-    """Score the regions that are ignored for every class as a crowd of each class."""
-    if not regions.any():
-        return records
-    classes, rows = np.unique(records.label.codes[~regions]), np.flatnonzero(regions)
-    kept = np.concatenate([np.flatnonzero(~regions), rows.repeat(len(classes))])
-    codes = np.concatenate([records.label.codes[~regions], np.tile(classes, len(rows))])
-    numbers = {name: column[kept] for name, column in records.numbers.items()}
-    numbers["iscrowd"] = np.maximum(numbers.get("iscrowd", 0), regions[kept]).astype(np.float64)
-    label = Keys(
-        np.searchsorted(classes, codes).astype(np.int32), [records.label.values[c] for c in classes]
-    )
-    image, locate = Keys(records.image.codes[kept], records.image.values), records.locate
-
-    def moved(fault: Fault) -> Fault:
-        rows = np.flatnonzero(np.isin(kept, fault.rows))
-        return Fault(rows, lambda row: fault.problem(kept[row]), fault.remedy)
-
-    taken = replace(records, image=image, label=label, boxes=records.boxes[kept], numbers=numbers)
-    taken.faults = [fault for fault in map(moved, records.faults) if len(fault.rows)]
-    taken.locator = lambda row: locate(kept[row])
-    taken.fields = {name: column[kept] for name, column in (records.fields or {}).items()}
-    taken.fields["region"] = regions[kept].astype(np.float64)
-    if not source.options.protocol.regions:
-        taken.deviations.append(f"{what} ({len(rows):,} here) are scored as crowds of every class")
-    return taken
 
 
 def refuse_lines(records: Records, lines: Lines, wrong: Bools, layout: str) -> None:

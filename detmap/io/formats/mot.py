@@ -5,24 +5,26 @@ from __future__ import annotations
 import math
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from detmap.data import GROUP, Keys
-from detmap.errors import InputError
-from detmap.io import catalogs
-from detmap.io.formats import line_records
-from detmap.io.formats.columns import keys_of
+from detmap.data import Keys
+from detmap.io.formats import line_records, regions, tracks
 from detmap.io.formats.source import Source
-from detmap.io.parsing.text_lines import read_lines
-from detmap.io.records import ONE_CLASS, Records
-from detmap.io.sources import text_of
-from detmap.support.dtypes import Array
+from detmap.io.parsing.text_lines import Lines
+from detmap.io.records import Records
+from detmap.support.dtypes import Array, Bools
 from detmap.support.scalars import number
+from detmap.support.spelling import folded
 
-MAX_FRAMES = 10_000_000
 _LAYOUT = "frame,id,left,top,width,height,confidence,class,visibility"
-_DISTRACTORS = 2, 7, 8, 12  # MOT17's people that a detector is not blamed for finding
+# The classes of MOT16 and later.
+_PEDESTRIAN = 1
+_DISTRACTORS = 2, 7, 8, 12  # a person on a vehicle, a static person, a distractor, a reflection
+_VEHICLE = 6  # one with no motor is a distractor in MOT20
+_CROWD = 13  # only MOT20 has these
+_EDITION = re.compile(r"(?:MOT|CVPR)(1[5679]|20)(?!\d)", re.IGNORECASE)
 
 
 def recognises(source: Source) -> bool:
@@ -43,98 +45,66 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Records:
-    own = [
-        p for p in source.paths if Path(p).name == ("gt.txt" if source.truth is None else "det.txt")
-    ]
-    paths = own or source.paths
-    lines = read_lines(paths, source.name, line_records.as_numbers_alone)
-    records = line_records.of_boxes(source, lines, lines.columns(2, 4), "mot")
-    # A line that has lost a cell would have the others in the wrong places.
-    usual = np.bincount(lines.count, minlength=11)[7:11].argmax() + 7
-    sound, records.box_format = lines.count == usual, "xywh"
-    frame, confidence, label = (lines.columns(at, 1)[:, 0] for at in (0, 6, 7))
-    sound &= (frame == frame.round()) & (frame >= 0) & (frame <= MAX_FRAMES)
-    line_records.refuse_lines(records, lines, ~sound, _LAYOUT)
-    frame = np.where(sound, frame, 1).astype(np.int64)
-    # The eighth number is a class, unless it is -1 or a place in the world.
-    has_classes = ((lines.count > 7) & (label >= 0) & (label == label.round()))[
-        sound
-    ].all() and label[sound].any()
-    records.label, records.labels_are = Keys.same(len(lines), ONE_CLASS), "absent"
-    if has_classes:
-        records.label, records.labels_are = (
-            keys_of(np.where(sound, label, 1), "the class", []),
-            "ids",
-        )
+    records, lines = tracks.read(source, "mot", _LAYOUT)
+    if records.labels_are == "ids":
         line_records.add_names(records, source, first=1)
-    videos = [_video(path) for path in paths]
-    if source.truth is not None:
-        records.numbers["score"], records.image = confidence, Keys.of(frame)
-        records.file_name = Keys(records.image.codes, [f"{n:06}" for n in records.image.values])
-        several = len(paths) > 1 or (
-            source.truth.format == "mot"
-            and len({image[GROUP] for image in source.truth.images or []}) > 1
-        )
-        records.group = Keys(lines.file, videos) if several else None
+    if source.truth is not None or not len(records):
         return records
-    if not np.isin(confidence[sound], (0, 1, -1)).all():
-        raise InputError(
-            f"{source.name} has scores, so it looks like detections.\nGive the ground truth first."
+    unscored = records.numbers.pop("iscrowd") == 1
+    if records.labels_are == "absent":  # as in MOT15, whose script just leaves such lines out
+        return _without(records, unscored)
+    if (lines.count == 9).any():
+        records.fields = {"visibility": lines.columns(8, 1)[:, 0]}
+    label = lines.columns(7, 1)[:, 0]
+    editions = list(map(_edition_of, lines.paths))
+    if not _has_mots_classes(records.categories, label[~unscored], editions):
+        regions.mark_distractors(records, unscored, "the boxes with the confidence 0")
+        return records
+    return _as_its_script(records, lines, unscored, editions)
+
+
+def _edition_of(path: str) -> int | None:
+    """From the video's name, or else from the nearest folder that names one."""
+    names = [tracks.sequence_info(path).get("name", ""), *Path(path).absolute().parts[::-1]]
+    found = next(filter(None, map(_EDITION.match, names)), None)
+    return int(found[1]) if found else None
+
+
+def _has_mots_classes(
+    categories: list[dict[str, Any]] | None, scored_labels: Array, editions: list[int | None]
+) -> bool:
+    """CVAT and others write this format with classes of their own."""
+    if categories:
+        names = {entry["id"]: folded(entry["name"]) for entry in categories}
+        return names.get(7, "").startswith("static") or names.get(8) == "distractor"
+    return all(editions) or bool((scored_labels == _PEDESTRIAN).all())
+
+
+def _as_its_script(
+    records: Records, lines: Lines, unscored: Bools, editions: list[int | None]
+) -> Records:
+    label = np.array(records.label.values)[records.label.codes]
+    has_crowds = bool((label == _CROWD).any())
+    is_mot20 = np.array([edition >= 19 if edition else has_crowds for edition in editions])
+    distracts = np.isin(label, _DISTRACTORS) | ((label == _VEHICLE) & is_mot20[lines.file])
+    if None in editions and ((label == _VEHICLE) & ~distracts).any():
+        records.deviations.append(
+            f"{records.source} names no edition, so class 6 is no distractor, as in MOT17; for "
+            "MOT20's rule, start the name of the video's folder with MOT20"
         )
-    _list_frames(records, paths, videos, lines.file, frame)
-    records.numbers["iscrowd"] = (confidence == 0).astype(np.float64)
-    if has_classes and not records.categories:
-        distracts = (confidence == 0) & np.isin(label, _DISTRACTORS)
-        return line_records.with_regions(records, distracts, "MOT's distractors", source)
+    records.label = Keys.of(np.where(distracts, _PEDESTRIAN, label))
+    regions.mark_distractors(records, distracts, "MOT's distractors")
+    records = _without(records, unscored & ~distracts)
+    if records.categories:
+        judged = {_PEDESTRIAN, *records.label.values}
+        records.categories = [entry for entry in records.categories if entry["id"] in judged]
     return records
 
 
-def _video(path: str) -> str:
-    file = Path(path).absolute()
-    if file.stem in ("gt", "det"):
-        return file.parent.parent.name if file.parent.name == file.stem else file.parent.name
-    return file.stem
-
-
-def _list_frames(
-    records: Records, paths: list[str], videos: list[str], file: Array, frame: Array
-) -> None:
-    """A video's frames run from 1 to the length in its seqinfo.ini, or else to its last object."""
-    frames, sizes, stated = [], [], []
-    for at, path in enumerate(paths):
-        info = Path(path).absolute().parent.parent / "seqinfo.ini"
-        facts = (
-            dict(
-                re.findall(
-                    r"(?im)^(seqLength|imWidth|imHeight)\s*=\s*(\d{1,7})\s*$",
-                    text_of(info, 1 << 20),
-                )
-            )
-            if info.is_file()
-            else {}
-        )
-        seen = frame[file == at]
-        frames.append(
-            range(seen.min(initial=1), max(seen.max(initial=0), int(facts.get("seqLength", 0))) + 1)
-        )
-        sizes.append(
-            {
-                side: int(facts[f"im{side.title()}"])
-                for side in ("width", "height")
-                if f"im{side.title()}" in facts
-            }
-        )
-        stated.append("seqLength" in facts)
-    owners = [at for at, span in enumerate(frames) for _ in span]
-    numbers = [n for span in frames for n in span]
-    entries = catalogs.grouped_images([videos[at] for at in owners], numbers)
-    folders = [f"{video}/img1/" if len(paths) > 1 else "" for video in videos]
-    records.images = [
-        e | sizes[at] | {"file_name": f"{folders[at]}{n:06}"}
-        for e, at, n in zip(entries, owners, numbers, strict=True)
-    ]
-    starts = np.cumsum([0, *map(len, frames)])[:-1] - [span.start for span in frames]
-    records.image = Keys(
-        (starts[file] + frame).astype(np.int32), [entry["id"] for entry in entries]
+def _without(records: Records, unscored: Bools) -> Records:
+    if not unscored.any():
+        return records
+    records.deviations.append(
+        f"left out {unscored.sum():,} of the lines for their confidence of 0, as MOT's script does"
     )
-    records.complete = all(stated)
+    return regions.rows_of(records, np.flatnonzero(~unscored), records.label.codes[~unscored])

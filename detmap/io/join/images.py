@@ -14,7 +14,7 @@ from detmap.io import catalogs
 from detmap.io.file_names import AMBIGUOUS, FileNames
 from detmap.io.records import Header, Records
 from detmap.support.dtypes import Indices
-from detmap.support.spelling import NOT_FOUND, Lookup, canonical, folded, stem
+from detmap.support.spelling import NOT_FOUND, Lookup, canonical, folded, stem, without_extension
 
 
 class Found(NamedTuple):
@@ -146,6 +146,8 @@ def join_images(found: Records, images: Images, truth: Header) -> ImageJoin:
             )
         places, by, doubt = finder.by_names(ids, keys.values)
         keys = Keys(keys.codes, ids) if by == "id" else keys
+    if found.group is None and (by == "file name" or isinstance(next(iter(images.ids), 0), str)):
+        places = _without_namesakes(found, keys, places, finder)
     if doubt:
         found.warnings.append(f"{found.source} {doubt}")
     if NOT_FOUND in places and not truth.lists_every_image and max(places) >= 0:
@@ -155,6 +157,30 @@ def join_images(found: Records, images: Images, truth: Header) -> ImageJoin:
         _refuse(found, keys, image, finder, by, doubt)
         image = np.maximum(image, NOT_FOUND)
     return ImageJoin(image, images, by)
+
+
+def _without_namesakes(
+    found: Records, keys: Keys, places: list[int], finder: ImageFinder
+) -> list[int]:
+    """ultralytics drops every folder, so its `f.jpg` may be `night/f.jpg` too, if nothing else is."""
+    names = finder.files.names
+    if found.images is not None or any("/" in without_extension(key) for key in keys.values):
+        return places
+    taken = set(places)
+    nested = {
+        stem(name)
+        for at, name in enumerate(names)
+        if at not in taken and "/" in without_extension(name)
+    }
+    if not nested:
+        return places
+    # An id that is more than the name again says which is meant.
+    pairs = Keys.of_rows(keys, found.image).values
+    bare = {key for key, own_id in pairs if canonical(stem(own_id)) == canonical(stem(key))}
+    return [
+        AMBIGUOUS if place >= 0 and key in bare and stem(key) in nested else place
+        for key, place in zip(keys.values, places, strict=True)
+    ]
 
 
 def _refuse(
@@ -170,11 +196,13 @@ def _refuse(
 
     def problem(row: int) -> str:
         fitting = [finder.files.names[at] for at in finder.files.fitting(str(keys.at(row)))]
+        if len(fitting) == 1 and "/" not in without_extension(keys.at(row)):
+            fitting = [name for name in finder.files.names if stem(name) == stem(fitting[0])]
         if len(fitting) > 1:
             return f"image {show(keys.at(row))} fits several of the ground truth's: {show_some(fitting, 3)}"
         return f"image {show(keys.at(row))} and another both fit the ground truth's {show_some(fitting)}"
 
-    remedy = "Give each image its folder or video on both sides"
+    remedy = "Give each image a name of its own, or its folder or video on both sides"
     found.refuse(image == AMBIGUOUS, problem, remedy)
 
 

@@ -17,7 +17,7 @@ _NAMES = {
     "file_name": "filename file imagename imagefile imagefilename imagepath imgpath filepath path",
     "label": "categoryid classid labelid catid classindex cls class label category",
     "name": "categoryname classname labelname name class label category",
-    "score": "score confidence conf confidencescore probability prob scores",
+    "score": "score confidence conf confidencescore probability prob confscore",
     "area": "area",
     "iscrowd": "iscrowd crowd isgroupof",
     "difficult": "difficult",
@@ -47,7 +47,10 @@ _BOXES: list[tuple[str, BoxFormat | None]] = [
     *((f"{names} {size}", "cxcywh") for names in _CENTRES for size in ("w h", "width height")),
     *((f"{names} {size}", "xywh") for names in _ORIGINS for size in ("w h", "width height")),
     ("bbox", "xywh"),  # COCO's own name
+    ("xyxy", "xyxy"),
     ("box", None),
+    ("boxes", None),
+    ("bboxes", None),  # corners in some libraries, and COCO's boxes in others
 ]
 
 
@@ -67,6 +70,19 @@ def _folded(name: str) -> str:
     return re.sub(r"[\W_]+", "", re.sub(r"\(.*\)", "", name)).lower()
 
 
+def _names_in(header: Sequence[str]) -> list[str]:
+    """A plural, such as `labels`, stands for its singular unless the table has that too."""
+    names = list(map(_folded, header))
+    singulars = [_SINGULARS.get(name, name) for name in names]
+    return [own if one in names else one for own, one in zip(names, singulars, strict=True)]
+
+
+def _plural(name: str) -> str:
+    if name.endswith("y"):
+        return name[:-1] + "ies"
+    return name + ("es" if name.endswith(("s", "x")) else "s")
+
+
 def _place(names: list[str], source: str, name: str) -> int:
     if names.count(name) > 1:
         raise InputError(f"{source} has two columns named {show(name)}.\nRemove or rename one.")
@@ -74,7 +90,7 @@ def _place(names: list[str], source: str, name: str) -> int:
 
 
 def fields_of(header: Sequence[str], source: str) -> dict[str, int]:
-    names = list(map(_folded, header))
+    names = _names_in(header)
     fields: dict[str, int] = {}
     for field, choices in _NAMES.items():
         if found := [
@@ -85,7 +101,8 @@ def fields_of(header: Sequence[str], source: str) -> dict[str, int]:
 
 
 def layout_of(header: Sequence[str], source: str) -> Layout:
-    names, fields = list(map(_folded, header)), fields_of(header, source)
+    names = _names_in(header)
+    fields = fields_of(header, source)
     place = partial(_place, names, source)
     boxes = [
         (sides, box_format)
@@ -120,11 +137,17 @@ def layout_of(header: Sequence[str], source: str) -> Layout:
     return Layout(fields, list(map(place, sides)), box_format, open_images, groups, split, kind)
 
 
+def names_classes(column: str) -> bool:
+    """Whether a column is surely the class's name. A plain `name` may be something else's."""
+    return _names_in([column])[0] in _STATED_NAMES - {"name"}
+
+
 def header_likeness(cells: Sequence[str]) -> int:
     """How many cells are names that a header could hold."""
-    return sum(name.removeprefix("bbox") in _KNOWN for name in map(_folded, cells) if name)
+    return sum(name.removeprefix("bbox") in _KNOWN for name in _names_in(cells) if name)
 
 
+_SINGULARS = {_plural(name): name for name in [*" ".join(_NAMES.values()).split(), *_GROUPS]}
 _KNOWN = {
     "",
     "id",

@@ -21,7 +21,7 @@ from detmap.io.parsing.table_cells import (
     pc,
     tidy,
 )
-from detmap.io.parsing.table_layout import Layout, layout_of
+from detmap.io.parsing.table_layout import Layout, layout_of, names_classes
 from detmap.io.records import ONE_CLASS, Fault, Records, Role
 from detmap.support.dtypes import Bools
 from detmap.support.scalars import number
@@ -114,11 +114,7 @@ def as_records(
     else:
         _describe_detections(records, kept, layout)
     if {"label", "name"} <= fields.keys():
-        pairs = Keys.of_rows(label, keys_in(kept[fields["name"]], "name", [])).values
-        if len(pairs) == len(label.values):  # otherwise `name` is something else's
-            records.categories = [
-                {"id": key, "name": name} for key, name in pairs if key is not None
-            ]
+        _name_classes(records, kept[fields["name"]], header[fields["name"]])
     if with_fields:
         from detmap.support.fields import columns_of
 
@@ -131,6 +127,22 @@ def as_records(
     if label_at is None:
         _warn_of_unread_classes(records, table.take(rows), {*used})
     return records
+
+
+def _name_classes(records: Records, column: Any, header: str) -> None:
+    """Where one id has several names, as when two models' rows are joined, the names decide."""
+    names = keys_in(column, header, [])
+    pairs = Keys.of_rows(records.label, names).values
+    named = [(key, name) for key, name in pairs if key is not None and name is not None]
+    by_id = dict(pairs) | dict(named)
+    if len(named) == len(dict(named)):
+        records.categories = [{"id": k, "name": name} for k, name in by_id.items() if k is not None]
+    elif names_classes(header):
+        records.label = keys_in(column, header, records.faults)
+        records.labels_are = "names"
+        records.deviations.append(
+            f"{records.source} gives one class id several names, so {show(header)} decides the class"
+        )
 
 
 def _in_split(splits: Keys, split: str, source: str) -> Bools:

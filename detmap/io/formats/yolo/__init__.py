@@ -19,7 +19,8 @@ _SAMPLE = 5000
 
 def read(source: Source) -> Records:
     if source.truth is not None:
-        records = yolo_lines.as_records(source, source.lines, source.truth.pose)
+        stated = source.truth.format == "yolo"
+        records = yolo_lines.as_records(source, source.lines, source.truth.pose, stated=stated)
         return line_records.with_file_per_image(records, source)
     from detmap.io.formats.yolo import dataset
 

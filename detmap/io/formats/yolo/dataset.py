@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -23,6 +24,9 @@ from detmap.io.sources import text_of
 from detmap.support.scalars import number
 from detmap.support.spelling import IMAGE_SUFFIXES
 
+_SUBSET = re.compile(r"obj_(.+)_data")
+_SPLITS = "train", "val", "valid", "validation", "test"
+
 
 def read_folder(source: Source) -> Records:
     """A data.yaml at the root of its data set still says what the labels mean."""
@@ -32,8 +36,11 @@ def read_folder(source: Source) -> Records:
         else None
     )
     settings = _settings_of(yaml) if yaml else {}
-    records = yolo_lines.as_records(source, source.lines, _pose_in(settings, str(yaml)))
+    source, is_split = _in_subset(source)
+    pose = _pose_in(settings, str(yaml))
+    records = yolo_lines.as_records(source, source.lines, pose, stated=bool(settings))
     records = line_records.with_file_per_image(records, source)
+    records.is_split = is_split
     records.complete = False  # a background image needs no file
     _describe(
         records, settings if source.options.names is None else settings | {"names": None}, str(yaml)
@@ -42,6 +49,24 @@ def read_folder(source: Source) -> Records:
     if source.options.images is None and (beside := _images_beside(source)):
         image_files.complete(records, beside)
     return records
+
+
+def _in_subset(source: Source) -> tuple[Source, bool]:
+    """CVAT and Datumaro write a folder for each subset, such as `obj_valid_data`."""
+    tops = {name.partition("/")[0] for name in source.file_names}
+    folders = {found[1].lower(): found[0] for found in map(_SUBSET.fullmatch, tops) if found}
+    split = source.options.split
+    if not folders or (split is None and len(folders) == 1):
+        return source, False
+    if split is None or split.lower() not in folders:
+        raise InputError(
+            f"{source.name} holds the splits {show_some(sorted(folders))}.\n"
+            "Pass --split with one of them."
+        )
+    folder = source.folder / folders[split.lower()]
+    prefix = os.path.join(folder, "")
+    paths = [path for path in source.paths if path.startswith(prefix)]
+    return replace(source, folder=folder, paths=paths), True
 
 
 def _settings_of(yaml: Path) -> dict[str, Any]:
@@ -83,24 +108,26 @@ def _images_beside(source: Source) -> Path | None:
 
 def read_yaml(source: Source) -> Records:
     settings, split = _settings_of(source.given), source.options.split
-    if not (split or settings.keys() & {"train", "val", "test"}):  # as supervision writes it
+    if not (split or _splits_in(settings)):  # as supervision writes it
         settings["val"] = "images" if source.given.with_name("images").is_dir() else None
     places = _split_paths(source.given, settings, split or "val")
     listed = (image_files.images_under(p) if p.is_dir() else _listed_images(p) for p in places)
     images = list(dict.fromkeys(chain.from_iterable(listed)))
     if not images:
         raise InputError(f"{source.name}: its split holds no images.\nCheck its paths.")
-    labels = [_swap_folder(path.rpartition(".")[0], "images", "labels") + ".txt" for path in images]
+    labels = list(map(_label_of, images))
     beside = [_swap_folder(os.path.join(p, ""), "images", "labels") for p in places if p.is_dir()]
     present = {file for p in filter(os.path.isdir, beside) for file in label_files(files_under(p))}
     labelled = [at for at, label in enumerate(labels) if label in present or os.path.isfile(label)]
 
     lines = read_lines([labels[at] for at in labelled], source.name)
-    records = yolo_lines.as_records(source, lines, _pose_in(settings, source.name))
+    records = yolo_lines.as_records(source, lines, _pose_in(settings, source.name), stated=True)
     root = os.path.commonpath(list({path.rpartition(os.sep)[0] + os.sep for path in images}))
-    entries, sizes = image_entries(relative_names(root, images)), image_files.sizes_of(images)
-    records.images = [entry | size for entry, size in zip(entries, sizes, strict=True)]
-    records.photos = root
+    records.images = entries = image_entries(relative_names(root, images))
+    if not labelled or any(map(os.path.exists, images)):  # CVAT exports labels without their images
+        sizes = image_files.sizes_of(images)
+        records.images = [entry | size for entry, size in zip(entries, sizes, strict=True)]
+        records.photos = root
     records.is_split = True
     records.image = Keys(lines.file, [entries[at]["id"] for at in labelled])
     if orphans := present - set(labels):
@@ -118,11 +145,20 @@ def read_yaml(source: Source) -> Records:
     return records
 
 
+def _splits_in(settings: dict[str, Any]) -> list[str]:
+    return [key for key in settings if str(key).lower() in _SPLITS and settings[key]]
+
+
 def _split_paths(yaml: Path, settings: dict[str, Any], split: str) -> list[Path]:
-    entries, root = settings.get(split), settings.get("path")
+    splits = _splits_in(settings)
+    # val, valid and Validation are one split.
+    alike = (
+        key for key in splits if split.lower() in _SPLITS and key[:3].lower() == split[:3].lower()
+    )
+    entries = settings.get(split) or settings.get(next(alike, split))
+    root = settings.get("path")
     entries = entries if isinstance(entries, list) else [entries]
     if not entries or not all(isinstance(entry, str) and entry for entry in entries):
-        splits = [key for key in ("train", "val", "test") if settings.get(key)]
         raise InputError(
             f"{yaml} gives no paths for the split {show(split)}; it has "
             f"{show_some(splits) or 'none'}.\n"
@@ -144,12 +180,30 @@ def _resolve(yaml: Path, root: str, entry: str) -> Path:
 
 
 def _listed_images(listing: Path) -> list[str]:
-    lines = (line.strip().replace("\\", "/") for line in text_of(listing).splitlines())
-    paths = (
-        line if os.path.exists(line) and line[:2] != "./" else os.path.join(listing.parent, line)
-        for line in filter(None, lines)
-    )
-    return [os.path.abspath(path) for path in paths]
+    lines = [line.strip().replace("\\", "/") for line in text_of(listing).splitlines()]
+    lines = list(filter(None, lines))
+    folder, extra = _start_of(lines, listing.parent)
+    return [
+        os.path.abspath(
+            os.path.join(listing.parent if line[:2] == "./" else folder, line.removeprefix(extra))
+        )
+        for line in lines
+    ]
+
+
+def _start_of(lines: list[str], beside: Path) -> tuple[Path, str]:
+    """Where a list's paths start, and any folders before that: CVAT's `data/`, or another machine's."""
+    for line in lines:
+        prefixes = [line[: at + 1] for at, letter in enumerate(line) if letter == "/"]
+        for folder, extra in (beside, ""), (Path(), ""), *((beside, own) for own in prefixes):
+            image = os.path.abspath(os.path.join(folder, line.removeprefix(extra)))
+            if os.path.exists(image) or os.path.exists(_label_of(image)):
+                return folder, extra
+    return beside, ""
+
+
+def _label_of(image: str) -> str:
+    return _swap_folder(image.rpartition(".")[0], "images", "labels") + ".txt"
 
 
 def _swap_folder(path: str, old: str, new: str) -> str:

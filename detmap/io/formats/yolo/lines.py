@@ -16,8 +16,10 @@ from detmap.support.dtypes import Array, Bools, Floats2D
 _SURELY_PIXELS = 10
 
 
-def as_records(source: Source, lines: Lines, pose: tuple[int, ...]) -> Records:
-    """`pose` is the shape of the keypoints, if something besides the lines states it."""
+def as_records(
+    source: Source, lines: Lines, pose: tuple[int, ...], *, stated: bool = False
+) -> Records:
+    """`pose` is the shape of the keypoints. With `stated`, an empty one means that there are none."""
     scored, wants_keypoints = (
         source.role == "detection",
         "keypoints" in spec_of(source.geometry).fields,
@@ -31,7 +33,8 @@ def as_records(source: Source, lines: Lines, pose: tuple[int, ...]) -> Records:
         pose = layout_of(lines, (), scored=scored, insisted=insisted).pose  # it has sigmas for any
     if wants_keypoints and not pose:
         pose = (len(protocol.sigmas or COCO_SIGMAS),)
-    sides, pose, doubt = layout_of(lines, pose, scored=scored, insisted=insisted)
+    no_poses = stated or bool(spec_of(source.geometry).fields)
+    sides, pose, doubt = layout_of(lines, pose, scored=scored, insisted=insisted, no_poses=no_poses)
     boxes = lines.columns(0, 4)
     polygon = (sides >= 6) & (sides % 2 == 0) & (not pose)
     # Older releases write a line for an empty mask too, with at most a point.
