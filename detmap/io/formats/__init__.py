@@ -34,7 +34,7 @@ FORMATS = [
     Format("voc", "xml xml/"),
     Format("cvat", "xml xml/"),
     Format("voc", detections="text text/", module="devkit"),
-    Format("widerface", detections="text/", module="benchmarks.widerface"),
+    Format("widerface", "text", "text/", "benchmarks.widerface"),
     Format("kaist", detections="text", module="benchmarks.kaist"),
     Format("dota", "text/", "text text/"),
     Format("kitti", "text/", "text/"),
