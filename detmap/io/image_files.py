@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +18,7 @@ from detmap.io.folders import ending_in, files_under, image_entries, relative_na
 from detmap.io.image_headers import size_of
 from detmap.io.records import Records
 from detmap.support import parallel
-from detmap.support.spelling import IMAGE_SUFFIXES, NOT_FOUND
+from detmap.support.spelling import IMAGE_SUFFIXES, NOT_FOUND, without_extension
 
 
 def images_under(folder: str | Path) -> list[str]:
@@ -62,6 +63,15 @@ def complete(truth: Records, folder: Path) -> None:
             photos[at] = list(size_of(paths[places[at]]).values())
 
     found = [at for at, place in enumerate(places) if place != NOT_FOUND]
+    for at in found:
+        _name_after_photo(entries[at], names[places[at]])
     list(parallel.stream(measure, found, "reading image sizes", ahead=1))
     photo_sizes.settle(truth, entries, photos)
     truth.images, truth.complete, truth.photos = entries, True, str(folder)
+
+
+def _name_after_photo(entry: dict[str, Any], photo: str) -> None:
+    """An image that is known only by its file of labels takes its photo's extension."""
+    name = entry.get("file_name")
+    if isinstance(name, str) and name.lower().endswith(".txt"):
+        entry["file_name"] = without_extension(name) + os.path.splitext(photo)[1]

@@ -146,3 +146,25 @@ def test_a_bare_name_that_a_subfolder_has_too(named, save):
     for name in "f", "night_f":
         run = save(f"run/{name}.txt", line(0, *CAT, 0.9)).parent
     assert scored(truth, run) == 1
+
+
+def test_labels_take_their_photos_names(save):
+    photo(save, "set/images/a.png")
+    result = detmap.evaluate(save("set/labels/a.txt", line(0, *CAT)).parent, [])
+    assert result.matches.images.names == ["a.png"]
+
+
+def test_a_data_yaml_with_no_labels_says_so(save):
+    photo(save, "set/val/images/a.jpg")
+    truth = save("set/data.yaml", "val: ../val/images\nnames: [cat]\n")
+    assert "has a label file" in " ".join(quietly(detmap.evaluate, truth, []).warnings)
+    save("set/val/labelTxt/a.txt", "0 0 0 9 9 9 9 0 cat 0\n")
+    with pytest.raises(InputError, match=r"Give their folder, .*labelTxt"):
+        detmap.evaluate(truth, [])
+
+
+def test_wider_faces_list_is_not_taken_for_tracks(save):
+    faces = "0--A/a.jpg\n1\n10 20 30 40 0 0 1 0 0 0 \n0--A/b.jpg\n0\n0 0 0 0 0 0 0 0 0 0 \n"
+    save("run/0--A/a.txt", "a\n1\n10 20 30 40 0.5\n")
+    run = save("run/0--A/b.txt", "b\n1\n10 20 30 40 0.9\n").parent.parent
+    assert scored(save("wider_face_val_bbx_gt.txt", faces), run) == 0.5

@@ -167,3 +167,11 @@ def test_kittis_neighbouring_classes(name, neighbour, save):
     assert scored(truth, found, classes=[name, neighbour]) == 0.25
     save("gt/0.txt", label(name, 100, size=0) + label(neighbour, 400, size=0))
     assert scored(truth, found) == 0.25
+
+
+def test_a_broken_line_is_not_left_out_for_its_confidence(save):
+    truth = save(
+        "gt.txt", rows([1, 1, *PERSON, 1, 1, 1], [2, 1, *PERSON, 1, 1, 1], [3, *PERSON, 1, 0])
+    )
+    with pytest.raises(InputError, match="line 3"):
+        detmap.evaluate(truth, [])

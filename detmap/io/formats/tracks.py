@@ -51,7 +51,7 @@ def read(source: Source, format: str, layout: str) -> tuple[Records, Lines]:
         records.numbers["score"] = score
         _name_frames(records, lines, frame, source.truth)
     elif np.isin(score[sound], (0, 1, -1)).all():
-        records.numbers["iscrowd"] = (score == 0).astype(np.float64)
+        records.numbers["iscrowd"] = (sound & (score == 0)).astype(np.float64)
         _list_frames(records, lines, frame, source)
     else:
         raise InputError(

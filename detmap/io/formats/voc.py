@@ -52,6 +52,11 @@ def read(source: Source) -> Records:
 
 
 def _add_objects(root: Element, where: str, drawings: Drawings) -> None:
+    if root.find("object/polygon/pt") is not None and root.find("object/bndbox") is None:
+        raise InputError(
+            f"{where} is the XML of MIT's LabelMe, which detmap does not read.\n"
+            "Export the labels as Pascal VOC or COCO."
+        )
     wants_fields = drawings.source.wants_fields
     for count, item in enumerate(root.findall("object"), start=1):
         drawings.add(

@@ -119,6 +119,11 @@ def read_yaml(source: Source) -> Records:
     beside = [_swap_folder(os.path.join(p, ""), "images", "labels") for p in places if p.is_dir()]
     present = {file for p in filter(os.path.isdir, beside) for file in label_files(files_under(p))}
     labelled = [at for at, label in enumerate(labels) if label in present or os.path.isfile(label)]
+    dota = Path(_swap_folder(os.path.join(places[0], ""), "images", "labelTxt"))
+    if not labelled and "labelTxt" in dota.parts and dota.is_dir():
+        raise InputError(
+            f"{source.name} has no YOLO labels, but DOTA's.\nGive their folder, {dota}."
+        )
 
     lines = read_lines([labels[at] for at in labelled], source.name)
     records = yolo_lines.as_records(source, lines, _pose_in(settings, source.name), stated=True)
@@ -130,6 +135,11 @@ def read_yaml(source: Source) -> Records:
         records.photos = root
     records.is_split = True
     records.image = Keys(lines.file, [entries[at]["id"] for at in labelled])
+    if not labelled:
+        records.warnings.append(
+            f"no image of {source.name} has a label file, such as {labels[0]}, so all are "
+            "background. Check where the labels are."
+        )
     if orphans := present - set(labels):
         records.warnings.append(
             f"left out {counted(len(orphans), 'label file')} with no image, such as {min(orphans)}, "
