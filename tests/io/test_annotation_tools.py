@@ -67,11 +67,17 @@ def test_json_min(save):
     [
         ({"left": "a.jpg", "right": "b.jpg"}, [{"to_name": "left"}, {"to_name": "right"}]),
         ({"pages": ["a.jpg", "b.jpg"]}, [{"item_index": 0}, {"item_index": 1}]),
+        ({"name": "x", "left": "a", "right": "b"}, [{"to_name": "left"}, {"to_name": "right"}]),
+        ({"all": [{"url": "a.jpg"}, {"url": "b.jpg"}]}, [{"to_name": "p_0"}, {"to_name": "p_1"}]),
     ],
 )
 def test_several_images_in_a_task(data, marks):
     truth = [task("", region(BOX, **marks[0]), region(FAR, **marks[1])) | {"data": data}]
     assert scored(truth, found(("a.jpg", BOX), ("b.jpg", FAR))) == 1
+
+
+def test_a_region_that_points_at_none_of_several_images():
+    data = {"left": "a.jpg", "right": "b.jpg"}
     with pytest.raises(InputError, match="several images"):
         detmap.evaluate([task("", region(BOX, to_name="other")) | {"data": data}], [])
 
@@ -175,3 +181,11 @@ def test_darknet_escapes_no_backslash(written, name, save):
     )
     truth = [task("other.jpg", was_cancelled=True), task(name, region(BOX))]
     assert scored(truth, save("result.json", text)) == 1
+
+
+def test_a_brush_mask_is_not_left_out_unasked():
+    brush = {"type": "brushlabels", "value": {"rle": [0, 1], "brushlabels": ["dog"]}, **SIZE}
+    truth = [task("a.jpg", region(BOX), brush)]
+    with pytest.raises(InputError, match="region 2: a brush mask is not read"):
+        detmap.evaluate(truth, [])
+    assert scored(truth, found(("a.jpg", BOX)), skip_invalid=True) == 1

@@ -175,3 +175,11 @@ def test_a_broken_line_is_not_left_out_for_its_confidence(save):
     )
     with pytest.raises(InputError, match="line 3"):
         detmap.evaluate(truth, [])
+
+
+@pytest.mark.parametrize(
+    "text", ["0,-1,1,1,9,9,1\n1,-1,1,1,9,9,1\n", "frame,x,y,w,h,score\n0,1,1,9,9,1\n1,1,1,9,9,1\n"]
+)
+def test_detections_that_count_from_0_against_mot(text, mot, save):
+    with pytest.raises(InputError, match="counts frames from 1"):
+        detmap.evaluate(mot(7)[0], save("found.txt", text))

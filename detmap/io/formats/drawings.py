@@ -34,6 +34,7 @@ class Drawings:
         self._fields: list[dict[str, Any] | None] = []
         self._groups: dict[tuple[int, str, str], int] = {}
         self._skipped: list[str] = []
+        self._refused: dict[tuple[str, str], list[int]] = {}
 
     def add_image(self, file_name: str, width: Any, height: Any, **details: Any) -> None:
         sides = {"width": number(width), "height": number(height)}
@@ -81,8 +82,13 @@ class Drawings:
     def skip(self, kind: str) -> None:
         self._skipped.append(kind)
 
+    def refuse(self, place: str, problem: str, remedy: str) -> None:
+        """Add an object that cannot be scored, and that would change the score if left out."""
+        self._refused.setdefault((problem, remedy), []).append(len(self._places))
+        self.add(place, None, [0.0] * 4)
+
     def records(self) -> Records:
-        faults: list[Fault] = []
+        faults = [_fault(rows, *reason) for reason, rows in self._refused.items()]
         name, file_names = self.source.name, [image["file_name"] for image in self.images]
         if twice := [file for file, count in Counter(file_names).items() if count > 1]:
             raise InputError(
@@ -116,6 +122,10 @@ class Drawings:
                 "to score them."
             )
         return records
+
+
+def _fault(rows: list[int], problem: str, remedy: str) -> Fault:
+    return Fault(np.array(rows), lambda _: problem, remedy)
 
 
 def outlined(points: Any) -> tuple[list[Any], list[float] | None]:

@@ -87,8 +87,11 @@ def _add_region(
 ) -> None:
     if "sequence" in region:
         raise InputError(f"{place} is a track in a video.\nLabel the frames as images.")
+    if "rle" in region:
+        drawings.refuse(place, "a brush mask is not read", "Draw it as a polygon or a rectangle")
+        return
     if not region.keys() & {"height", "radiusX", "points"}:
-        drawings.skip("brush" if "rle" in region else "keypoint")
+        drawings.skip("keypoint")
         return
     if len(labels) > 1:
         raise InputError(f"{place} has the labels {show(labels)}.\nGive each region one label.")

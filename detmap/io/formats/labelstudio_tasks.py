@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -18,6 +18,7 @@ Region = dict[str, Any]  # a result's fields, with those of its `value`
 
 _STORED = re.compile(r"^/data/(upload/(\d+/)?([0-9a-f]{8}-)?|local-files/?\?d=)|^\w+://[^/]*/|\?.*")
 _SHAPE_KEYS = "x", "y", "width", "height", "radiusX", "radiusY", "rotation", "points"
+_REPEATED = re.compile(r"_(\d{1,9})$")  # a Repeater numbers its tags, as in page_0
 _DRAWN = {"x", "points", "rle", "sequence"}
 
 
@@ -50,7 +51,7 @@ def pictures_of(tasks: list[Any], source: str, role: Role) -> list[Picture]:
     for place, task, versions in chosen.values():
         with _as_task(task, place):
             data = task.get("data", task)
-            for name, own in _by_file(_files_in(data), regions[place], targets, place).items():
+            for name, own in _by_file(_files_in(data, targets), regions[place], place).items():
                 pictures.append(Picture(place, name, _size_of(own, data), own, len(versions)))
     return pictures
 
@@ -109,24 +110,24 @@ def _regions_in(version: Any) -> list[Region]:
     return regions
 
 
-def _files_in(data: Any) -> dict[tuple[str, int | None], str]:
-    """The images, by their key and their place in its list. With no suffix, the first text is one."""
+def _files_in(data: Any, targets: Collection[str] = ()) -> dict[tuple[str, int | None], str]:
+    """The images, by their key and their place in its list. Failing any sign, the first text is one."""
     texts = {
         (key, at): unquote(_STORED.sub("", text))
         for key, value in data.items()
-        for at, text in (enumerate(value) if isinstance(value, list) else [(None, value)])
-        if isinstance(text, str)
+        for at, item in (enumerate(value) if isinstance(value, list) else [(None, value)])
+        if isinstance(text := item.get("url") if isinstance(item, Mapping) else item, str)
     }
+    # An image that no region of the whole export points at is only shown, and not labelled.
+    targeted = {key: text for key, text in texts.items() if key[0] in targets}
     files = {key: text for key, text in texts.items() if text.lower().endswith(IMAGE_SUFFIXES)}
     named = {key: text for key, text in texts.items() if key[0] == "image"}
-    return files or named or dict([*texts.items()][:1])
+    return targeted or files or named or dict([*texts.items()][:1])
 
 
 def _by_file(
-    files: dict[tuple[str, int | None], str], regions: list[Region], targets: set[str], place: str
+    files: dict[tuple[str, int | None], str], regions: list[Region], place: str
 ) -> dict[str, list[Region]]:
-    """An image that no region of the whole export points at is only shown, and not labelled."""
-    files = {key: name for key, name in files.items() if key[0] in targets} or files
     if not files:
         raise InputError(f"{place} names no image in its data.\nGive each task an image's path.")
     names = list(files.values())
@@ -136,7 +137,9 @@ def _by_file(
     by_file: dict[str, list[Region]] = {name: [] for name in names}
     for region in regions:
         key = next(iter(files))[0] if is_list else region.get("to_name")
-        if (name := files.get((str(key), region.get("item_index")))) is None:
+        repeated = _REPEATED.search(str(region.get("to_name"))) if is_list else None
+        index = region.get("item_index", repeated and int(repeated[1]))
+        if (name := files.get((str(key), index))) is None:
             raise InputError(
                 f"{place} has several images ({show_some(names, 3)}), and a region's to_name, "
                 f"{show(region.get('to_name'))}, is the key of none.\n"

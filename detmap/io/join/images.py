@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detmap.data import FRAME, GROUP, Images, Keys, in_id_order
-from detmap.errors import show, show_some
+from detmap.errors import InputError, show, show_some
 from detmap.io import catalogs
 from detmap.io.file_names import AMBIGUOUS, FileNames
 from detmap.io.records import Header, Records
-from detmap.support.dtypes import Indices
+from detmap.support.dtypes import Bools, Indices
 from detmap.support.spelling import NOT_FOUND, Lookup, canonical, folded, stem, without_extension
 
 
@@ -150,6 +150,8 @@ def join_images(found: Records, images: Images, truth: Header) -> ImageJoin:
         places = _without_namesakes(found, keys, places, finder)
     if doubt:
         found.warnings.append(f"{found.source} {doubt}")
+    if NOT_FOUND in places and truth.format in ("mot", "visdrone"):
+        _refuse_frame_zero(found, keys.spread(places) == NOT_FOUND, truth.source)
     if NOT_FOUND in places and not truth.lists_every_image and max(places) >= 0:
         images, places = _with_background(found, keys, places, images, truth.source)
     image = keys.spread(places)
@@ -157,6 +159,16 @@ def join_images(found: Records, images: Images, truth: Header) -> ImageJoin:
         _refuse(found, keys, image, finder, by, doubt)
         image = np.maximum(image, NOT_FOUND)
     return ImageJoin(image, images, by)
+
+
+def _refuse_frame_zero(found: Records, unknown: Bools, truth: str) -> None:
+    """It is no frame without objects, but a sign that every other frame is off by one."""
+    is_zero = found.image.spread([canonical(stem(key)) == 0 for key in found.image.values]) == 1
+    if (rows := unknown & is_zero).any():
+        raise InputError(
+            f"{found.locate(int(rows.argmax()))}: the frame is 0, but {truth} counts frames from 1.\n"
+            "Add 1 to the frame of every detection."
+        )
 
 
 def _without_namesakes(
