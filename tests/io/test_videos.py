@@ -42,6 +42,17 @@ def test_each_editions_distractors(video, label, mot):
     assert scored(*mot(label, OTHER, video=video)) == (1 if excuses else 0.5)
 
 
+def test_distractors_that_are_found_get_no_warning(save):
+    frames = range(1, 9)
+    truth = rows(
+        *(row for n in frames for row in ([n, 1, *PERSON, 1, 1, 1], [n, 2, *OTHER, 0, 7, 1]))
+    )
+    found = rows(
+        *([n, -1, box[0] + n, *box[1:], n / 10] for n in frames for box in (PERSON, OTHER))
+    )
+    assert not detmap.evaluate(save("gt.txt", truth), save("det.txt", found)).warnings
+
+
 def test_the_edition_may_be_in_seqinfo_alone(mot, save):
     files = mot(6, OTHER, video="clip")
     assert "MOT20" in " ".join(detmap.evaluate(*files).deviations)

@@ -61,5 +61,6 @@ def rows_of(records: Records, kept: Array, label_codes: Array) -> Records:
 
 
 def _mark(records: Records, field: str, rows: Bools) -> None:
-    records.numbers["iscrowd"] = np.where(rows, 1.0, records.numbers.get("iscrowd", 0.0))
+    for flag in "iscrowd", "ignore":  # the second says that it is no crowd by mistake
+        records.numbers[flag] = np.where(rows, 1.0, records.numbers.get(flag, 0.0))
     records.fields = (records.fields or {}) | {field: rows.astype(np.float64)}

@@ -60,6 +60,8 @@ def read(source: Source) -> Records:
     if source.truth is None:
         truncation, occlusion = lines.columns(lines.count - 2, 2).T
         records.fields = {"truncation": truncation, "occlusion": occlusion}
+        if "iscrowd" in records.numbers:
+            records.numbers["ignore"] = records.numbers["iscrowd"].copy()
         ignored = records.label.spread([label == 0 for label in records.label.values]) == 1
         records = regions.with_regions(records, ignored, "ignored regions", source)
     names = dict(enumerate(_NAMES.split(), start=1))
