@@ -32,11 +32,12 @@ from detmap.evaluation.options import (
 )
 from detmap.evaluation.sources import NoShapes, reading_keywords
 from detmap.io.options import InputOptions, Unpack
-from detmap.matching.ignore_rules import without_bad_labels
+from detmap.matching.ignore_rules import without_unscored
 from detmap.matching.matcher import find_matches
 from detmap.matching.matches import operating_threshold
 from detmap.protocols import Protocol
 from detmap.protocols.rules import CONDITIONS
+from detmap.protocols.values import DISTRACTOR
 from detmap.scoring.accumulate import Accumulated
 from detmap.scoring.operating_point import Choice, ClassRates, Tally, operating_point
 from detmap.scoring.reading import Method
@@ -112,6 +113,10 @@ def evaluate(
             f"{what} cannot be used on a cluster. Leave it out, or score in one process."
         )
     known, reading = KnownTruth.read(gt, reading)
+    if (fields := known.truths.fields) and DISTRACTOR in fields and (fields[DISTRACTOR] == 1).any():
+        raise InputError(
+            "a cluster cannot excuse detections on distractors.\nScore in one process."
+        )
     graph = _graph(_pieces(os.fspath(dt)), known, reading, given.choice if given else None)
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
@@ -209,7 +214,7 @@ def _graph(
         return dask.delayed(SimpleNamespace(value=value), traverse=False).value
 
     rules = options.protocol
-    truths, _ = without_bad_labels(known.truths, Detections.none(), rules)
+    truths, _ = without_unscored(known.truths, Detections.none(), rules)
     # Images are joined piece by piece, so their list cannot grow to suit the detections.
     header = known.header._replace(lists_every_image=True)
     one_of_each = np.unique(truths.label * 2 + truths.crowd, return_index=True)[

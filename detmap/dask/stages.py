@@ -21,7 +21,7 @@ from detmap.io.options import InputOptions
 from detmap.io.read import read
 from detmap.io.records import Records
 from detmap.kernels import grouping
-from detmap.matching.ignore_rules import without_bad_labels
+from detmap.matching.ignore_rules import without_unscored
 from detmap.matching.matcher import find_matches
 from detmap.matching.matches import Matches
 from detmap.scoring.accumulate import Accumulated
@@ -106,7 +106,7 @@ def read_piece(
         _, coded, by = detections_of(found, known.header, known.truths, options, remarks)
     remarks.count("detection", len(found))
     counts = np.bincount(coded.label, minlength=len(found.label.values))
-    _, coded = without_bad_labels(known.truths, coded, options.protocol)
+    _, coded = without_unscored(known.truths, coded, options.protocol)
     scores = [float(coded.score.min()), float(coded.score.max())] if len(coded) else []
     form = options.box_format or found.box_format or "xywh", found.normalized or options.normalized
     reading = Reading(coded.box_format, *form, by) if scores else None

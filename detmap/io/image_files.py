@@ -18,11 +18,14 @@ from detmap.io.folders import ending_in, files_under, image_entries, relative_na
 from detmap.io.image_headers import size_of
 from detmap.io.records import Records
 from detmap.support import parallel
+from detmap.support.run_files import note_read
 from detmap.support.spelling import IMAGE_SUFFIXES, NOT_FOUND, without_extension
 
 
 def images_under(folder: str | Path) -> list[str]:
-    return ending_in(files_under(folder), *IMAGE_SUFFIXES)
+    photos = ending_in(files_under(folder), *IMAGE_SUFFIXES)
+    note_read(*photos)
+    return photos
 
 
 def sizes_of(paths: Sequence[str]) -> list[dict[str, int]]:

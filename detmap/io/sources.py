@@ -10,6 +10,7 @@ from io import BufferedIOBase
 from pathlib import Path
 
 from detmap.errors import InputError
+from detmap.support.run_files import note_read
 
 MAX_UNPACKED_BYTES = 16 << 30
 MAX_PARSED_BYTES = 2 << 30  # for a file that is parsed whole, into Python objects
@@ -21,6 +22,7 @@ _GZIP = b"\x1f\x8b"
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Turn a failure to read into an error that names the file."""
+    note_read(path)
     try:
         yield
     except (OSError, EOFError, zlib.error) as error:
@@ -35,6 +37,7 @@ def reading(path: Path) -> Iterator[None]:
 @contextmanager
 def plain_file(path: Path) -> Iterator[Path]:
     """Yield a path that can be read at any offset: `path`, or a copy if it is gzipped or a pipe."""
+    note_read(path)
     with open(path, "rb") as file:
         packed = file.peek(2).startswith(_GZIP)
         if path.is_file() and not packed:
@@ -82,6 +85,7 @@ def check_size(source: str, size: int, limit: int) -> None:
 
 def start_of(path: str | Path, size: int, *, all_of_it: bool = False) -> bytes:
     """Up to `size` bytes. For thousands of small files, `open` would cost more than the reading."""
+    note_read(path)
     file = os.open(path, _READ_BYTES)
     try:
         data = os.read(file, size)

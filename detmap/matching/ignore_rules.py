@@ -51,7 +51,7 @@ def applied(truths: Truths, detections: Detections, protocol: Protocol) -> Bytes
     return ignore_rule
 
 
-def without_bad_labels(
+def without_unscored(
     truths: Truths, detections: Detections, protocol: Protocol
 ) -> tuple[Truths, Detections]:
     """Apply what the ground truth itself says is not to be scored."""

@@ -84,7 +84,7 @@ def _prepared(
                 "Pass --images with the folder of the images."
             )
         protocol = protocol.replace(area_ranges=protocol.area_ranges[:1])
-    truths, detections = ignore_rules.without_bad_labels(truths, detections, protocol)
+    truths, detections = ignore_rules.without_unscored(truths, detections, protocol)
     if protocol.clip_to_image:
         from detmap.matching.selection import clipped
 

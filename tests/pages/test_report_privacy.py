@@ -69,7 +69,7 @@ def test_photos_are_turned_as_pillow_turns_them(orientation, suffix, tmp_path):
     Image.fromarray(pixels).save(path := tmp_path / f"a.{suffix}", exif=exif)
     photos = Photos.of(Images([1], [{"file_name": path.name}]), tmp_path, sized=True)
     shown = Image.open(io.BytesIO(photos.jpeg(0, 64))).convert("L")
-    with Image.open(path) as file:
+    with Image.open(io.BytesIO(path.read_bytes())) as file:  # by path, Pillow garbles a TIFF
         assert np.array_equal(np.array(shown) > 128, np.array(ImageOps.exif_transpose(file)) > 128)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from common import ROOT, WAREHOUSE, run
 from oracle import quietly
+from writers import Writer
 
 import detmap
 from detmap import DetmapError, InputError
@@ -97,6 +98,44 @@ def test_each_output_set_to_each_input(command, flag, kind, inputs):
             assert outcome.exit_code == 2, (victim, outcome.stderr)
             assert "is one of the inputs" in outcome.stderr or "End the name" in outcome.stderr
         assert contents(".") == earlier | {target: inputs[Path(victim)]}
+
+
+LABELS = [name.removeprefix("gt_") for name in vars(Writer) if name.startswith("gt_")]
+RESULTS = [name.removeprefix("dt_") for name in vars(Writer) if name.startswith("dt_")]
+RESULTS.remove("columns")  # which is no file
+opened = []
+sys.addaudithook(lambda event, details: opened and event == "open" and opened.append(details[0]))
+
+
+@pytest.mark.parametrize(
+    ("gt", "dt"),
+    [
+        *((own, "mot" if own == "mot" else "tsv") for own in LABELS),
+        *(("coco", own) for own in RESULTS),
+    ],
+)
+def test_every_file_that_a_reader_opens_is_guarded(gt, dt, warehouse, save, tmp_path):
+    writer = Writer(*warehouse, save)
+    truth, options = getattr(writer, f"gt_{gt}")()
+    found, more = getattr(writer, f"dt_{dt}")()
+    opened[:] = [None]
+    try:
+        evaluation = detmap.evaluate(truth, found, **options | more, skip_invalid=True)
+        paths = {os.fspath(own) for own in opened if isinstance(own, str | Path)}
+    finally:
+        opened.clear()
+    paths = {own for own in paths if own.startswith(str(tmp_path)) and os.path.isfile(own)}
+    assert paths
+    for path in paths:
+        with pytest.raises(InputError, match="one of the inputs"):
+            evaluation.to_csv(path)
+
+
+def test_a_photo_is_an_input_and_an_earlier_report_beside_it_is_not(tmp_path):
+    photo = shutil.copy(WAREHOUSE[0].with_name("images") / "dock_001.jpg", tmp_path)
+    words = "report", *WAREHOUSE, "--images", tmp_path, "--bootstrap", 0, "-o"
+    assert "one of the inputs" in run(*words, photo).stderr
+    assert [run(*words, tmp_path / "report.html").exit_code for _ in range(2)] == [0, 0]
 
 
 def test_a_results_own_methods_keep_to_it(inputs, tmp_path, monkeypatch):

@@ -16,9 +16,14 @@ _TAIL_BYTES = 1 << 16
 
 
 def is_sideways(image: Any, file: BufferedReader) -> bool:
-    """Whether width and height swap as it is shown. `image` is Pillow's, with only its header read."""
+    """Whether width and height swap as it is shown."""
+    return orientation(image, file) in (5, 6, 7, 8)
+
+
+def orientation(image: Any, file: BufferedReader) -> int:
+    """`image` is Pillow's, with only its header read."""
     stated = (_orientation_in(block.removeprefix(_PREFIX)) for block in _blocks(image, file))
-    return next(filter(None, stated), 1) in (5, 6, 7, 8)
+    return next(filter(None, stated), 1)
 
 
 def _blocks(image: Any, file: BufferedReader) -> Iterator[bytes]:

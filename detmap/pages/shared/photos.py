@@ -8,7 +8,7 @@ import os
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image
 
 from detmap.data import PHOTO_BOX, Images, frames_of
 from detmap.errors import DetmapError
@@ -17,10 +17,11 @@ from detmap.io.file_names import FileNames
 from detmap.io.folders import relative_names
 from detmap.io.image_files import images_under
 from detmap.io.image_sizes import NOMINAL_SIDE
+from detmap.io.parsing.exif import orientation
 
 MOST_PIXELS = 80_000_000  # under Pillow's own limit
 Box = tuple[float, float, float, float]  # xywh, in the units of the labels
-_TURNS: dict[Any, Image.Transpose] = {  # by EXIF's orientation
+_TURNS: dict[int, Image.Transpose] = {  # by EXIF's orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -71,10 +72,10 @@ class Photos(NamedTuple):
         if (path := self.paths[image]) is None:
             raise UnreadablePhotoError("it is not in the folder of images")
         try:
-            with Image.open(path) as file:
+            with open(path, "rb") as raw, Image.open(raw) as file:
                 if file.width * file.height > MOST_PIXELS:
                     raise Image.DecompressionBombError
-                small = _shrunk(file, self.frame(image), side, part)
+                small = _shrunk(file, orientation(file, raw), self.frame(image), side, part)
         except Image.DecompressionBombError:
             raise UnreadablePhotoError(f"it has over {MOST_PIXELS:,} pixels") from None
         except (OSError, ValueError, SyntaxError, EOFError):
@@ -84,13 +85,11 @@ class Photos(NamedTuple):
         return packed.getvalue()
 
 
-def _shrunk(file: Image.Image, frame: Any, side: int, part: Box) -> Image.Image:
+def _shrunk(file: Image.Image, oriented: int, frame: Any, side: int, part: Box) -> Image.Image:
     stored, (x, y, width, height) = file.size, part
     needed = math.ceil(side / max(width, height))
     file.draft("RGB", (needed, needed))
-    file.load()  # a TIFF turns itself here, and drops its tag
-    # ImageOps.exif_transpose also rewrites the EXIF, which fails on one mistyped tag.
-    turn = _TURNS.get(file.getexif().get(ExifTags.Base.Orientation))
+    turn = _TURNS.get(oriented)
     turned = file if turn is None else file.transpose(turn)
     # Labels whose size is that of the stored pixels were drawn before any turning.
     image = file if turned.size != file.size and stored == frame else turned

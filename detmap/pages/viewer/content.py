@@ -19,8 +19,10 @@ from detmap.evaluation.comparison import Comparison
 from detmap.evaluation.outcomes import Outcomes
 from detmap.evaluation.outcomes.confusion import BACKGROUND
 from detmap.evaluation.outcomes.vocabulary import NONE
+from detmap.io.image_sizes import PHOTO_SIZE
 from detmap.pages.shared.photos import Photos
 from detmap.pages.viewer.query import Query
+from detmap.protocols.values import UNLABELLED
 from detmap.scoring.operating_point import Choice
 from detmap.scoring.result import NO_VALUE
 from detmap.support.dtypes import Array
@@ -30,7 +32,7 @@ _MOST_VALUES_UNASKED = 50
 _NOT_ATTRIBUTES = {
     *("id", "file_name", "im_name", "width", "height", "license", "date_captured"),
     *(data.ABSENT, data.PRESENT, data.PARTIAL, data.FRAME),
-    *(data.CORRUPT, data.POSITION, data.PHOTO_BOX),
+    *(data.CORRUPT, data.POSITION, data.PHOTO_BOX, PHOTO_SIZE, UNLABELLED),
 }
 
 
