@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from typing import Any, SupportsIndex
 
 from detmap import stored
@@ -20,6 +21,7 @@ from detmap.io.options import EvaluatorKeywords, InputOptions, Names, Unpack
 from detmap.protocols import Protocol
 from detmap.streaming import state
 from detmap.streaming.batches import entries_of
+from detmap.streaming.frames import FrameSigns
 from detmap.streaming.known_truth import KnownTruth
 from detmap.streaming.stream import Stream
 from detmap.support.checks import check_choice
@@ -111,11 +113,13 @@ class Evaluator:
         with using_threads(threads):
             known, options = (None, options) if gt is None else KnownTruth.read(gt, options)
         self._threads, self._stream = threads, Stream(options, known, keep=keep_shapes)
+        self._frames = FrameSigns()
 
     def reset(self) -> None:
         """Forget every batch."""
         old = self._stream
         self._stream = Stream(old.options, old.known, keep=old.kept is not None)
+        self._frames = FrameSigns()
 
     def update(self, preds: Any, targets: Any = None) -> None:
         """Add a batch. One that is refused changes nothing.
@@ -127,7 +131,7 @@ class Evaluator:
             `keypoints` or rotated `boxes`. With `gt`, each needs its `image_id`.
         targets
             Per image, the true `boxes` and `labels`, and any of `image_id`, `iscrowd`, `area` and
-            `difficult`. Hugging Face's targets are taken as they are. Not needed with `gt`.
+            `difficult`. Hugging Face's labels are taken as they are. Not needed with `gt`.
         """
         if targets is None and self._stream.known is None:
             raise InputError(
@@ -137,6 +141,8 @@ class Evaluator:
         if found or truth:
             with using_threads(self._threads):
                 self._stream.update(found, truth)
+            if self._stream.known is None:
+                self._frames.look_at(found, truth, self._stream.options)
 
     def merge(self, other: Evaluator) -> None:
         """Add what another evaluator has seen, which stays as it is."""
@@ -151,6 +157,7 @@ class Evaluator:
         with using_threads(self._threads):
             self._stream.absorb(*other._stream.contents())
             self._stream.sample.absorb(other._stream.sample)
+        self._frames.add(other._frames)
 
     @entry_point()
     def compute(
@@ -169,15 +176,29 @@ class Evaluator:
         """
         extras = Extras.of(bootstrap, seed, slice_by, attributes, group_by)
         given = None if confidence is None else GivenConfidence.of(confidence)
+        self._frames.check()
         with using_threads(self._threads):
-            return extras.added_to(scored.of_stream(self._stream, given))
+            evaluation = extras.added_to(scored.of_stream(self._stream, given))
+        if warnings := self._frames.warnings():
+            return replace(evaluation, warnings=[*evaluation.warnings, *warnings])
+        return evaluation
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the matches to `path`, for `detmap merge`."""
         from detmap.streaming import shard_file
 
+        self._frames.check()
         with using_threads(self._threads):
             shard_file.save(self._stream.whole(), path)
+
+    def _fed(self) -> Any:
+        """All that it has been fed, as plain data for another process's `_absorb`."""
+        return stored.plain(self._stream.contents()), asdict(self._frames)
+
+    def _absorb(self, fed: Any) -> None:
+        contents, frames = fed
+        self._stream.absorb(*stored.rebuilt(contents))
+        self._frames.add(FrameSigns.of_plain(frames))
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         if type(self) is not Evaluator:  # a user's subclass must name itself
@@ -186,10 +207,13 @@ class Evaluator:
 
     def __getstate__(self) -> dict[str, Any]:
         with using_threads(self._threads):
-            return vars(self) | {"_stream": state.of_stream(self._stream)}
+            stream = state.of_stream(self._stream)
+        return vars(self) | {"_stream": stream, "_frames": asdict(self._frames)}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         from detmap.migrations.evaluators import upgraded
 
         attributes = upgraded(attributes)
         vars(self).update(attributes, _stream=state.as_stream(attributes["_stream"]))
+        frames = attributes.get("_frames")
+        self._frames = FrameSigns.of_plain(frames) if frames else FrameSigns()

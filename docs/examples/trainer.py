@@ -51,7 +51,7 @@ with tempfile.TemporaryDirectory() as out:
         print(trainer.evaluate()["eval_AP"])
     mlflow.set_tracking_uri(Path(out, "mlruns").as_uri())
     with mlflow.start_run():
-        mlflow.log_metrics(metrics.result.to_flat_dict("val/", per_class=True, safe_keys=True))
+        mlflow.log_metrics(metrics.result.to_flat_dict("val/", per_class=True))
 
 evaluator = detmap.Evaluator(gt=truth)
 for image, each in zip(truth["images"], examples, strict=True):
