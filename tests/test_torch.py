@@ -109,13 +109,178 @@ def test_both_kinds_at_once_and_thresholds_as_given_equal_torchmetrics():
     )
     for metric in ours, theirs:
         metric.update(preds, targets)
-    figures, expected = (
-        ours.compute(),
-        {k: v for k, v in theirs.compute().items() if "ious" not in k},
-    )
-    assert figures.keys() == expected.keys()
+    assert_same_figures(ours.compute(), theirs.compute())
+
+
+def assert_same_figures(figures, expected):
+    assert list(figures) == list(expected)
     for key, value in expected.items():
-        np.testing.assert_allclose(figures[key], value, atol=1e-6, err_msg=key)
+        if isinstance(value, dict):
+            assert_same_figures(figures[key], value)
+        else:
+            assert np.shape(figures[key]) == np.shape(value), key
+            np.testing.assert_allclose(figures[key], value, atol=1e-6, err_msg=str(key))
+
+
+def scenes(count=12):
+    pairs = (with_masks(1 + seed % 4, seed) for seed in range(count))
+    return tuple(map(list, zip(*pairs, strict=True)))
+
+
+# torchmetrics' own recall points are float32, which moves AP.
+EXACT = {"box_format": "cxcywh", "rec_thresholds": [0.0, 0.25, 0.5, 0.75, 1.0]}
+
+
+@pytest.fixture
+def both_classes():
+    pytest.importorskip("torchvision")
+    from torchmetrics.detection import MeanAveragePrecision
+
+    return detmap.torch.MeanAveragePrecision, MeanAveragePrecision
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"box_format": "xywh"},
+        {"iou_thresholds": [0.75, 0.5]},
+        {"rec_thresholds": [0.5]},
+        {"max_detection_thresholds": [2, 3, 100]},
+        {"class_metrics": True},
+        {"extended_summary": True, "average": "micro"},
+    ],
+    ids=lambda changes: next(iter(changes)),
+)
+def test_attributes_set_later_count_as_in_torchmetrics(changes, both_classes):
+    pair = [kind(**EXACT, iou_type=("bbox", "segm")) for kind in both_classes]
+    for metric in pair:
+        metric.update(*scenes(4))
+        metric.compute()
+        for name, value in changes.items():
+            setattr(metric, name, value)
+        metric.update(*scenes())
+    assert_same_figures(*(metric.compute() for metric in pair))
+
+
+def test_a_change_drops_the_cached_figures_or_is_refused():
+    metric = detmap.torch.MeanAveragePrecision(**EXACT)
+    metric.update(*scenes())
+    figures = metric.compute()
+    metric.iou_thresholds = [0.75]
+    assert metric.compute()["map"] == figures["map_75"] != figures["map"]
+    metric.iou_type = "segm"
+    with pytest.raises(detmap.InputError, match=r"detection_mask holds 0 of the 12(.|\n)*reset"):
+        metric.compute()
+
+
+@pytest.mark.filterwarnings("ignore:The ``compute`` method")
+def test_it_has_torchmetrics_names_and_its_figures_of_nothing(both_classes):
+    ours, theirs = (kind() for kind in both_classes)
+    assert {name for name in dir(theirs) if name[0] != "_"} <= {*dir(ours)}
+    expected = theirs.compute()
+    assert_same_figures({key: ours.compute()[key] for key in expected}, expected)
+    assert not ours.state_dict()
+    for metric in ours, theirs:
+        metric.iou_type = ("segm",)
+        metric.rec_thresholds = EXACT["rec_thresholds"]
+        metric.update(*scenes())
+    assert_same_figures(ours.compute(), theirs.compute())
+
+
+@pytest.mark.parametrize("saver", [0, 1], ids=["ours", "torchmetrics"])
+def test_a_checkpoint_holds_what_was_fed(saver, both_classes, tmp_path):
+    preds, targets = scenes()
+    options = EXACT | {"iou_type": ("bbox", "segm")}
+    first = both_classes[saver](**options)
+    second, whole = (both_classes[0](**options) for _ in range(2))
+    first.persistent(True)
+    first.update(preds[:5], targets[:5])
+    torch.save(first.state_dict(), tmp_path / "metric.pt")
+    second.load_state_dict(torch.load(tmp_path / "metric.pt", weights_only=saver == 0))
+    second.update(preds[5:], targets[5:])
+    whole.update(preds, targets)
+    assert_same_figures(second.compute(), whole.compute())
+
+
+def test_other_keys_mean_nothing(both_classes):
+    preds, targets = scenes()
+    others = {"orig_size": torch.tensor([9, 9]), "image_id": torch.tensor(0), "height": 1}
+    for side in preds, targets:
+        for entry in side:
+            entry.update(
+                others, class_labels=entry["labels"] + 1, difficult=entry["labels"] * 0 + 1
+            )
+            entry["class_name"] = ["crate"] * len(entry["labels"])
+    pair = [kind(**EXACT, iou_type=("bbox", "segm")) for kind in both_classes]
+    for metric in pair:
+        metric.update(preds, targets)
+    assert_same_figures(*(metric.compute() for metric in pair))
+
+
+def test_a_subclass_sees_the_states_and_has_its_say_in_forward(both_classes):
+    preds, targets = scenes()
+    figures = []
+    for kind in both_classes:
+
+        class Counting(kind):
+            def __init__(self):
+                super().__init__(**EXACT)
+                self.add_state("batches", torch.tensor(0), dist_reduce_fx="sum")
+
+            def update(self, preds, target):
+                super().update(preds, target)
+                self.batches += 1
+
+            def compute(self):
+                boxes = torch.cat(self.detection_box).mean(0)
+                return super().compute() | {"batches": self.batches, "boxes": boxes}
+
+        metric = Counting()
+        steps = [metric(preds[part], targets[part]) for part in (slice(5), slice(5, None))]
+        figures.append(dict(enumerate([*steps, metric.compute()])))
+    assert_same_figures(*figures)
+
+
+def test_collections_merging_and_gathering_lose_nothing():
+    from torchmetrics import MetricCollection
+
+    def metric(**options):
+        return detmap.torch.MeanAveragePrecision(**EXACT, **options)
+
+    preds, targets = scenes()
+    whole = metric(iou_type=("bbox", "segm"), compute_on_cpu=True)
+    whole.update(preds, targets)
+    expected = whole.half().compute()
+
+    collection = MetricCollection({"bbox": metric(), "segm": metric(iou_type="segm")})
+    for part in slice(5), slice(5, None):
+        collection.update(preds[part], targets[part])
+    assert all(collection.compute()[key] == expected[key] for key in ("bbox_map", "segm_map"))
+
+    parts = metric(), metric(), metric()
+    for first, part in enumerate(parts):
+        part.update(preds[first::3], targets[first::3])
+    parts[0].merge_state(parts[1])
+    parts[0].merge_state(parts[2].metric_state)
+    assert parts[0].compute()["map"] == expected["bbox_map"]
+
+    twice = metric(
+        dist_sync_fn=lambda own, group: [own, own], distributed_available_fn=lambda: True
+    )
+    twice.update(preds, targets)
+    with twice.sync_context(twice.dist_sync_fn):
+        assert len(twice.groundtruth_box) == 2 * len(targets)
+    assert len(twice.groundtruth_box) == len(targets)
+
+
+def test_what_was_fed_is_written_as_coco_json(both_classes, tmp_path):
+    metric = both_classes[0]("cxcywh")
+    metric.update(*scenes())
+    metric.tm_to_coco(tmp_path / "fed")
+    files = str(tmp_path / "fed_preds.json"), str(tmp_path / "fed_target.json")
+    again = both_classes[0]("xywh")
+    again.update(*metric.coco_to_tm(*files))
+    assert metric.compute()["map"] == again.compute()["map"] > 0
 
 
 def test_plot(monkeypatch):
