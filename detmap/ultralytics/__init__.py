@@ -9,17 +9,19 @@ from typing import Any
 from detmap.errors import DetmapError, announce
 from detmap.protocols import Protocol, get_protocol
 from detmap.protocols.standard import ultralytics_version
-from detmap.ultralytics import saving, scoring, shortcuts
+from detmap.ultralytics import originals, saving, scoring, shortcuts
 
 __all__ = ["install", "uninstall"]
 
 _OLDEST, _NEWEST_CHECKED, _NEXT_MAJOR = (8, 2, 0), (8, 4, 190), (9, 0, 0)
 _TODAYS_LAYOUT = (8, 4, 0)  # from here on, each image's objects and detections are dicts
-_replaced: list[tuple[Any, str, Any]] = []
+_replaced: list[tuple[Any, str, Any, Any]] = []  # the owner, the name, its own, and ours
 
 
 def install(*, save: bool = False) -> Protocol:
     """Make ultralytics match and score with detmap, in this process. Its numbers stay its own.
+
+    A step that has been changed, before or after this call, runs as it is.
 
     Parameters
     ----------
@@ -60,8 +62,16 @@ def install(*, save: bool = False) -> Protocol:
                 )
             ]
         )
+    for owner, name in (validator, "match_predictions"), (metrics, "ap_per_class"):
+        if not originals.is_released(getattr(owner, name), name):
+            announce(
+                [
+                    f"ultralytics' {name} has been changed, or was installed from source, so it "
+                    "runs as it is. For detmap's speed, install ultralytics' own wheel."
+                ]
+            )
     _replace(validator, "match_predictions", lambda own: scoring.match_predictions(own, protocol))
-    _replace(metrics, "ap_per_class", lambda _: scoring.ap_per_class(metrics, protocol))
+    _replace(metrics, "ap_per_class", lambda own: scoring.ap_per_class(own, metrics, protocol))
     detect = import_module("ultralytics.models.yolo.detect.val").DetectionValidator
     if _TODAYS_LAYOUT <= version <= _NEWEST_CHECKED:
         prepare = detect._prepare_batch
@@ -87,7 +97,9 @@ def uninstall() -> None:
     >>> uninstall()
     """
     while _replaced:
-        setattr(*_replaced.pop())
+        owner, name, own, ours = _replaced.pop()
+        if getattr(owner, name) is ours:  # a later change of the user's stays
+            setattr(owner, name, own)
 
 
 def _installed() -> tuple[str, tuple[int, ...]]:
@@ -106,5 +118,8 @@ def _installed() -> tuple[str, tuple[int, ...]]:
 
 def _replace(owner: Any, name: str, wrap: Callable[[Any], Any]) -> None:
     own = getattr(owner, name)
-    _replaced.append((owner, name, own))
-    setattr(owner, name, wrap(own))
+    if (ours := wrap(own)) is own:
+        return
+    originals.mark(ours, own)
+    _replaced.append((owner, name, own, ours))
+    setattr(owner, name, ours)

@@ -17,6 +17,7 @@ from detmap.protocols import Protocol
 from detmap.support.atomic import replacing
 from detmap.support.dtypes import Array
 from detmap.support.export import json_rows, write_data_set
+from detmap.ultralytics.originals import changed_steps, is_released
 from detmap.ultralytics.scoring import on_host
 
 _GEOMETRIES = {"segment": "segm", "pose": "keypoints", "obb": "obb"}
@@ -89,8 +90,16 @@ def recording(own: Callable[..., Any]) -> Callable[..., Any]:
 
 def writing(own: Callable[..., Any], protocol: Protocol) -> Callable[..., Any]:
     def get_stats(self: Any, *args: Any, **kwargs: Any) -> Any:
-        files, folder = vars(self).pop("_detmap_files", None) or {}, Path(self.save_dir, "detmap")
-        for suffix, kept in files.items():
+        files = vars(self).pop("_detmap_files", None)
+        if files is not None and (changed := _changed_rules(self)):
+            announce(
+                [
+                    f"this validator's {changed[0]} is not as ultralytics released it. Its saved "
+                    "files are scored by the released rules, so they may not give its mAP."
+                ]
+            )
+        folder = Path(self.save_dir, "detmap")
+        for suffix, kept in (files or {}).items():
             gt, dt = folder / f"gt{suffix}.json", folder / f"dt{suffix}.json"
             kept.write(gt, dt, self, protocol)
             geometry = _GEOMETRIES.get(self.args.task) if suffix or len(files) == 1 else None
@@ -101,6 +110,15 @@ def writing(own: Callable[..., Any], protocol: Protocol) -> Callable[..., Any]:
         return own(self, *args, **kwargs)
 
     return get_stats
+
+
+def _changed_rules(validator: Any) -> list[str]:
+    changed = changed_steps(validator, ("_process_batch", "match_predictions"))
+    if not is_released(import_module("ultralytics.utils.metrics").ap_per_class, "ap_per_class"):
+        changed.append("ap_per_class")
+    if not np.array_equal(on_host(validator.iouv).round(6), np.linspace(0.5, 0.95, 10).round(6)):
+        changed.append("iouv")
+    return changed
 
 
 def _photo_box(batch: dict[str, Any], scale: float) -> list[float]:

@@ -15,6 +15,7 @@ from detmap.data import Classes, Detections, Images, Truths
 from detmap.matching.matcher import find_matches
 from detmap.protocols import Protocol
 from detmap.support.dtypes import Array
+from detmap.ultralytics.originals import changed_steps, is_released
 from detmap.ultralytics.scoring import on_host
 
 _STEPS = "_prepare_batch", "_prepare_pred", "_process_batch", "match_predictions"
@@ -30,12 +31,11 @@ def update_metrics(
     own: Callable[..., Any], prepare: Callable[..., Any], protocol: Protocol
 ) -> Callable[..., Any]:
     """`prepare` is its own `_prepare_batch` for boxes."""
+    if not is_released(own, "update_metrics"):
+        return own
 
     def update(self: Any, preds: list[dict[str, Any]], batch: dict[str, Any]) -> Any:
-        homes = {
-            getattr(getattr(self, step), "__module__", "").partition(".")[0] for step in _STEPS
-        }
-        if homes <= {"ultralytics", "detmap"} and batch["bboxes"].shape[-1] == 4 and len(preds):
+        if not changed_steps(self, _STEPS) and batch["bboxes"].shape[-1] == 4 and len(preds):
             self._detmap_ready = _ready(self, preds, batch, prepare, protocol)
         try:
             return own(self, preds, batch)
@@ -72,7 +72,8 @@ def _ready(
 ) -> _Ready | None:
     owners = on_host(batch["batch_idx"]).astype(np.int32)
     thresholds = validator.iouv.tolist()
-    if (owners[1:] < owners[:-1]).any() or thresholds != sorted(thresholds):
+    is_rising = thresholds == sorted({*thresholds}) and thresholds[0] > 0 and thresholds[-1] < 1
+    if (owners[1:] < owners[:-1]).any() or not is_rising or validator.iouv.element_size() != 4:
         return None
     # A batch's images share one frame, so its objects can be prepared as those of one image.
     whole = prepare(validator, 0, batch | {"batch_idx": batch["batch_idx"] * 0})

@@ -1,8 +1,11 @@
 """What ultralytics printed for the runs in fixtures/frameworks, and the hook in the real package."""
 
+import base64
+import hashlib
 import importlib.util
 import json
 import os
+import runpy
 import subprocess
 import sys
 import types
@@ -159,6 +162,39 @@ with pytest.raises(detmap.DetmapError, match="a way that detmap does not know"):
 assert metrics.ap_per_class is own
 """
     in_a_process(["-c", code], tmp_path)
+
+
+@needs_ultralytics
+def test_a_changed_step_runs_as_it_is(tmp_path):
+    output = in_a_process([ROOT / "validation/frameworks/yolo_changes.py"], tmp_path)
+    report = json.loads(output.splitlines()[-1])
+    assert report.pop("overlaps that it took itself") == 0
+    for change, (effect, difference) in report.items():
+        assert effect > 1e-4 and difference < 1e-9, change
+
+
+def test_only_the_files_of_its_wheel_pass_for_released(tmp_path, monkeypatch):
+    from detmap.ultralytics import originals
+
+    def is_released(name, written, *, from_source=False):
+        text = "def box_iou(): return 1\n"
+        path = tmp_path / name / "ultralytics/__init__.py"
+        record = tmp_path / name / "ultralytics-8.4.190.dist-info/RECORD"
+        digest = base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).rstrip(b"=")
+        for file in path, record:
+            file.parent.mkdir(parents=True)
+        record.write_text(f"ultralytics/__init__.py,sha256={digest.decode()},{len(text)}\n")
+        if from_source:
+            record.with_name("direct_url.json").write_text("{}")
+        path.write_bytes(text.replace("1", written).encode())
+        monkeypatch.setitem(sys.modules, "ultralytics", types.SimpleNamespace(__file__=str(path)))
+        originals._recorded_files.cache_clear()
+        return originals.is_released(runpy.run_path(str(path))["box_iou"], "box_iou")
+
+    assert is_released("wheel", "1")
+    assert not is_released("edited", "2")
+    assert not is_released("fork", "1", from_source=True)
+    originals._recorded_files.cache_clear()
 
 
 def test_sound_files_that_pass_the_border_get_no_warning():
