@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from detmap.compat import mask
+from detmap.compat.overriding import replaced
 from detmap.compat.params import listed
 from detmap.compat.sources import Source, as_results, fields_of, results_in
 from detmap.errors import InputError, show, show_some
@@ -135,6 +136,8 @@ class COCO:
 
     def loadRes(self, resFile: Any) -> COCO:
         """Load results from a path, a list, or an (n, 7) array."""
+        if isinstance(resFile, np.ndarray) and replaced(self, ["loadNumpyAnnotations"]):
+            resFile = self.loadNumpyAnnotations(resFile)
         source = Source(resFile, "detection")
         geometry = _likely_geometry(source.first_fields)
         images, categories = (self._section(name, geometry) for name in ("images", "categories"))
@@ -158,6 +161,7 @@ class COCO:
         results._source = source
         results._sections = {"images": list(images), "categories": list(map(copy.copy, categories))}
         results._sections["info"] = copy.deepcopy(self._section("info") or {})
+        results.createIndex()  # the class may have been given another
         return results
 
     def loadNumpyAnnotations(self, data: Array) -> list[dict[str, Any]]:

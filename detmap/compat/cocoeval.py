@@ -1,6 +1,6 @@
 """pycocotools' `COCOeval`. Its big tables are built when first read, and changes to them are used.
 
-All images are matched at once, unless a subclass replaces one of the steps. Then each is called.
+All images are matched at once, unless a caller replaces one of the steps. Then each is called.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from detmap.compat import mask, stepwise
 from detmap.compat.accumulation import Accumulation, Table, summary
 from detmap.compat.coco import COCO
 from detmap.compat.loading import Inputs, annotations_of, inputs_of
+from detmap.compat.overriding import replaced
 from detmap.compat.params import Params, listed
 from detmap.compat.per_image import PerImage, matches_of
 from detmap.data import in_id_order
@@ -85,22 +86,31 @@ class COCOeval:
             print(figure.line(self.params, value))
 
     def computeIoU(self, imgId: Any, catId: Any) -> Any:
-        if self._is_whole:
+        if self._has_only_columns:
             return self._per_image.ious(imgId, catId)
         return stepwise.ious(self, imgId, catId)
 
     def computeOks(self, imgId: Any, catId: Any) -> Any:
-        if self._is_whole:
+        if self._has_only_columns:
             return self._per_image.ious(imgId, catId)
         return stepwise.similarities(self, imgId, catId)
 
     def evaluateImg(self, imgId: Any, catId: Any, aRng: Any, maxDet: int) -> dict[str, Any] | None:
         given = vars(self).get("ious", {}).get((imgId, catId), ())
-        if self._is_whole and (
+        if self._has_only_columns and (
             not len(given) or np.array_equal(given, self._per_image.ious(imgId, catId))
         ):
             return self._per_image.entry(imgId, catId, aRng, maxDet)
         return stepwise.entry(self, imgId, catId, aRng, maxDet)
+
+    @property
+    def _has_only_columns(self) -> bool:
+        """Once `_gts` or `_dts` has been read it may have been changed, so the steps go by those."""
+        return self._is_whole and not {"_gts", "_dts"} & vars(self).keys()
+
+    @property
+    def _mask_utils(self) -> Any:
+        return maskUtils
 
     @cached_property
     def eval(self) -> dict[str, Any]:
@@ -138,7 +148,7 @@ class COCOeval:
     def _inputs(self) -> Inputs:
         if not self._prepared:
             raise DetmapError("nothing has been evaluated. Call evaluate() first.")
-        return inputs_of(self.cocoGt, self.cocoDt, self._prepared, self._warn)
+        return self._read(self._prepared)
 
     @cached_property
     def _matches(self) -> Matches:
@@ -154,11 +164,26 @@ class COCOeval:
             raise DetmapError("COCOeval needs cocoGt and cocoDt. Set both before evaluate().")
         self._forget()
         if not self._replaced_steps():
-            self._inputs = inputs_of(self.cocoGt, self.cocoDt, self.params, self._warn)
+            self._inputs = self._read(self.params)
             self._is_whole = True
         self._prepared = _copied(self.params)
         if not self._is_whole:
             self._gts, self._dts = map(self._by_image_and_class, (self.cocoGt, self.cocoDt))
+
+    def _read(self, params: Any) -> Inputs:
+        asked = self._asked(self.cocoGt, params), self._asked(self.cocoDt, params)
+        return inputs_of(self.cocoGt, self.cocoDt, params, asked, self._warn)
+
+    def _asked(self, coco: Any, params: Any) -> list[Any] | None:
+        """The annotations as `coco`'s own methods give them, if it has replaced any that count."""
+        has_own_masks = params.iouType == "segm" and replaced(coco, ["annToRLE"])
+        if not (has_own_masks or replaced(coco, ["getAnnIds", "loadAnns"])):
+            return None
+        classes = {"catIds": params.catIds} if params.useCats else {}
+        anns = coco.loadAnns(coco.getAnnIds(imgIds=params.imgIds, **classes))
+        if has_own_masks:
+            return [{**ann, "segmentation": coco.annToRLE(ann)} for ann in anns]
+        return list(anns)
 
     def _table(self) -> Table:
         if vars(self).get("eval"):
@@ -174,10 +199,8 @@ class COCOeval:
         self._is_whole = False
 
     def _replaced_steps(self) -> list[str]:
-        steps = _OWN_STEPS.items()
-        return [
-            name for name, own in steps if getattr(getattr(self, name), "__func__", None) is not own
-        ]
+        overlap = [] if self.params.iouType == "keypoints" else replaced(self._mask_utils, ["iou"])
+        return replaced(self, _STEPS) + overlap
 
     def _call_each_step(self) -> None:
         params = self.params
@@ -206,10 +229,11 @@ class COCOeval:
         """Copies as pycocotools prepares them. detectron2's own evaluator reads these."""
         index, params = defaultdict(list), self._prepared
         labels = {*listed(params.catIds)} if params else set()
-        for ann in annotations_of(coco, listed(params.imgIds)) if params else []:
+        anns = self._asked(coco, params) if params else []
+        for ann in annotations_of(coco, listed(params.imgIds)) if anns is None else anns:
             if ann["category_id"] in labels or not params.useCats:
                 own = (
-                    {**ann, "segmentation": coco.annToRLE(ann)}
+                    {**ann, "segmentation": COCO.annToRLE(coco, ann)}
                     if params.iouType == "segm"
                     else {**ann}
                 )
@@ -222,9 +246,6 @@ class COCOeval:
     def __str__(self) -> str:
         self.summarize()
         return ""
-
-
-_OWN_STEPS = {name: vars(COCOeval)[name] for name in _STEPS}
 
 
 def _copied(params: Any) -> Any:

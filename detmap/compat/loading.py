@@ -34,11 +34,18 @@ class Inputs(NamedTuple):
     detection_ids: Array
 
 
-def inputs_of(gt: Any, dt: Any, params: Any, announce: Callable[[list[str]], None]) -> Inputs:
+def inputs_of(
+    gt: Any,
+    dt: Any,
+    params: Any,
+    asked: tuple[list[Any] | None, list[Any] | None],
+    announce: Callable[[list[str]], None],
+) -> Inputs:
+    """`asked` has the annotations of a side whose own methods choose them."""
     protocol, images, classes = protocol_of(params), listed(params.imgIds), listed(params.catIds)
     options, warnings = InputOptions(protocol=protocol, offered=frozenset()), []
-    truth, object_ids = _records(gt, "annotation", protocol, images)
-    found, detection_ids = _records(dt, "detection", protocol, images)
+    truth, object_ids = _records(gt, "annotation", protocol, images, asked[0])
+    found, detection_ids = _records(dt, "detection", protocol, images, asked[1])
     declared = Lookup.of_ids(list({*gt.getCatIds(), *classes}))
     for records in truth, found:
         labels = records.label.values
@@ -70,12 +77,9 @@ def inputs_of(gt: Any, dt: Any, params: Any, announce: Callable[[list[str]], Non
 
 
 def _records(
-    given: Any, role: Role, protocol: Protocol, images: list[Any]
+    given: Any, role: Role, protocol: Protocol, images: list[Any], asked: list[Any] | None
 ) -> tuple[Records, Array]:
-    chooses = isinstance(given, COCO) and any(
-        getattr(type(given), name) is not getattr(COCO, name) for name in ("getAnnIds", "loadAnns")
-    )
-    source = given._unparsed() if isinstance(given, COCO) and not chooses else None
+    source = given._unparsed() if isinstance(given, COCO) and asked is None else None
     # A loop that evaluates batch by batch is better served by one index than by a scan per batch.
     if (
         source
@@ -92,9 +96,7 @@ def _records(
                 else records.ids
             )
             return records, ids
-    anns = (
-        given.loadAnns(given.getAnnIds(imgIds=images)) if chooses else annotations_of(given, images)
-    )
+    anns = annotations_of(given, images) if asked is None else asked
     name = "the ground truth" if role == "annotation" else "the results"
     records = coco.from_parsed(anns, name, role, protocol.geometry)
     records.locator = lambda row: f"{name}, id {show(anns[row].get('id'))}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -103,6 +103,23 @@ class PerImage:
             return []
         (first, end), (overlaps, starts) = self.found[key], self._overlaps
         return overlaps[starts[first] : starts[end]].reshape(end - first, -1)
+
+    def matched_pairs(self) -> Iterator[tuple[Any, Any, float]]:
+        """The ids and overlap of each pair that is matched at any threshold, in any area range."""
+        partners = np.concatenate(self.partners)
+        is_matched = partners >= 0
+        pairs = np.nonzero(is_matched)[1] * len(self.members) + self.place[partners[is_matched]]
+        rows, members = np.divmod(np.unique(pairs), max(len(self.members), 1))
+        columns = np.zeros(len(self.members), np.intp)
+        for first, end in self.objects.values():
+            columns[first:end] = np.arange(end - first)
+        overlaps, starts = self._overlaps
+        return zip(
+            (self.detection_ids[row] for row in rows.tolist()),
+            (self.object_ids[member] for member in members.tolist()),
+            overlaps[starts[rows] + columns[members]].tolist(),
+            strict=True,
+        )
 
     @cached_property
     def _overlaps(self) -> tuple[Array, Array]:

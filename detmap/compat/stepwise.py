@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from detmap.compat import mask
 from detmap.compat.params import listed
 from detmap.compat.per_image import as_numbers
 from detmap.errors import InputError
@@ -19,7 +18,7 @@ from detmap.support.dtypes import Floats2D
 Annotations = list[dict[str, Any]]
 
 
-def _sides(evaluation: Any, image: Any, label: Any, limit: int) -> tuple[Annotations, Annotations]:
+def sides(evaluation: Any, image: Any, label: Any, limit: int) -> tuple[Annotations, Annotations]:
     """The best detections, by falling score, and the objects."""
     labels = [label] if evaluation.params.useCats else evaluation.params.catIds
     found, objects = (
@@ -30,11 +29,11 @@ def _sides(evaluation: Any, image: Any, label: Any, limit: int) -> tuple[Annotat
 
 
 def ious(evaluation: Any, image: Any, label: Any) -> Any:
-    found, objects = _sides(evaluation, image, label, evaluation.params.maxDets[-1])
+    found, objects = sides(evaluation, image, label, evaluation.params.maxDets[-1])
     key = "segmentation" if evaluation.params.iouType == "segm" else "bbox"
     ours, theirs = ([ann[key] for ann in side] for side in (found, objects))
     return (
-        mask.iou(ours, theirs, [int(ann.get("iscrowd", 0)) for ann in objects])
+        evaluation._mask_utils.iou(ours, theirs, [int(ann.get("iscrowd", 0)) for ann in objects])
         if found and objects
         else []
     )
@@ -43,7 +42,7 @@ def ious(evaluation: Any, image: Any, label: Any) -> Any:
 def similarities(evaluation: Any, image: Any, label: Any) -> Any:
     from detmap.geometry.keypoints import Keypoints
 
-    found, objects = _sides(evaluation, image, label, evaluation.params.maxDets[-1])
+    found, objects = sides(evaluation, image, label, evaluation.params.maxDets[-1])
     if not (found and objects):
         return []
     sigmas = np.array(evaluation.params.kpt_oks_sigmas, np.float64)
@@ -71,7 +70,7 @@ def entry(
     evaluation: Any, image: Any, label: Any, bounds: Any, limit: int
 ) -> dict[str, Any] | None:
     """One item of `evalImgs`."""
-    found, objects = _sides(evaluation, image, label, limit)
+    found, objects = sides(evaluation, image, label, limit)
     if not (found or objects):
         return None
 

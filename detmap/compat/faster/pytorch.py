@@ -2,25 +2,49 @@
 
 from __future__ import annotations
 
+import copy
 import sys
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, cached_property
 from importlib import import_module
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from detmap.compat import mask
+from detmap.compat.faster.coco import COCO
 from detmap.compat.faster.cocoeval import COCOeval_faster
 from detmap.compat.installing import init_as_pycocotools
+from detmap.compat.overriding import replaced
+from detmap.compat.sources import as_results
 from detmap.streaming.tensors import on_host
-from detmap.support.checks import as_array
+from detmap.support.checks import as_array, check_choice
+from detmap.support.dtypes import Array
 from detmap.support.scalars import plain
+
+Predictions = Mapping[Any, Mapping[str, Any]]
+
+_PREPARING = {
+    "bbox": "prepare_for_coco_detection",
+    "segm": "prepare_for_coco_segmentation",
+    "keypoints": "prepare_for_coco_keypoint",
+}
+_LARGEST_EXACT_FLOAT = 2**53
+
+
+class _Batch(NamedTuple):
+    images: list[Any]
+    results: dict[str, Any]  # by kind: a list of dicts, or an array with a row per box
 
 
 class FasterCocoEvaluator:
-    """Holds each image's results, and matches them all at once when the processes have gathered."""
+    """Holds each batch's results, and matches them all at once when the processes have gathered.
+
+    Once `eval_imgs` has been read or set, it matches batch by batch into that, as the library does.
+    """
+
+    _is_synchronized = False
 
     def __init__(
         self,
@@ -29,60 +53,82 @@ class FasterCocoEvaluator:
         lvis_style: bool = False,
         ranges: Mapping[str, Any] | None = None,
     ) -> None:
-        self.coco_gt, self.iou_types = coco_gt, iou_types
-        self.lvis_style, self.ranges = lvis_style, ranges
+        self.coco_gt = copy.deepcopy(coco_gt)
+        self.iou_types = iou_types
+        self.lvis_style = lvis_style
+        self.ranges = ranges
         self.world_size: int | None = None
         self.stats_as_dict: dict[str, Any] = {kind: [] for kind in iou_types}
         FasterCocoEvaluator.cleanup(self)
 
     def cleanup(self) -> None:
+        options: dict[str, Any] = {"lvis_style": self.lvis_style, "separate_eval": True}
         self.coco_eval = {
-            kind: COCOeval_faster(
-                self.coco_gt, None, kind, self.ranges, print, lvis_style=self.lvis_style
-            )
+            kind: COCOeval_faster(self.coco_gt, None, kind, self.ranges, print, **options)
             for kind in self.iou_types
         }
         self.img_ids: list[Any] = []
-        self._results: dict[Any, dict[str, Any]] = {}  # by image. The first to come counts
+        self._batches: list[_Batch] = []
+        self._is_synchronized = False
+        vars(self).pop("eval_imgs", None)
 
-    def update(self, predictions: Mapping[Any, Mapping[str, Any]]) -> None:
-        images = list(map(plain, predictions))
+    @cached_property
+    def eval_imgs(self) -> dict[str, list[Array]]:
+        """By kind, a table for each batch: by class, area range and image."""
+        return {
+            kind: [self._table(batch, kind) for batch in self._batches] for kind in self.iou_types
+        }
+
+    def update(self, predictions: Predictions) -> None:
+        images = sorted(map(plain, predictions))
+        batch = _Batch(images, {kind: self._results(predictions, kind) for kind in self.iou_types})
+        if "eval_imgs" in vars(self):
+            for kind in self.iou_types:
+                self.eval_imgs[kind].append(self._table(batch, kind))
+        else:
+            self._batches.append(batch)
         self.img_ids += images
-        entries = on_host(
-            list(map(_with_sizes, predictions.values())), ("boxes", "sizes", "scores", "labels")
-        )
-        for image, entry in zip(images, entries, strict=True):
-            own = {kind: self.prepare({image: entry}, kind) for kind in self.iou_types}
-            self._results.setdefault(image, own)
+        self._is_synchronized = False
 
-    def prepare(self, predictions: Mapping[Any, Mapping[str, Any]], iou_type: str) -> Any:
-        """Results as `loadRes` takes them: boxes as the rows of an array, and other shapes as dicts."""
-        return _joined(
-            [_results_of(key, own, iou_type) for key, own in predictions.items() if len(own)]
-        )
+    def prepare(self, predictions: Predictions, iou_type: str) -> Any:
+        check_choice(iou_type, _PREPARING, "iou_type")
+        return getattr(self, _PREPARING[iou_type])(predictions)
+
+    def prepare_for_coco_detection(self, predictions: Predictions) -> list[dict[str, Any]]:
+        return [
+            result
+            for image, own in _with_boxes_on_host(predictions)
+            for result in _as_dicts(image, own, "bbox", own["boxes"].tolist())
+        ]
+
+    def prepare_for_coco_segmentation(self, predictions: Predictions) -> list[dict[str, Any]]:
+        results = []
+        for image, own in _filled(predictions):
+            pixels = as_array(own["masks"] > 0.5, "masks")
+            masks = mask.encode(pixels.reshape(len(pixels), *pixels.shape[-2:]).transpose(1, 2, 0))
+            as_text = [rle | {"counts": rle["counts"].decode()} for rle in masks]
+            results += _as_dicts(image, own, "segmentation", as_text)
+        return results
+
+    def prepare_for_coco_keypoint(self, predictions: Predictions) -> list[dict[str, Any]]:
+        results = []
+        for image, own in _filled(predictions):
+            points = [row.ravel().tolist() for row in as_array(own["keypoints"], "keypoints")]
+            results += _as_dicts(image, own, "keypoints", points)
+        return results
 
     def synchronize_between_processes(self) -> None:
-        distributed, parts = sys.modules.get("torch.distributed"), [self._results]
-        if (
-            distributed
-            and distributed.is_available()
-            and distributed.is_initialized()
-            and self.world_size != 1
-        ):
-            parts *= distributed.get_world_size()
-            distributed.all_gather_object(parts, self._results)
-        results = {image: own for part in reversed(parts) for image, own in part.items()}
-        for kind, evaluation in self.coco_eval.items():
-            evaluation.cocoDt = self.coco_gt.loadRes(
-                _joined([own[kind] for own in results.values()])
-            )
-            evaluation.params.imgIds = list(results)
-            evaluation.evaluate()
+        # The processes must agree, and only one of them may have read eval_imgs.
+        if any(self._gathered("eval_imgs" in vars(self))):
+            self._join_tables()
+        else:
+            self._match_all()
+        self._is_synchronized = True
 
     def accumulate(self) -> None:
+        if not (self._is_synchronized or replaced(self, ["synchronize_between_processes"])):
+            self.synchronize_between_processes()
         for evaluation in self.coco_eval.values():
-            if evaluation.cocoDt is None:
-                self.synchronize_between_processes()
             evaluation.accumulate()
 
     def summarize(self) -> None:
@@ -91,39 +137,120 @@ class FasterCocoEvaluator:
             evaluation.summarize()
             self.stats_as_dict[kind] = evaluation.stats_as_dict
 
+    def _results(self, predictions: Predictions, kind: str) -> Any:
+        """Boxes need no dict each, unless a caller's own method is to see them."""
+        if (
+            kind != "bbox"
+            or replaced(self, ["prepare", _PREPARING[kind]])
+            or replaced(self.coco_gt, ["loadNumpyAnnotations"])
+            or not all(map(_fits_a_float, predictions))
+        ):
+            return self.prepare(predictions, kind)
+        rows = [
+            np.column_stack(
+                [
+                    np.full(len(own["boxes"]), float(image)),
+                    own["boxes"],
+                    own["scores"],
+                    own["labels"],
+                ]
+            )
+            for image, own in _with_boxes_on_host(predictions)
+        ]
+        return _joined(rows)
 
-def _with_sizes(prediction: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The subtraction is done in the boxes' own precision, as the library does it."""
-    if "sizes" in prediction or "boxes" not in prediction:
-        return prediction
-    boxes = prediction["boxes"].reshape(-1, 4)
-    return {**prediction, "sizes": boxes[:, 2:] - boxes[:, :2]}
+    def _evaluated(self, kind: str, images: list[Any], results: Any) -> Any:
+        evaluation = self.coco_eval[kind]
+        # The library passes over a subclass's loadRes.
+        loader = COCO if isinstance(self.coco_gt, COCO) else type(self.coco_gt)
+        evaluation.cocoDt = loader.loadRes(self.coco_gt, results) if len(results) else COCO()
+        evaluation.params.imgIds = list(images)
+        evaluation.evaluate()
+        return evaluation
+
+    def _table(self, batch: _Batch, kind: str) -> Array:
+        evaluation = self._evaluated(kind, batch.images, batch.results[kind])
+        shape = -1, len(evaluation.params.areaRng), len(batch.images)
+        return np.array(evaluation.evalImgs, object).reshape(shape)
+
+    def _match_all(self) -> None:
+        """Of an image that came twice, the first results count."""
+        images: set[Any] = set()
+        parts: dict[str, list[Any]] = {kind: [] for kind in self.iou_types}
+        for batch in chain(*self._gathered(self._batches)):
+            repeated = images.intersection(batch.images)
+            images.update(batch.images)
+            for kind in self.iou_types:
+                parts[kind].append(_without(batch.results[kind], repeated))
+        for kind in self.iou_types:
+            self._evaluated(kind, list(images), _joined(parts[kind]))
+
+    def _join_tables(self) -> None:
+        images, firsts = np.unique([*chain(*self._gathered(self.img_ids))], return_index=True)
+        for kind in self.iou_types:
+            tables = np.concatenate([*chain(*self._gathered(self.eval_imgs[kind]))], axis=2)
+            evaluation = self.coco_eval[kind]
+            evaluation.evalImgs = tables[..., firsts].ravel().tolist()
+            evaluation.params.imgIds = images.tolist()
+            evaluation._paramsEval = copy.deepcopy(evaluation.params)
+
+    def _gathered(self, value: Any) -> list[Any]:
+        distributed = sys.modules.get("torch.distributed")
+        if not (distributed and distributed.is_available() and distributed.is_initialized()):
+            return [value]
+        if self.world_size == 1:
+            return [value]
+        parts = [None] * distributed.get_world_size()
+        distributed.all_gather_object(parts, value)
+        return parts
 
 
-def _results_of(image: Any, prediction: Mapping[str, Any], kind: str) -> Any:
-    scores, labels = (as_array(prediction[key], key) for key in ("scores", "labels"))
-    if kind == "bbox":
-        boxes, sizes = (as_array(_with_sizes(prediction)[key], key) for key in ("boxes", "sizes"))
-        owner = np.full(len(scores), float(image))
-        return np.column_stack([owner, boxes.reshape(-1, 4)[:, :2], sizes, scores, labels])
-    if kind == "segm":
-        pixels = as_array(prediction["masks"] > 0.5, "masks")
-        shapes = mask.encode(pixels.reshape(len(pixels), *pixels.shape[-2:]).transpose(1, 2, 0))
-    else:
-        points = as_array(prediction["keypoints"], "keypoints")
-        shapes = [row.ravel().tolist() for row in points]
-    field = "segmentation" if kind == "segm" else "keypoints"
-    rows = zip(labels.tolist(), shapes, scores.tolist(), strict=True)
+def _fits_a_float(image: Any) -> bool:
+    return type(plain(image)) is int and abs(plain(image)) <= _LARGEST_EXACT_FLOAT
+
+
+def _filled(predictions: Predictions) -> list[tuple[Any, Mapping[str, Any]]]:
+    return [(plain(image), own) for image, own in predictions.items() if len(own)]
+
+
+def _with_boxes_on_host(predictions: Predictions) -> Iterator[tuple[Any, dict[str, Array]]]:
+    """The boxes become xywh in their own precision, as in the library."""
+    filled = _filled(predictions)
+    entries: list[Mapping[str, Any]] = []
+    for _, own in filled:
+        boxes = own["boxes"].reshape(-1, 4)
+        sides = {"corners": boxes[:, :2], "sizes": boxes[:, 2:] - boxes[:, :2]}
+        entries.append(sides | {"scores": own["scores"], "labels": own["labels"]})
+    copies = on_host(entries, ("corners", "sizes", "scores", "labels"))
+    for (image, _), entry in zip(filled, copies, strict=True):
+        arrays = {key: as_array(value, key) for key, value in entry.items()}
+        yield image, arrays | {"boxes": np.hstack([arrays["corners"], arrays["sizes"]])}
+
+
+def _as_dicts(
+    image: Any, prediction: Mapping[str, Any], field: str, shapes: list[Any]
+) -> list[dict[str, Any]]:
+    rows = zip(plain(prediction["labels"]), shapes, plain(prediction["scores"]), strict=True)
     return [
-        {"image_id": image, "category_id": int(c), field: shape, "score": s} for c, shape, s in rows
+        {"image_id": image, "category_id": int(label), field: shape, "score": score}
+        for label, shape, score in rows
     ]
+
+
+def _without(results: Any, images: set[Any]) -> Any:
+    if not images:
+        return results
+    if isinstance(results, np.ndarray):
+        return results[~np.isin(results[:, 0], list(images))]
+    return [result for result in results if plain(result["image_id"]) not in images]
 
 
 def _joined(parts: list[Any]) -> Any:
     parts = [part for part in parts if len(part)]
-    return (
-        np.concatenate(parts) if parts and isinstance(parts[0], np.ndarray) else list(chain(*parts))
-    )
+    if parts and all(isinstance(part, np.ndarray) for part in parts):
+        return np.concatenate(parts)
+    lists = (as_results(part) if isinstance(part, np.ndarray) else part for part in parts)
+    return list(chain(*lists))
 
 
 @cache
