@@ -1,4 +1,4 @@
-"""Check detmap inside real frameworks: ultralytics' validator, and the evaluators that import a COCO library.
+"""Check detmap inside real frameworks: ultralytics' validator, two trainers, and COCO evaluators.
 
 Installs torch, which is several GB, and fetches two files from GitHub unless `--sources` holds them.
 """
@@ -20,6 +20,7 @@ from borrowed import harness, ultralytics_check
 
 RELEASES = ["8.3.100", "8.4.36", "8.4.175", "8.4.190"]
 LIBRARIES = "pycocotools==2.0.11 faster-coco-eval==1.8.1 torchmetrics shapely"
+TRAINERS = "transformers==5.27.1 accelerate==1.16.0 lightning==2.6.6"
 PACKAGES = "rfdetr==1.11.2", "mmdet==3.3.0"
 FILES = {
     "rt_detr.py": "lyuwenyu/RT-DETR/068dfde65f2667ad6555883c69d73de886518cad/"
@@ -107,6 +108,16 @@ def drop_ins(sources: Path) -> tuple[dict[str, list[float]], list[str], bool]:
     return theirs, [line], differences[worst] <= TOLERANCE
 
 
+def trainers() -> tuple[list[str], bool]:
+    runs = [child("trainers.py", RELEASES[-1], processes) for processes in (1, 2)]
+    worst = max(difference for report in runs for difference in report.values())
+    line = (
+        f"Hugging Face's Trainer and Lightning made {len(runs[0])} runs in one process, and again "
+        f"in two. The largest difference from `evaluate` was {worst:.0g}."
+    )
+    return ["", line], worst <= TOLERANCE
+
+
 def write_golden(drop_in_figures: dict[str, list[float]]) -> None:
     """Small runs of the latest release, with what it printed, for the tests."""
     shutil.rmtree(GOLDEN, ignore_errors=True)
@@ -137,15 +148,16 @@ def main() -> int:
     args = parser.parse_args()
     if not args.no_install:
         harness.rerun_in_environment(
-            "torch-env", f"{ultralytics_check.DEPENDENCIES} {LIBRARIES}".split()
+            "torch-env", f"{ultralytics_check.DEPENDENCIES} {LIBRARIES} {TRAINERS}".split()
         )
     figures, lines, agree = drop_ins(args.sources.resolve())
     rows, sound = validators(args.releases)
-    print(text := "\n".join([*rows, "", *lines]))
+    trainer_lines, exact = trainers()
+    print(text := "\n".join([*rows, "", *lines, *trainer_lines]))
     if args.publish:
         harness.publish("docs/speed.md", "frameworks", text)
         write_golden(figures)
-    return int(not (agree and sound))
+    return int(not (agree and sound and exact))
 
 
 if __name__ == "__main__":
