@@ -133,6 +133,7 @@ EXACT = {"box_format": "cxcywh", "rec_thresholds": [0.0, 0.25, 0.5, 0.75, 1.0]}
 
 @pytest.fixture
 def both_classes():
+    pytest.importorskip("torchmetrics", minversion="1.9")  # older ones have other names and ious
     pytest.importorskip("torchvision")
     from torchmetrics.detection import MeanAveragePrecision
 

@@ -24,6 +24,7 @@ from detmap.support.dtypes import Floats, Floats2D
 _ENOUGH_OBJECTS = 2000
 _MOST_PER_IMAGE = 300
 _ROUNDING = 0.03  # of a side: some processors round it to a multiple of 16
+_PLAINLY_UNFILLED = 0.85
 _PLAINLY_BETTER = 0.02  # in IoU
 _FEWEST_OBJECTS = 20  # that show padding by lying all to one side
 _UNPAD = "Pass the labels through detmap.huggingface.unpadded(labels, image_processor)."
@@ -96,11 +97,13 @@ class FrameSigns:
         if is_in_resized_pixels(target, options) and self.if_not_resized.objects < _ENOUGH_OBJECTS:
             self.if_not_resized += Fit.of(pred, target, scales, options)
         filled = scales.min() / scales  # of each side, had the image kept its shape
-        if self.is_stretched or filled.min() > 1 - _ROUNDING:
+        is_unpadded = "padded_size" in target
+        if self.is_stretched or is_unpadded or filled.min() > 1 - _ROUNDING:
             return
         ends = _corners(target, options)[:, 2:] / original
         self.is_stretched = bool((ends > filled + _ROUNDING).any())
-        self._note_sizes([size.tolist()])
+        if filled.min() < _PLAINLY_UNFILLED:
+            self._note_sizes([size.tolist()])
         if self.if_padded.objects < _ENOUGH_OBJECTS:
             self.if_padded += Fit.of(pred, target, 1 / filled, options)
 

@@ -65,7 +65,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
     ) -> None:
         super().__init__(**kwargs)
         check_choice(backend, ("pycocotools", "faster_coco_eval"), "backend")
-        self._backend = backend
+        self.backend = backend
         self.box_format = box_format
         self.iou_type = (iou_type,) if isinstance(iou_type, str) else iou_type
         self.iou_thresholds = _given_or(iou_thresholds, COCO.iou_thresholds)
@@ -144,7 +144,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
 
     def _torchmetrics_twin(self) -> Any:
         theirs = import_module("torchmetrics.detection.mean_ap").MeanAveragePrecision
-        return theirs(backend=self._backend)
+        return theirs(backend=self.backend)
 
     def _states(self) -> states.States:
         return states.as_arrays({name: getattr(self, name) for name in states.NAMES})
