@@ -46,6 +46,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
     plot_lower_bound = 0.0
     plot_upper_bound = 1.0
     warn_on_many_detections = True
+    iou_thresholds: Any = COCO.iou_thresholds
     _scores_one_batch = False
     _defaults: dict[str, Any]
     _reductions: dict[str, Any]
@@ -68,7 +69,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
         self.backend = backend
         self.box_format = box_format
         self.iou_type = (iou_type,) if isinstance(iou_type, str) else iou_type
-        self.iou_thresholds = _given_or(iou_thresholds, COCO.iou_thresholds)
+        self.iou_thresholds = _given_or(iou_thresholds, self.iou_thresholds)
         self.rec_thresholds = _given_or(rec_thresholds, np.linspace(0, 1, 101))
         self.max_detection_thresholds = sorted(_given_or(max_detection_thresholds, [1, 10, 100]))
         self.class_metrics = class_metrics
