@@ -62,7 +62,7 @@ def test_diff_takes_matches_and_files_in_any_mix(tmp_path):
         assert detmap.diff(*sources, bootstrap=50) == expected
     outcome = run("diff", a, b, "--bootstrap", 50, "--json")
     assert json.loads(outcome.stdout)["delta"] == expected.delta
-    assert "was not read" in run("threshold", WAREHOUSE[0], a).stderr
+    assert "its own ground truth" in run("threshold", WAREHOUSE[0], a).stderr
 
 
 def test_matches_bring_their_protocol_and_refuse_what_needs_shapes(tmp_path):
@@ -72,7 +72,7 @@ def test_matches_bring_their_protocol_and_refuse_what_needs_shapes(tmp_path):
         (["threshold", path, "--protocol", "coco"], "cannot be changed"),
         (["threshold", path, "--iou", 0.7], "cannot be matched at IoU 0.7"),
         (["threshold", path, "--classes", 1], "classes cannot be changed"),
-        (["errors", WAREHOUSE[0], path], "only to threshold and diff"),
+        (["errors", WAREHOUSE[0], path], "its own ground truth"),
         (["diff", path, saved(RETRAINED, tmp_path / "b.npz")], "cannot be changed"),
         (["diff", *WAREHOUSE], "two models' detections"),
         (["threshold", WAREHOUSE[0]], "and the detections"),
