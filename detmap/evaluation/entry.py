@@ -48,10 +48,12 @@ def entry_point(options: type | None = None) -> Callable[[Function], Function]:
             threads = keywords.get("threads")
             threads = bases[0].threads if threads is None and bases else threads
             token = _caller.set(_Caller(_SHARED - taken, told))
-            answers = [own for own in (*given, *keywords.values()) if isinstance(own, Answer)]
+            answers = [
+                own for own in (*given, *keywords.values()) if hasattr(type(own), "_files_read")
+            ]
             try:
                 with (
-                    tracking(path for own in answers for path in own._read),
+                    tracking(path for own in answers for path in own._files_read),
                     using_threads(threads),
                 ):
                     note_read(*_paths_among(given, keywords))
@@ -81,7 +83,7 @@ def delivered(warnings: Sequence[str]) -> list[str]:
 def _handed_over(answer: Answer) -> Answer:
     if answer.warnings:
         answer = replace(answer, warnings=delivered(answer.warnings))  # type: ignore[type-var]
-    vars(answer)["_read"] = read_so_far()
+    vars(answer)["_files_read"] = read_so_far()
     return answer
 
 

@@ -26,6 +26,7 @@ from detmap.streaming.known_truth import KnownTruth
 from detmap.streaming.stream import Stream
 from detmap.support.checks import check_choice
 from detmap.support.parallel import using_threads
+from detmap.support.run_files import read_so_far, tracking
 
 
 class Evaluator:
@@ -62,6 +63,8 @@ class Evaluator:
     >>> evaluator.compute()
     <Result coco: AP 1.0000>
     """
+
+    _files_read: frozenset[str] = frozenset()
 
     @entry_point(EvaluatorKeywords)
     def __init__(
@@ -114,6 +117,7 @@ class Evaluator:
             known, options = (None, options) if gt is None else KnownTruth.read(gt, options)
         self._threads, self._stream = threads, Stream(options, known, keep=keep_shapes)
         self._frames = FrameSigns()
+        self._files_read = read_so_far()
 
     def reset(self) -> None:
         """Forget every batch."""
@@ -188,7 +192,7 @@ class Evaluator:
         from detmap.streaming import shard_file
 
         self._frames.check()
-        with using_threads(self._threads):
+        with using_threads(self._threads), tracking(self._files_read):
             shard_file.save(self._stream.whole(), path)
 
     def _fed(self) -> Any:
@@ -208,7 +212,8 @@ class Evaluator:
     def __getstate__(self) -> dict[str, Any]:
         with using_threads(self._threads):
             stream = state.of_stream(self._stream)
-        return vars(self) | {"_stream": stream, "_frames": asdict(self._frames)}
+        attributes = {name: own for name, own in vars(self).items() if name != "_files_read"}
+        return attributes | {"_stream": stream, "_frames": asdict(self._frames)}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         from detmap.migrations.evaluators import upgraded

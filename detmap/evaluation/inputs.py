@@ -89,6 +89,7 @@ def _stream_of(source: Any) -> Any:
 
 def _opened(source: Any) -> Any:
     if (stream := _stream_of(source)) is not None:
+        source._frames.check()
         return Matched(stream.options.protocol, partial(scored.of_stream, stream))
     if isinstance(source, str | os.PathLike) and is_saved_matches(source):
         from detmap.streaming import shard_file

@@ -81,7 +81,7 @@ def save_all(
         drawings.append(miss_rate)
     paths = [Path(folder, f"{draw.__name__}.png") for draw in drawings]
     answers = models.values() if isinstance(models, Mapping) else [models]
-    with tracking(path for answer in answers for path in answer._read), together():
+    with tracking(path for answer in answers for path in answer._files_read), together():
         for draw, path in zip(drawings, paths, strict=True):
             figure = import_extra("matplotlib.figure", "plot").Figure(
                 figsize=(6.4, 4.8), layout="constrained"

@@ -34,7 +34,7 @@ class Answer(ABC):
     # Members for detmap's own modules. They are in neither the JSON nor the manual.
     _INTERNAL: ClassVar[tuple[str, ...]] = ()
 
-    _read: ClassVar[frozenset[str]] = frozenset()  # the files that its run read
+    _files_read: ClassVar[frozenset[str]] = frozenset()  # the files that its run read
 
     deviations: list[str]
     warnings: list[str]
@@ -62,7 +62,7 @@ class Answer(ABC):
     @contextmanager
     def _writing(self) -> Iterator[None]:
         """All of the block's files or none, and never over what this was worked out from."""
-        with tracking(self._read), together():
+        with tracking(self._files_read), together():
             yield
 
     def _storable(self) -> Answer:

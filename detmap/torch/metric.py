@@ -85,6 +85,14 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc, unused-ignore]
         if name in Settings._fields or name in states.NAMES:
             self._computed = None
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_evaluators" in state:
+            from detmap.migrations.torch_metrics import upgrade
+
+            upgrade(self, state)
+        else:
+            super().__setstate__(state)
+
     def update(self, preds: list[dict[str, Any]], target: list[dict[str, Any]]) -> None:
         for name, items in states.of_batch(preds, target, Settings.of(self)).items():
             getattr(self, name).extend(map(_as_tensors, items))

@@ -14,7 +14,7 @@ from detmap.data import MATCHED_BY, PHOTO_BOX
 from detmap.errors import announce
 from detmap.geometry.boxes import as_xywh
 from detmap.protocols import Protocol
-from detmap.support.atomic import replacing
+from detmap.support.atomic import replacing, together
 from detmap.support.dtypes import Array
 from detmap.support.export import json_rows, write_data_set
 from detmap.ultralytics.originals import changed_steps, is_released
@@ -55,11 +55,11 @@ class Recording:
         sigmas = getattr(validator, "sigma", None)
         info = {} if sigmas is None else {"kpt_oks_sigmas": np.asarray(sigmas).tolist()}
         ids = {"id": np.arange(1, len(objects["image_id"]) + 1)}
-        write_data_set(
-            gt, {"info": info, "images": images, "categories": categories}, ids | objects
-        )
-        with replacing(dt) as file:
-            file.writelines(json_rows(found))
+        sections = {"info": info, "images": images, "categories": categories}
+        with together():
+            write_data_set(gt, sections, ids | objects)
+            with replacing(dt) as file:
+                file.writelines(json_rows(found))
 
 
 def starting(own: Callable[..., Any]) -> Callable[..., Any]:

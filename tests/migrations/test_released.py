@@ -163,3 +163,16 @@ def test_a_stored_cocoeval_still_summarises(path):
     evaluation = opened(path)
     evaluation.summarize()
     assert evaluation.stats.tolist() == detmap.evaluate(*WAREHOUSE).stats
+
+
+def test_a_stored_torch_metric_keeps_its_settings_and_its_batches():
+    torch = pytest.importorskip("torch")
+    pytest.importorskip("torchmetrics")
+    with pytest.warns(detmap.DetmapWarning, match="earlier_evaluators"):
+        metric = pickle.loads((RELEASED / "fe674c2/torch-metric.pickle").read_bytes())
+    assert metric.earlier_evaluators[-1].compute().metrics["AP"] == pytest.approx(1)
+    target = {"boxes": torch.tensor([[5.0, 5, 10, 10]]), "labels": torch.tensor([1])}
+    found = {"boxes": torch.tensor([[5.0, 5, 10, 6]]), "labels": torch.tensor([2])}
+    metric.update([found | {"scores": torch.tensor([0.05])}], [target])
+    figures = quietly(metric.compute)
+    assert (figures["map"], figures["mar_50"]) == (0.5, 0.5)

@@ -153,6 +153,14 @@ def test_a_results_own_methods_keep_to_it(inputs, tmp_path, monkeypatch):
         evaluation.threshold().save("threshold.json")
 
 
+def test_an_evaluator_keeps_to_it(inputs):
+    evaluator = detmap.Evaluator(gt="gt.json")
+    evaluator.update([{"image_id": 1, "boxes": [[10, 10, 60, 60]], "scores": [1], "labels": [0]}])
+    for write in evaluator.save, evaluator.compute().to_csv, detmap.threshold(evaluator).save:
+        with pytest.raises(InputError, match="one of the inputs"):
+            write("gt.json")
+
+
 def test_two_outputs_may_not_share_a_file(inputs):
     outcome = run("eval", "gt.json", "dt.json", "--save-matches", "out", "--csv", "out")
     assert outcome.exit_code == 2 and "two outputs" in outcome.stderr
