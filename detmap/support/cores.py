@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+_CPU_MOUNTS = "cpu,cpuacct", "cpuacct,cpu", "cpu"
+
 
 def usable_cores() -> int:
     """Those that it may run on, or fewer under a container's quota of CPU time."""
@@ -37,5 +39,7 @@ def _groups(root: Path) -> Iterator[tuple[Path, list[str]]]:
         if not controllers or "cpu" in controllers.split(","):
             files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
             own = PurePosixPath(path.lstrip("/"))
-            for group in own, *own.parents:
-                yield root / "sys/fs/cgroup" / controllers / group, files
+            # The folder need not be named in the order that the kernel lists the controllers.
+            for mount in dict.fromkeys([controllers, *_CPU_MOUNTS] if controllers else [""]):
+                for group in own, *own.parents:
+                    yield root / "sys/fs/cgroup" / mount / group, files
