@@ -98,12 +98,13 @@ def load(path: str | os.PathLike[str]) -> Shard:
 def _read(file: IO[bytes], source: str) -> Shard:
     try:
         with zipfile.ZipFile(file) as archive:
-            text = _array(archive, "header", "u1").tobytes()
-            if (version := _Version.model_validate_json(text).format_version) > FORMAT_VERSION:
+            # pydantic's own parser refuses the escapes of a file name that is not UTF-8.
+            stated = json.loads(_array(archive, "header", "u1").tobytes())
+            if (version := _Version.model_validate(stated).format_version) > FORMAT_VERSION:
                 raise InputError(
                     f"{source} has format version {version}, from a later detmap.\nUpgrade detmap."
                 )
-            header = _Header.model_validate_json(text)
+            header = _Header.model_validate(stated)
             arrays = {
                 name: _array(archive, name, kind)
                 for name, kind in (_PER_IMAGE | _IN_MATCHES).items()
@@ -114,7 +115,8 @@ def _read(file: IO[bytes], source: str) -> Shard:
     except (zipfile.BadZipFile, KeyError, ValueError, EOFError, RuntimeError) as error:
         if isinstance(error, InputError) and str(error).startswith(source):
             raise
-        cause = "its header is not valid" if isinstance(error, ValidationError) else error
+        in_header = isinstance(error, ValidationError | json.JSONDecodeError)
+        cause = "its header is not valid" if in_header else error
         raise InputError(
             f"{source} is not a whole file of saved matches: {cause}.\n"
             "Write it again with --save-matches."
