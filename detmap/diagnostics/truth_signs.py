@@ -7,10 +7,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from detmap.data import Boxes, Classes, Images, Notice, Remarks, Truths, frames_of
+from detmap.errors import show
+from detmap.geometry.boxes import areas, as_xyxy
+from detmap.io.checks import fit_only_as_corners, format_by_area
 from detmap.io.options import InputOptions
-from detmap.support.dtypes import Bools
+from detmap.support.dtypes import Array, Bools, Floats2D
 
 _OBJECTS_CHECKED = 200
+_SIZES_CHECKED = 40  # each costs parsing an image's entry
 _PADDED_SHARE = 0.01  # public data sets, such as WIDER FACE, have a few empty boxes
 _PADDING = " Such rows seem to be padding, but are scored as written. Drop them before scoring."
 
@@ -89,17 +93,67 @@ def of_boxes(truths: Truths, options: InputOptions) -> Iterator[str]:
             "the image, and every object counts as small. "
             f"{remedy if options.advice('--gt-normalized') else 'Give all boxes in pixels'}."
         )
-    elif truths.box_format == "xywh" and not truths.shapes and (boxes[:, :2] <= boxes[:, 2:]).all():
-        start, end = boxes[:, :2], boxes[:, 2:]
-        details = [truths.images.details[image] for image in truths.image[rows].tolist()]
-        frames = frames_of(Images([], details))
-        outside = (start + end > 1.05 * frames).any(axis=1)
-        fit_as_corners = (end <= 1.01 * frames).all()
-        if fit_as_corners and outside.sum() >= max(3, len(rows) / 5):
-            remedy = options.advice("--gt-box-format xyxy", "box_format='xyxy'")
-            if options.offered is None:
-                remedy += ", and --box-format xyxy if the detections are alike"
-            yield (
-                f"read as a corner and a size, {outside.mean():.0%} of the ground truth's boxes "
-                f"leave their image; as two corners none does. Pass {remedy}."
-            )
+    elif not truths.shapes and (
+        sign := _of_corners(truths, rows, options)
+        or _of_areas(truths, rows, options)
+        or _of_sizes(truths, rows[:: len(rows) // _SIZES_CHECKED + 1])
+    ):
+        yield sign
+
+
+def _frames(truths: Truths, rows: Array) -> Floats2D:
+    """A slice of the list of images is parsed on its own."""
+    details = truths.images.details
+    return frames_of(Images([], [details[at : at + 1][0] for at in truths.image[rows].tolist()]))
+
+
+def _of_corners(truths: Truths, rows: Array, options: InputOptions) -> str | None:
+    boxes = truths.boxes[rows]
+    if truths.box_format != "xywh" or not (boxes[:, :2] <= boxes[:, 2:]).all():
+        return None
+    if not fit_only_as_corners(boxes, _frames(truths, rows)):
+        return None
+    remedy = options.advice("--gt-box-format xyxy", "box_format='xyxy'")
+    if options.offered is None:
+        remedy += ", and --box-format xyxy if the detections are alike"
+    return (
+        f"read as a corner and a size, many of the ground truth's boxes "
+        f"leave their image; as two corners none does. Pass {remedy}."
+    )
+
+
+def _of_areas(truths: Truths, rows: Array, options: InputOptions) -> str | None:
+    boxes = truths.boxes[rows]
+    area = truths.area[rows]
+    shown = format_by_area(boxes, area)
+    if shown and (shown == "xyxy") != (truths.box_format == "xyxy"):
+        remedy = options.advice(f"--gt-box-format {shown}", f"gt_box_format='{shown}'")
+        return (
+            f"the ground truth's boxes are read as {truths.box_format}, but its areas are those of "
+            f"the boxes read as {shown}. If the areas are right, pass {remedy}. If not, leave them "
+            "out, since they decide AP by size."
+        )
+    own = areas(boxes, truths.box_format, None)
+    larger = area > 1.5 * own + 100
+    if len(rows) >= 10 and larger.mean() > 0.8:
+        return (
+            f"the stated area of {larger.mean():.0%} of the objects is far larger than their box, "
+            "as after the images are resized. It decides AP by size, so correct it or leave it out."
+        )
+    return None
+
+
+def _of_sizes(truths: Truths, rows: Array) -> str | None:
+    frames = _frames(truths, rows)
+    corners = as_xyxy(truths.boxes[rows], truths.box_format)
+    outside = (corners[:, :2] + corners[:, 2:] > 2 * frames).any(axis=1)  # by its centre
+    if outside.sum() < max(3, len(rows) / 5):
+        return None
+    at = int(outside.argmax())
+    return (
+        f"{outside.mean():.0%} of the ground truth's boxes lie outside their image's stated size: "
+        f"{show(truths.images.names[truths.image[rows[at]]])} is {frames[at, 0]:g} by "
+        f"{frames[at, 1]:g} pixels, and has a box that reaches x {corners[at, 2]:.0f} and y "
+        f"{corners[at, 3]:.0f}. The boxes are scored as written. Check whether width and height "
+        "are swapped, or the images were resized without their boxes."
+    )

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+from itertools import permutations
 from typing import Any
 
 import numpy as np
 
 from detmap.data import Notice, Remarks
 from detmap.errors import InputError, counted, show
-from detmap.geometry.boxes import BoxFormat, sizes
+from detmap.geometry.boxes import BoxFormat, areas, sizes
 from detmap.io.options import InputOptions
 from detmap.io.records import Records
 from detmap.io.values import FLAGS
 from detmap.kernels.boxes import count_unsound
 from detmap.support import parallel
-from detmap.support.dtypes import Array, Bools, Floats2D
+from detmap.support.dtypes import Array, Bools, Floats, Floats2D
 
 MAX_COORDINATE = 1e15  # past this, whole pixels are lost and float32 areas near overflow
 MAX_RECORDS = 2**31 - 2
 NEGATIVE_SIZE = "negative-size"  # the code of a warning
+_AREAS_CHECKED = 500
+_SURELY_AN_AREA = 256  # no object in a box this large has an area of 1 or less
 _SKIPPED = "left out {count} invalid ROLE{s}, as asked. The first is {first}."
 
 
@@ -182,7 +185,80 @@ def check_roles(truth: Records, found: Records) -> None:
         )
 
 
+def format_by_area(boxes: Floats2D, area: Floats) -> BoxFormat | None:
+    """xyxy or xywh, if every stated area is the box's under that reading and not under the other."""
+    step = len(area) // _AREAS_CHECKED + 1
+    boxes = boxes[::step]
+    area = area[::step]
+    known = np.isfinite(area) & (np.abs(boxes) <= MAX_COORDINATE).all(axis=1)
+    fits: dict[BoxFormat, Bools] = {}
+    for box_format in "xywh", "xyxy":
+        width, height = sizes(boxes[known], box_format)
+        # A pixel on each side covers rounding, and counting the last pixel. Few boxes must be exact.
+        slack = width + height + 1 if known.sum() >= 3 else 0.5
+        fits[box_format] = (np.abs(width * height - area[known]) <= slack) & (height >= 0)
+    for box_format, other in permutations(fits):
+        if fits[box_format].all() and 2 * fits[other].sum() < known.sum():
+            return box_format
+    return None
+
+
+def fit_only_as_corners(boxes: Floats2D, frames: Floats2D) -> bool:
+    """Whether all fit their image as xyxy, and many leave it as xywh. `frames` has a row per box."""
+    start, end = np.hsplit(boxes, 2)
+    outside = (start + end > 1.05 * frames).any(axis=1)
+    are_corners = (start <= end).all() and (end <= 1.01 * frames).all()
+    return bool(are_corners and outside.sum() >= max(3, len(boxes) / 5))
+
+
+def drop_placeholder_areas(records: Records, box_format: BoxFormat) -> None:
+    """Some writers fill `area` with 0, 1, a fraction or one number for all.
+
+    A few odd areas prove nothing, and stay as pycocotools takes them.
+    """
+    area = records.numbers.get("area")
+    if area is None or not len(area):
+        return
+    is_constant = len(area) >= 10 and area.min() == area.max()
+    blank = area <= 1
+    if not (is_constant or blank.any()):
+        return
+    own = areas(records.boxes, box_format, None)
+    large = ~(own < _SURELY_AN_AREA)  # a mask may have no box
+    impossible = blank & large
+    all_blank = blank.all() and impossible.any()
+    if (all_blank and len(area) >= 5) or impossible.sum() >= max(20, large.sum() / 5):
+        wrong = blank
+    elif is_constant and own.max() > 4 * own.min():
+        wrong = np.ones(len(area), bool)
+    else:
+        template = (
+            "{first} has an area of 1 or less in a far larger box, so it counts as small ({count} "
+            "such in all). If area is a placeholder, leave it out."
+        )
+        records.warn(np.flatnonzero(impossible & all_blank & (own > 0)), template)
+        return
+    records.numbers["area"] = np.where(wrong, np.nan, area)
+    template = "measured {count} object{s} whose stated area is a placeholder, such as {first}"
+    image = records.image.codes[wrong]
+    first = f"{area[wrong.argmax()]:g}"
+    records.notices.append(Notice("deviations", template, records.role, len(image), image, first))
+
+
 def box_format_of(records: Records, chosen: BoxFormat | None) -> BoxFormat:
+    area = records.numbers.get("area", records.unscored_area)
+    may_be_corners = not chosen and records.box_format in ("xywh", None) and not records.normalized
+    if may_be_corners and area is not None and format_by_area(records.boxes, area) == "xyxy":
+        records.box_format = "xyxy"
+        records.deviations.append(
+            f"read the {records.role}s' boxes as two corners (xyxy), as their stated areas show"
+        )
+        if records.format == "coco":
+            records.warnings.append(
+                f"{records.source} has COCO's fields, but its areas show each bbox to be two "
+                "corners. It is read so, though other tools will misread it. Write a corner and a "
+                f"size; or to confirm, pass {records.flag('box-format')} xyxy."
+            )
     if box_format := chosen or records.box_format:
         return box_format
     if not len(records):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -105,9 +106,11 @@ def _joined_to(truth: Records, dt: Any, options: InputOptions) -> Loaded:
         borrow_sizes(truth, found)
         return join(truth, found, options)
     except InputError as error:
-        classes = [*truth.label.values, *(entry.get("name") for entry in truth.categories or ())]
-        if advice := recognition.advice(truth.images or (), classes, options.protocol):
-            error.args = (f"{error} Also, {advice}",)
+        with suppress(AttributeError, TypeError, KeyError):  # the lists may be what is wrong
+            names = [entry.get("name") for entry in truth.categories or ()]
+            classes = [*truth.label.values, *names]
+            if advice := recognition.advice(truth.images or (), classes, options.protocol):
+                error.args = (f"{error} Also, {advice}",)
         raise
 
 
@@ -183,6 +186,7 @@ def truths_of(
         sized = not may_lack_sizes or any("width" in details for details in images.details)
         scale = image_sizes.scale_of(truth, image, images, sized=sized)
         truth.numbers.pop("area", None)
+    checks.drop_placeholder_areas(truth, box_format)
     frames = frames_of(images) if protocol._spec.needs_image_sizes else _NO_FRAMES
     measured = measure(truth, Setting(options, box_format, image, frames, scale))
     checks.warn_of_annotations(truth, ignore_field=protocol.ignore_field)
@@ -217,7 +221,11 @@ def detections_of(
         None,
     )
     if found.normalized or options.normalized:
-        scale = image_sizes.scale_of(found, image, images, sized=truths.sized)
+        if not truth.normalized and options.images is None:
+            from detmap.io.stated_sizes import with_sound_sizes
+
+            truths = with_sound_sizes(truths, truth.source, remarks)
+        scale = image_sizes.scale_of(found, image, truths.images, sized=truths.sized)
     frames = image_sizes.known_frames(truths) if protocol._spec.needs_image_sizes else _NO_FRAMES
     measured = measure(found, Setting(options, box_format, image, frames, scale))
     coded = measured.as_detections(image, found.label.codes, found.numbers["score"])

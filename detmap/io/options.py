@@ -52,7 +52,7 @@ class InputKeywords(EvaluatorKeywords, total=False):
     names: Names | None
     only_detected_images: bool
     classes: Iterable[int | str] | int | str | None
-    image_ids: Iterable[int | str] | int | str | None
+    image_ids: Iterable[int | str] | int | PathLike | None
     settings: Any
 
 
@@ -123,9 +123,14 @@ def _checked(name: str, value: Any) -> Any:
         return Postprocessing.read(value)
     elif name in ("classes", "image_ids"):
         value = plain(value)
-        return (
+        keys = (
             list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
         )
+        if name == "classes":
+            return keys
+        from detmap.io.image_lists import with_files_read
+
+        return with_files_read(keys)
     elif InputOptions.__annotations__[name] == "bool":
         if plain(value) not in (True, False):
             raise InputError(f"{name} is {show(value)}. Give True or False.")

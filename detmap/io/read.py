@@ -19,6 +19,7 @@ from detmap.io.formats.source import Source
 from detmap.io.options import InputOptions
 from detmap.io.records import Records, Role
 from detmap.io.sources import is_saved_matches, plain_file, reading
+from detmap.kernels.json_records import NAME_KEYS
 from detmap.support.checks import as_column
 
 _HEAD_BYTES = 1 << 14
@@ -26,7 +27,7 @@ _YAML_KEY = re.compile(r"^(names|nc|train|val|test|path)\s*:", re.MULTILINE)
 _SUFFIXES = {
     "xml": (".xml",),
     "mat": (".mat",),
-    "json": (".json", ".jsonl", ".json.gz", ".jsonl.gz", ".odgt"),
+    "json": (".json", ".jsonl", ".json.gz", ".jsonl.gz", ".odgt", ".manifest"),
     "parquet": (".parquet", ".csv", ".tsv"),
 }
 
@@ -35,13 +36,21 @@ def read(
     given: Any, options: InputOptions, truth: Records | None = None, *, name: str = ""
 ) -> Records:
     """Read the ground truth; or, once that is given, the detections."""
+    records = _read(given, options, truth, name)
+    if isinstance(records.categories, list) and not records.categories and len(records):
+        records.categories = None
+    if records.label_names is not None:
+        from detmap.io.class_names import apply_names
+
+        apply_names(records)
+    return records
+
+
+def _read(given: Any, options: InputOptions, truth: Records | None, name: str) -> Records:
     if isinstance(given, str | os.PathLike):
         with reading(path := Path(given)):
             if path.is_dir():
-                records = _read_folder(path, options, truth)
-                if options.split and not records.is_split:
-                    records.is_split = _inner_folder(path, options.split).name == options.split
-                return records
+                return _read_folder(path, options, truth)
             return _read_file(path, options, truth, name)
 
     role: Role = "annotation" if truth is None else "detection"
@@ -51,15 +60,22 @@ def read(
         scanned: Records | None = (
             None if options.protocol._conditions else scan(role, options.protocol.geometry)
         )
-        return read(given.dataset, options, truth, name=name) if scanned is None else scanned
+        return _read(given.dataset, options, truth, name) if scanned is None else scanned
     if isinstance(given, np.ndarray):
         return columns.from_array(given, name, role)
+    if hasattr(given, "with_format"):  # Hugging Face's
+        if isinstance(given, Mapping):
+            raise InputError(f"{name} holds the splits {', '.join(given)}.\nGive one of them.")
+        given = given.with_format("arrow")[:]
     if hasattr(given, "__arrow_c_stream__") or hasattr(given, "__dataframe__"):
         formats = [format for format in FORMATS if "frame" in format.forms(role)]
         return _read_source(Source(name, given, options, truth, "frame", Path(), []), formats)
     is_columns = isinstance(given, Mapping) and "annotations" not in given
     if is_columns and given.keys() & {"bbox", "image_id"}:
         records = columns.from_columns(given, name, role, options.protocol.geometry)
+        for key in given.keys() & NAME_KEYS:
+            names = as_column(np.asarray(given[key], object), key, len(records))
+            records.label_names = columns.keys_of(names, key, [])
         asked = [field for field in options.protocol._fields if field in given and truth is None]
         records.fields = {
             field: as_column(given[field], field, len(records)).astype(object) for field in asked
@@ -72,7 +88,7 @@ def read(
     return _read_source(Source(name, given, options, truth, "json", Path(), [], head), formats)
 
 
-def _keys_in(value: Any, depth: int = 4) -> Iterator[Any]:
+def _keys_in(value: Any, depth: int = 5) -> Iterator[Any]:
     """Enough of some parsed JSON to recognise its format by."""
     if isinstance(value, Mapping) and depth:
         for key, inner in islice(value.items(), 50):
@@ -90,7 +106,14 @@ def _allowed(options: InputOptions, truth: Records | None) -> dict[Format, list[
 
 def _read_source(source: Source, formats: list[Format]) -> Records:
     recognised = (f for f in formats if len(formats) == 1 or f.reader.recognises(source))
-    records: Records = next(recognised, formats[0]).reader.read(source)
+    chosen = next(recognised, None)
+    if chosen is None and source.form == "json/":
+        raise InputError(
+            f"{source.name} holds {len(source.paths):,} files such as "
+            f"{show(source.file_names[0])}, which is in no format that detmap reads from a folder."
+            f"\nGive one file, or a folder of one of these: {', '.join(f.name for f in formats)}."
+        )
+    records: Records = (chosen or formats[0]).reader.read(source)
     if source.is_folder and not source.paths:
         records.warnings.append(
             f"{source.name} is empty, so it gives no boxes. Check that it is the right folder."
@@ -113,9 +136,14 @@ def _read_file(path: Path, options: InputOptions, truth: Records | None, name: s
         if not formats:
             raise InputError(f"{name} is one file.\nFor a text file per image, give their folder.")
         paths = [os.path.join(plain.parent, plain.name)]
-        return _read_source(
+        records = _read_source(
             Source(name, path, options, truth, syntax, plain.parent, paths, head), formats
         )
+    if options.split and not records.is_split and truth is None:
+        from detmap.io.splits import is_named_after
+
+        records.is_split = is_named_after(path, options.split)
+    return records
 
 
 def _syntax_of(path: Path) -> tuple[str, str]:
@@ -146,18 +174,21 @@ def _syntax_of(path: Path) -> tuple[str, str]:
 
 
 def _read_folder(given: Path, options: InputOptions, truth: Records | None) -> Records:
+    from detmap.io import splits
+
     allowed = _allowed(options, truth)
     every_form = {form for forms in allowed.values() for form in forms}
     if "yaml" in every_form and (given / "data.yaml").is_file():
         return _read_file(given / "data.yaml", options, truth)
-    folder = _inner_folder(given, options.split)
+    folder = splits.folder_of(_labels_folder(given), options.split)
     files = files_under(folder)
     groups = {syntax: ending_in(files, *suffixes) for syntax, suffixes in _SUFFIXES.items()}
     groups["text"] = label_files(files)
     # The kind with the most files: a README or a list of splits may lie among them.
     wanted = [syntax for syntax in groups if every_form & {syntax, f"{syntax}/"}]
     syntax = max(wanted, key=lambda syntax: len(groups[syntax])) if files else "text"
-    paths, role = groups[syntax], "annotations" if truth is None else "detections"
+    paths, is_split = splits.files_of(folder, groups[syntax], options.split, syntax)
+    role = "annotations" if truth is None else "detections"
     formats = [format for format, forms in allowed.items() if f"{syntax}/" in forms]
     if not paths and (files or not formats or (truth is None and not options.images)):
         raise InputError(
@@ -165,28 +196,24 @@ def _read_folder(given: Path, options: InputOptions, truth: Records | None) -> R
             "Give the folder that holds them, and check that the ground truth comes first."
         )
     if len(paths) == 1 and (syntax in ("json", "parquet") or not formats):
-        return _read_file(Path(paths[0]), options, truth)
-    if not formats or (syntax == "parquet" and paths != ending_in(paths, ".parquet")):
+        records = _read_file(Path(paths[0]), options, truth)
+    elif not formats or (syntax == "parquet" and paths != ending_in(paths, ".parquet")):
         raise InputError(
             f"{folder} holds {len(paths):,} files such as {show(os.path.basename(paths[0]))}, which "
             f"are not read together as {role}.\n"
             "Give one file, and check that the ground truth comes first."
         )
-    head = _syntax_of(Path(paths[0]))[1] if paths else ""
-    source = Source(str(folder), given, options, truth, f"{syntax}/", folder, paths, head, files)
-    return _read_source(source, formats)
+    else:
+        head = _syntax_of(Path(paths[0]))[1] if paths else ""
+        form = f"{syntax}/"
+        source = Source(str(folder), given, options, truth, form, folder, paths, head, files)
+        records = _read_source(source, formats)
+    if options.split:
+        records.is_split |= is_split or splits.is_named_after(folder, options.split)
+    return records
 
 
-def _inner_folder(folder: Path, split: str | None) -> Path:
-    """Step into a data set's or a run's folder of labels, and into its split."""
+def _labels_folder(folder: Path) -> Path:
+    """Step into a data set's or a run's folder of labels."""
     usual = (folder / name for name in ("Annotations", "labelTxt", "labels", "label_2"))
-    inner = next(filter(Path.is_dir, usual), folder)
-    if split and (inner / split).is_dir():
-        return inner / split
-    splits = [name for name in ("train", "val", "valid", "test") if (inner / name).is_dir()]
-    if len(splits) > 1:
-        raise InputError(
-            f"{inner} holds the splits {', '.join(splits)}.\n"
-            "Give one of those folders, or pass --split."
-        )
-    return inner
+    return next(filter(Path.is_dir, usual), folder)

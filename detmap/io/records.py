@@ -42,6 +42,7 @@ class Header(NamedTuple):
     normalized: bool = False
     sigmas: tuple[float, ...] | None = None
     skeleton: tuple[int, ...] = ()  # how many keypoints an object has, and the numbers to each
+    names_classes: bool = False  # whether its list of classes gives names, if only digits
 
     @property
     def read_as(self) -> tuple[str, str | None, bool]:
@@ -61,6 +62,8 @@ class Records:
     numbers: dict[str, Floats] = field(default_factory=dict)
     ids: Array | None = None
     file_name: Keys | None = None
+    label_names: Keys | None = None  # the class's name, where each record has that beside its id
+    unscored_area: Floats | None = None  # what detections state. It is only held against the boxes
     group: Keys | None = None  # the video or camera, where that is needed to tell images apart
     outlines: Outlines | None = None  # read only for a geometry other than bbox
     # The source's own lists, as COCO writes them, if it has them.
@@ -71,6 +74,7 @@ class Records:
 
     is_split: bool = False  # whether `split` chose a part of the source
     complete: bool = True  # False if `images` lacks those without boxes
+    all_classes: bool = True  # False if `categories` lacks those without boxes
     pose: tuple[int, ...] = ()  # of YOLO lines with keypoints: how many, and the numbers to each
     skeleton: tuple[int, ...] = ()  # the same, for any other source
     sigmas: tuple[float, ...] | None = None
@@ -96,7 +100,8 @@ class Records:
     @property
     def header(self) -> Header:
         every_image = self.images is not None and self.complete
-        every_class = self.categories is not None and self.format != "table"
+        every_class = self.categories is not None and self.all_classes and self.format != "table"
+        listed = self.categories if isinstance(self.categories, list | tuple) else ()
         return Header(
             self.source,
             self.format,
@@ -108,11 +113,14 @@ class Records:
             self.normalized,
             self.sigmas,
             self.pose or self.skeleton,
+            any(isinstance(entry, dict) and entry.get("name") is not None for entry in listed),
         )
 
     def copy(self) -> Records:
         """One that can be checked again, since checking adds to it."""
-        notes: dict[str, Any] = {n: [*getattr(self, n)] for n in ("faults", "warnings", "notices")}
+        notes: dict[str, Any] = {
+            name: [*getattr(self, name)] for name in ("faults", "warnings", "deviations", "notices")
+        }
         return replace(self, numbers={**self.numbers}, **notes)
 
     def flag(self, name: str) -> str:

@@ -32,12 +32,14 @@ from detmap.kernels.json_text import (
 )
 from detmap.support.dtypes import Bytes, Floats2D, Ints, Ints2D, Words2D
 
-ID_FIELDS = ("image_id", "category_id", "id", "file_name")
+ID_FIELDS = ("image_id", "category_id", "id", "file_name", "category_name")
+NAME_KEYS = ("category_name", "class_name")  # two spellings of that field
 NUMBER_FIELDS = ("score", "area", "num_keypoints", "iscrowd", "ignore", "difficult")
 SHAPE_FIELDS = ("segmentation", "rbox", "poly", "keypoints")  # of two, the later one counts
 FIELDS = (*ID_FIELDS, *NUMBER_FIELDS, "bbox", *SHAPE_FIELDS)
 FIRST_NUMBER, FIRST_FLAG, BOX = map(FIELDS.index, ("score", "iscrowd", "bbox"))
 ID, OTHER = FIELDS.index("id"), len(FIELDS)
+NAME = FIELDS.index("category_name")
 SHAPE_PLACES = len(ID_FIELDS)  # the row of `ids` after the ids
 BOTH_IDS = sum(1 << FIELDS.index(name) for name in ("image_id", "category_id"))
 SHORTEST_RECORD = len('{"image_id":1,"category_id":1,"bbox":[1,1,1,1]}')
@@ -49,7 +51,7 @@ REMEMBERED_LEADS = 16
 
 # A field's name and closing quote, as two words and their masks. Three bytes of a name pick
 # the only field it can be, so no record pays for a chain of comparisons.
-_KEYS = [name.encode() + b'"' for name in FIELDS]
+_KEYS = [name.encode() + b'"' for name in (*FIELDS, *NAME_KEYS)]
 _NAMES = np.array(
     [
         [spelled(text[half:]) for text in (key, b"\xff" * len(key)) for half in (0, 8)]
@@ -58,18 +60,29 @@ _NAMES = np.array(
 )
 _KEY_LENGTHS = np.array([len(key) for key in _KEYS])
 _CANDIDATES = np.zeros(256, np.uint8)
-_CANDIDATES[[(key[0] + key[1] + 4 * key[2]) & 255 for key in _KEYS]] = range(len(_KEYS))
-assert len(set(_CANDIDATES)) == len(_KEYS), "two fields share a slot"
+# category_name starts as category_id does, so its spellings are tried in turn.
+_PICKED = [field for field in range(OTHER) if field != NAME]
+_CANDIDATES[[(_KEYS[f][0] + _KEYS[f][1] + 4 * _KEYS[f][2]) & 255 for f in _PICKED]] = _PICKED
+assert len(set(_CANDIDATES)) == len(_PICKED), "two fields share a slot"
+
+
+def spells(text: Bytes, at: int, key: int) -> bool:
+    row = np.uint64(key)
+    return bool(
+        (word_at(text, at + 1) & _NAMES[row, 2] == _NAMES[row, 0])
+        & (word_at(text, at + 9) & _NAMES[row, 3] == _NAMES[row, 1])
+    )
 
 
 def read_key(text: Bytes, at: int) -> tuple[int, int]:
     """Read from an opening quote to the key's end, and say which field it names."""
     choice = (byte_at(text, at + 1) + byte_at(text, at + 2) + 4 * byte_at(text, at + 3)) & 255
-    field = np.uint64(_CANDIDATES[choice])
-    if (word_at(text, at + 1) & _NAMES[field, 2] == _NAMES[field, 0]) & (
-        word_at(text, at + 9) & _NAMES[field, 3] == _NAMES[field, 1]
-    ):
-        return at + 1 + _KEY_LENGTHS[field], np.int64(field)
+    field: int = np.int64(_CANDIDATES[choice])
+    if spells(text, at, field):
+        return at + 1 + _KEY_LENGTHS[field], field
+    for key in range(OTHER, len(_KEY_LENGTHS)):
+        if spells(text, at, key):
+            return at + 1 + _KEY_LENGTHS[key], NAME
     end = skip_string(text, at)
     for place in range(at, end):
         if byte_at(text, place) == BACKSLASH:  # an escape could spell a known field

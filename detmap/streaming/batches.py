@@ -15,6 +15,7 @@ from detmap.io.formats.columns import as_boxes
 from detmap.io.options import InputOptions
 from detmap.io.records import Records, Role
 from detmap.io.shapes.measure import Measured, Setting, measure
+from detmap.kernels.json_records import NAME_KEYS
 from detmap.streaming.running import RunningRemarks
 from detmap.streaming.targets import box_format_of
 from detmap.streaming.tensors import on_host
@@ -42,6 +43,7 @@ class Side(NamedTuple):
     labels: Array  # int64, or objects if any is text
     numbers: dict[str, Floats]
     measured: Measured
+    names: Array | None = None  # of each row's class, or "", if any entry gives them
 
     @property
     def image(self) -> Indices:
@@ -50,17 +52,24 @@ class Side(NamedTuple):
     def take(self, rows: Bools, images: Bools | slice = slice(None)) -> Side:
         counts = np.bincount(self.image[rows], minlength=len(self.counts))[images]
         numbers = {name: column[rows] for name, column in self.numbers.items()}
-        return Side(counts, self.labels[rows], numbers, self.measured.take(np.flatnonzero(rows)))
+        measured = self.measured.take(np.flatnonzero(rows))
+        names = None if self.names is None else self.names[rows]
+        return Side(counts, self.labels[rows], numbers, measured, names)
 
     def keeping(self, images: Bools) -> Side:
         return self.take(images.repeat(self.counts), images)
 
     @classmethod
     def joined(cls, sides: list[Side]) -> Side:
-        counts, labels, numbers, measured = zip(*sides, strict=True)
+        counts, labels, numbers, measured, _ = zip(*sides, strict=True)
         joined = {name: np.concatenate([part[name] for part in numbers]) for name in numbers[0]}
+        names = None
+        if any(side.names is not None for side in sides):
+            names = np.concatenate(
+                [np.full(len(s.labels), "") if s.names is None else s.names for s in sides]
+            )
         return cls(
-            np.concatenate(counts), np.concatenate(labels), joined, Measured.joined(measured)
+            np.concatenate(counts), np.concatenate(labels), joined, Measured.joined(measured), names
         )
 
 
@@ -86,7 +95,8 @@ def _as_entries(given: Any, name: str, box_format: str | None) -> list[Mapping[s
             raise InputError(
                 f"{name}[{place}] is supervision's, so its boxes are xyxy.\nSet box_format to that."
             )
-        fields = {"boxes": entry.xyxy, "labels": entry.class_id, "scores": entry.confidence}
+        labels = entry.data.get("class_name") if entry.class_id is None else entry.class_id
+        fields = {"boxes": entry.xyxy, "labels": labels, "scores": entry.confidence}
         fields["masks"] = getattr(entry, "mask", None)
         entries[place] = {**getattr(entry, "metadata", {}), **entry.data, **fields}
     return entries
@@ -137,7 +147,8 @@ def read_side(
         records.refuse(np.isin(image, list(unknown)), lambda row: unknown[image[row]], "")
     box_format = box_format_of(options) if role == "annotation" else options.box_format or "xyxy"
     setting = Setting(options, box_format, image, frames)
-    side = Side(np.array(counts), labels, numbers, measure(records, setting))
+    names = _class_names(entries, name, counts)
+    side = Side(np.array(counts), labels, numbers, measure(records, setting), names)
     if role == "annotation":
         numbers.pop("area", None)
         numbers |= {
@@ -146,6 +157,16 @@ def read_side(
     remarks.count(role, len(image), image)
     sound = checks.settle(records, options, remarks)
     return side if sound is None else side.take(sound)
+
+
+def _class_names(entries: list[Mapping[str, Any]], name: str, counts: list[int]) -> Array | None:
+    for key in NAME_KEYS:
+        if any(entry.get(key) is not None for entry in entries):
+            given = np.concatenate([p.astype(object) for p in _column(entries, name, key, counts)])
+            names = Keys.of(given)
+            texts = ["" if (text := as_id(own)) is None else str(text) for own in names.values]
+            return np.array(texts, str)[names.codes]
+    return None
 
 
 def _field(entries: list[Mapping[str, Any]], key: str, counts: list[int]) -> Floats:

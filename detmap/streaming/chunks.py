@@ -23,11 +23,15 @@ from detmap.data import (
 )
 from detmap.diagnostics import protocol_signs, truth_signs
 from detmap.errors import InputError, counted, show
-from detmap.io.join.classes import ClassJoin, extended, find_classes, without_strays
+from detmap.geometry.boxes import areas
+from detmap.io.catalogs import classes_of
+from detmap.io.checks import drop_placeholder_areas
+from detmap.io.class_names import apply_names
+from detmap.io.join.classes import ClassJoin, extended, find_classes, is_real_name, without_strays
 from detmap.io.join.labels import Labels, supplied_classes
 from detmap.io.load import Written
 from detmap.io.options import InputOptions
-from detmap.io.records import Header
+from detmap.io.records import Header, Records, Role
 from detmap.kernels import grouping
 from detmap.matching.ignore_rules import note_empty
 from detmap.matching.matcher import find_matches
@@ -158,18 +162,30 @@ def join_batches(
     batches: list[Batch], options: InputOptions, known: KnownTruth | None, remarks: RunningRemarks
 ) -> Written:
     ids, found = remarks.ids or [], Side.joined([batch.found for batch in batches])
-    keys, header = Keys.of(found.labels), known.header if known else _TARGETS
+    header = known.header if known else _TARGETS
     if known:
         truths = known.of_images(ids)
     else:
         truth = Side.joined([batch.truth for batch in batches if batch.truth])
         details = [image for batch in batches for image in batch.details]
         # Images with no id get their numbers when shards are merged.
-        truths = _truths(truth, Images(ids or [0] * len(details), details), options)
+        targets = _labelled(truth, "targets", options.categories)
+        if options.protocol._spec.overlap != "OKS":  # keypoints warn of their own areas
+            truth = _with_true_areas(truth, targets)
+        truths = _truths(truth, targets, Images(ids or [0] * len(details), details), options)
+        header = header._replace(names_classes=targets.header.names_classes)
+        for notice in targets.notices:
+            remarks.note(notice, len(targets))
         note_empty(truths, options.protocol, remarks)
         truth_signs.note_objects(truths, options, remarks)
-    labels = Labels(keys.values, "preds", supplied_classes(options) if known else None)
+    preds = _labelled(found, "preds", None)
+    keys = preds.label
+    labels = Labels.of(preds, options)
+    if not known:  # `names` are the targets'
+        labels = _for_targets(labels._replace(supplied=None), truths.classes, options)
     classes = ClassJoin.of(labels, header, known.truths if known else truths, options, remarks)
+    if not (known or len(truths.classes)):
+        classes = classes._replace(classes=_with_own_names(classes.classes, labels))
     coded = found.measured.as_detections(found.image, keys.codes, found.numbers["score"])
     classes.note_strays(coded, len(coded), remarks)
     remarks.classes_by = classes.by
@@ -199,9 +215,55 @@ def match_batches(
     ), remarks
 
 
-def _truths(truth: Side, images: Images, options: InputOptions) -> Truths:
-    labels = Keys.of(truth.labels)
-    classes = extended(supplied_classes(options) or Classes([], []), labels.values)
+def _labelled(side: Side, source: str, categories: list[dict[str, Any]] | None) -> Records:
+    """A side's classes as a file would give them, with any names beside the ids applied."""
+    role: Role = "annotation" if source == "targets" else "detection"
+    image = Keys(side.image, [])
+    records = Records(source, role, image, Keys.of(side.labels), side.measured.boxes)
+    records.format = "batches"
+    records.labels_are = "ids"
+    records.categories = categories
+    records.locator = lambda _: f"a row of {source}"
+    if side.names is not None:
+        records.label_names = Keys.of(side.names)
+        apply_names(records)
+    return records
+
+
+def _with_true_areas(truth: Side, targets: Records) -> Side:
+    """One batch is too little to tell a placeholder by, so that waits until now."""
+    measured = truth.measured
+    assert measured.area is not None
+    targets.numbers["area"] = measured.area
+    drop_placeholder_areas(targets, measured.box_format)
+    area = targets.numbers["area"]
+    own = (
+        measured.shapes.area
+        if measured.shapes
+        else areas(measured.boxes, measured.box_format, None)
+    )
+    return truth._replace(measured=measured._replace(area=np.where(np.isnan(area), own, area)))
+
+
+def _for_targets(labels: Labels, classes: Classes, options: InputOptions) -> Labels:
+    """Targets that name their classes have named only those so far, so none need be shared yet."""
+    lists = classes.names, labels.own.names if labels.own else []
+    if options.names or options.class_map or not all(any(map(is_real_name, n)) for n in lists):
+        return labels
+    return labels._replace(written=labels.names, own=None)
+
+
+def _with_own_names(classes: Classes, labels: Labels) -> Classes:
+    """With no targets yet, the names are kept for `shards.merged` to join by."""
+    own = dict(zip(labels.own.ids, labels.own.names, strict=True)) if labels.own else {}
+    pairs = zip(classes.ids, classes.names, strict=True)
+    return replace(classes, names=[own.get(key, name) for key, name in pairs])
+
+
+def _truths(truth: Side, targets: Records, images: Images, options: InputOptions) -> Truths:
+    labels = targets.label
+    listed = classes_of(targets) if targets.categories else Classes([], [])
+    classes = extended(supplied_classes(options) or listed, labels.values)
     label = labels.spread(find_classes(labels.values, classes))
     truths = truth.measured.as_truths(truth.image, label, truth.numbers, images, classes)
     given = {name: column for name, column in truth.numbers.items() if not np.isnan(column).all()}

@@ -11,6 +11,7 @@ import numpy as np
 
 from detmap.data import Classes, Detections, Id, Images, Remarks, Truths, in_id_order
 from detmap.errors import InputError, show
+from detmap.io.join.classes import is_real_name
 from detmap.kernels import grouping
 from detmap.kernels.fingerprints import add_fingerprints
 from detmap.matching.matches import Matches
@@ -156,6 +157,7 @@ def _one_of_each(
 
 def _all_classes(lists: list[Classes]) -> tuple[Classes, list[Indices]]:
     """Also give each list's places in the whole. As within a part, spellings of a name are one class."""
+    lists = _joined_by_name(lists)
     told_apart = any(len(set(map(folded, part.ids))) < len(part) for part in lists)
     key: Callable[[Id], Id] = (lambda label: label) if told_apart else folded
     found: dict[Id, tuple[Id, str]] = {}
@@ -179,6 +181,31 @@ def _all_classes(lists: list[Classes]) -> tuple[Classes, list[Indices]]:
     unlisted = tuple(label for label in ids if key(label) not in listed)
     whole = Classes(ids, [names[label] for label in ids], tuple(frequency.items()), (), unlisted)
     return whole, places
+
+
+def _joined_by_name(lists: list[Classes]) -> list[Classes]:
+    """A class that one part only detected, under a name, may be one that another part labels."""
+    if not any(part.unlisted for part in lists):
+        return lists
+    labelled = {
+        label: name
+        for part in lists
+        for label, name in zip(part.ids, part.names, strict=True)
+        if label not in part.unlisted
+    }
+    by_name = {folded(name): label for label, name in labelled.items() if is_real_name(name)}
+
+    def renamed(part: Classes) -> Classes:
+        ids = [*part.ids]
+        names = [*part.names]
+        places = [at for at, label in enumerate(ids) if label in part.unlisted]
+        for at in places:
+            if by_name and is_real_name(names[at]):
+                ids[at] = by_name.get(folded(names[at]), names[at])
+            names[at] = str(ids[at])
+        return replace(part, ids=ids, names=names, unlisted=tuple(ids[at] for at in places))
+
+    return list(map(renamed, lists)) if labelled else lists
 
 
 def _by_image(columns: dict[str, Array], images: int) -> dict[str, Array]:

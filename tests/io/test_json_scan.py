@@ -48,6 +48,8 @@ def documents(draw):
         "category_id": ids,
         "bbox": st.lists(NUMBERS, min_size=4, max_size=4),
     }
+    if name := draw(st.sampled_from([None, "category_name", "class_name"])):
+        required[name] = TEXT
     rows = draw(
         st.lists(st.fixed_dictionaries(required, optional=optional), min_size=1, max_size=8)
     )
@@ -84,6 +86,7 @@ def columns(records):
 
     return {
         "keys": [spelled(keys) for keys in (records.image, records.label, records.file_name)],
+        "names": spelled(records.label_names),
         "boxes": np.nan_to_num(records.boxes, nan=-7.7).tolist(),
         "numbers": {
             name: np.nan_to_num(c, nan=-7.7).tolist() for name, c in records.numbers.items()
@@ -134,6 +137,7 @@ SEEDS = [
     json.dumps(
         [RECORD | {"image_id": "a/é", "file_name": "b.jpg"}] * 3, indent=1, ensure_ascii=False
     ),
+    json.dumps([RECORD | {"category_name": "nut"}, RECORD | {"class_name": "bolt"}]),
     "\n".join([json.dumps(RECORD, separators=(",", ":"))] * 3),
     json.dumps(
         {"images": [{"id": 1}], "annotations": [RECORD | EXTRAS] * 2, "categories": [], "n": 12}

@@ -27,8 +27,14 @@ class Format(NamedTuple):
 FORMATS = [
     Format("coco", "json", "json"),
     Format("labelme", "json json/"),
+    Format("roboflow", detections="json json/"),
     Format("labelstudio", "json", "json"),
     Format("darknet", detections="json"),
+    Format("bdd100k", "json json/", "json json/"),
+    Format("createml", "json json/", "json json/"),
+    Format("fiftyone", "json", "json"),
+    Format("megadetector", detections="json"),
+    Format("sagemaker", "json", "json"),
     Format("odgt", "json", "json", "benchmarks.odgt"),
     Format("matlab", "mat mat/", module="benchmarks.matlab"),
     Format("voc", "xml xml/"),
@@ -48,6 +54,7 @@ FORMATS = [
 ]
 ALIASES = {
     "label-studio": "labelstudio",
+    "scalabel": "bdd100k",
     "hf": "huggingface",
     "json": "coco",
     "jsonl": "coco",

@@ -14,6 +14,7 @@ import numpy as np
 from detmap.errors import InputError, show, show_some
 from detmap.geometry.spec import spec_of
 from detmap.io import values
+from detmap.io.formats import FORMATS
 from detmap.io.formats.source import Source
 from detmap.io.parsing import json_parse, json_scan
 from detmap.io.parsing.json_pieces import Unrecognised
@@ -24,15 +25,23 @@ from detmap.support.scalars import number
 
 _SECTION = re.compile(r'"(annotations|images|categories)"\s*:\s*\[')
 _SHAPE_KEY = re.compile(r'"(bbox|segmentation|keypoints|poly|rbox)"')
+# Hugging Face's and BDD100K's, which may have COCO's words within them.
+_OTHER_TOOLS = re.compile(r'"(objects|frames|box2d)"\s*:\s*[\[{]')
+_OWN_LISTS = re.compile(r'"(annotations|images)"\s*:\s*\[')
 
 
 def recognises(source: Source) -> bool:
-    is_results = '"category_id"' in source.head and _SHAPE_KEY.search(source.head)
-    return bool(is_results or (source.head.startswith("{") and _SECTION.search(source.head)))
+    head = source.head
+    if _OTHER_TOOLS.search(head) and not _OWN_LISTS.search(head):
+        return False
+    is_results = '"category_id"' in head and _SHAPE_KEY.search(head)
+    return bool(is_results or (head.startswith("{") and _SECTION.search(head) and '"id"' in head))
 
 
 def read(source: Source) -> Records:
     records = _read(source)
+    if records.faults and not recognises(source):
+        _check_is_coco(source)
     if source.wants_fields:
         from detmap.support.fields import columns_of
 
@@ -41,6 +50,29 @@ def read(source: Source) -> Records:
             whole.get("annotations", [whole]) if isinstance(whole, Mapping) else whole
         )
     return records
+
+
+def _check_is_coco(source: Source) -> None:
+    """This reader gets whatever JSON no other recognises."""
+    rows = source.parsed if isinstance(source.parsed, list | tuple) else [source.parsed]
+    keys = list(dict.fromkeys(key for row in rows if isinstance(row, Mapping) for key in row))
+    own = {"image_id", "category_id", "bbox", *spec_of(source.geometry).fields}
+    if keys and "annotations" not in keys and len(own.intersection(keys)) < 2:
+        raise _unknown(source.name, source.role, f"its records have the keys {show_some(keys, 8)}")
+
+
+def _unknown(source: str, role: Role, found: str) -> InputError:
+    known = [format.name for format in FORMATS if "json" in format.forms(role)]
+    own = (
+        "a list of results, each with image_id, category_id, bbox and score"
+        if role == "detection"
+        else "a data set with images, annotations and categories"
+    )
+    return InputError(
+        f"{source} is in no format that detmap knows for {role}s: {found}.\n"
+        f"Check that the ground truth comes first, and give COCO's JSON: {own}. These are read "
+        f"too: {', '.join(known[1:])}."
+    )
 
 
 def _read(source: Source) -> Records:
@@ -116,11 +148,7 @@ def from_parsed(document: Any, source: str, role: Role, geometry: str = "bbox") 
             records.images, records.categories = document.get("images"), document.get("categories")
             records.info = document.get("info")
             return records
-        found = f"has no list of annotations; its keys are {show_some(list(document)) or 'none'}"
+        found = f"it has no list of annotations; its keys are {show_some(list(document)) or 'none'}"
     else:
-        found = f"holds only {show(document)}"
-    raise InputError(
-        f"{source} {found}.\n"
-        "Give a COCO data set, with images, annotations and categories, or a list of results, "
-        "each with image_id, category_id, bbox and score."
-    )
+        found = f"it holds only {show(document)}"
+    raise _unknown(source, role, found)

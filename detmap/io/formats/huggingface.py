@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from detmap.errors import InputError, import_extra, show_some
+from detmap.data import frames_of
+from detmap.errors import InputError, counted, import_extra, show_some
+from detmap.io import catalogs, checks
 from detmap.io.formats import table
 from detmap.io.formats.source import Source
 from detmap.io.records import Records
+from detmap.support.spelling import Lookup
 
-_PER_IMAGE = "image_id", "file_name", "width", "height", "image.path"
+_PER_IMAGE = "image_id", "file_name", "width", "height", "image.path", "split"
 _RENAMED = {"width": "image_width", "height": "image_height", "image.path": "file_name"}
 _PER_OBJECT = {
     "bbox": "bbox",
@@ -53,6 +56,8 @@ def read(source: Source) -> Records:
         )
     else:
         rows, locate = table.opened(source)
+    if not rows.num_rows:
+        raise InputError(f"{source.name} has no rows.\nGive a row per image.")
     objects = rows["objects"].combine_chunks() if "objects" in rows.column_names else pa.array([])
     if hasattr(objects.type, "value_field") and pa.types.is_struct(objects.type.value_type):
         flat, lengths = pc.list_flatten(objects), [pc.list_value_length(objects)]
@@ -87,13 +92,46 @@ def read(source: Source) -> Records:
     if not flat.keys() & {"image_id", "file_name"}:
         flat["image_id"] = owner
     flat |= {_PER_OBJECT.get(n, n): c.take(inner) for n, c in columns.items() if n not in flat}
+    split = source.options.split
+    if "split" in flat and not split and len(splits := pc.unique(flat["split"]).to_pylist()) > 1:
+        raise InputError(f"{source.name} holds the splits {show_some(splits)}.\nPass --split.")
     records = as_records(
-        pa.table(flat), lambda row: locate(int(owner[row])), source.name, source.role, None
+        pa.table(flat),
+        lambda row: locate(int(owner[row])),
+        source.name,
+        source.role,
+        split,
+        source.wants_fields,
     )
-    records.format, records.complete = "huggingface", True
-    if names := _class_names(rows.schema.metadata or {}):
+    records.format = "huggingface"
+    records.complete = True
+    names = _class_names(rows.schema.metadata or {})
+    records.all_classes = bool(names)
+    if names:
         records.categories = [{"id": key, "name": name} for key, name in enumerate(names)]
+    if source.role == "annotation":
+        if not records.is_split and len(records.images or ()) < rows.num_rows:
+            raise InputError(
+                f"{source.name} has {rows.num_rows:,} rows, but they name only "
+                f"{counted(len(records.images or ()), 'image')}.\n"
+                "Give each row its own image_id or file_name, and give one split at a time."
+            )
+        if not source.options.gt_box_format and _fit_only_as_corners(records):
+            records.box_format = "xyxy"
+            records.deviations.append(
+                "read the annotations' boxes as two corners (xyxy), since only so do they fit "
+                "their images"
+            )
     return records
+
+
+def _fit_only_as_corners(records: Records) -> bool:
+    """Hugging Face leaves it to each data set what bbox means."""
+    if records.box_format != "xywh" or records.faults:
+        return False
+    images = catalogs.images_of(records)
+    places = records.image.spread(Lookup.of_ids(images.ids).each(records.image.values))
+    return checks.fit_only_as_corners(records.boxes, frames_of(images)[places])
 
 
 def _class_names(metadata: dict[bytes, bytes]) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -21,6 +22,8 @@ from detmap.support.spelling import NOT_FOUND, Lookup, canonical, folded
 
 _STRAYS = "{first}: the ground truth has no class {examples}, so {count} of {total} play no part in the score."
 _UNJUDGED = "left out {count} detection{s} of classes that the ground truth lacks"
+
+_STAND_IN = re.compile(r"(label|class|category)[_ ]?\d+", re.IGNORECASE)  # for a name not known
 
 
 def find_classes(labels: list[Any], classes: Classes) -> list[int]:
@@ -100,6 +103,10 @@ class ClassJoin(NamedTuple):
             remarks.note(Notice("deviations", _UNJUDGED, *details), total)
 
 
+def is_real_name(label: Any) -> bool:
+    return is_name(label) and not _STAND_IN.fullmatch(label)
+
+
 def unjudged_line(detections: int) -> list[str]:
     """For ground truth with no list of classes, what `note_counts` says of that with one."""
     notice = Notice("deviations", _UNJUDGED, "detection", detections)
@@ -146,7 +153,9 @@ def _has_names(labels: Labels, truth: Header, classes: Classes) -> bool:
         or list(map(canonical, classes.names)) != list(map(canonical, classes.ids))
     ):
         return True
-    lists = (names.names for names in (labels.own, labels.supplied) if names)
+    lists = [names.names for names in (labels.own, labels.supplied) if names]
+    if truth.names_classes and any(not any(map(is_name, names)) for names in lists):
+        return True
     return truth.labels_are == "names" and any(
         not is_name(name) for names in lists for name in names
     )
@@ -273,7 +282,7 @@ def _check_comparable(
                 )
             )
     by_id = named and not (mapped or has_no_numbers or labels.shares_names(classes))
-    if by_id and labels.own and any(map(is_name, labels.own.names)):
+    if by_id and labels.own and any(map(is_real_name, labels.own.names)):
         remarks.warnings.append(
             f"{labels.source} shares no class name with the ground truth (it has "
             f"{show(labels.own.names[0])}), so classes are joined by id. If that is wrong, pass "

@@ -68,6 +68,9 @@ class Labels(NamedTuple):
         names = {key: name for own in lists for key, name in zip(own.ids, own.names, strict=True)}
         own = Classes(list(names), list(names.values())) or None
         whole = max(parts, key=lambda part: (bool(part.written), not part.has_file_names))
+        if any(own.names != list(map(names.get, own.ids)) for own in lists):  # numbered apart
+            written = [x for part in parts for x in _named(part.written, part.own)]
+            return whole._replace(written=written, source=source, own=None, are="names")
         return whole._replace(
             written=[x for part in parts for x in part.written], source=source, own=own
         )
@@ -86,7 +89,8 @@ class Labels(NamedTuple):
     def meant(self, classes: Classes, class_map: Any, *, named: bool) -> list[Any]:
         """A name where both sides have names, or else an id. `named` says if the classes have."""
         # Where the ground truth's ids are its names, there is nothing else to join by.
-        use_own = named and (self.shares_names(classes) or all(map(is_name, classes.ids)))
+        only_names = all(map(is_name, classes.ids)) and not self.supplied
+        use_own = named and (only_names or self.shares_names(classes))
         supplied = self.supplied if named else None
         if class_map is not None and class_maps.is_arithmetic(class_map):
             labels = list(map(class_maps.parse(class_map), self.written))

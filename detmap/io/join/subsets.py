@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from detmap.data import Columns, Detections, Remarks, Truths
+from detmap.data import Classes, Columns, Detections, Images, Remarks, Truths
 from detmap.errors import InputError, show
-from detmap.io.file_names import FileNames
+from detmap.io.join.images import ImageFinder
 from detmap.io.join.labels import by_name
 from detmap.io.options import InputOptions
 from detmap.support.dtypes import Bools
@@ -24,7 +23,7 @@ def narrow_images(
     images = truths.images
     wanted = np.ones(len(images), bool)
     if options.image_ids is not None:
-        wanted = _chosen(options.image_ids, "image", images.ids, FileNames(images.names))
+        wanted = _chosen_images(options.image_ids, images, remarks)
     if options.only_detected_images:
         undetected = wanted & (np.bincount(detections.image, minlength=len(images)) == 0)
         wanted &= ~undetected
@@ -45,7 +44,7 @@ def narrow_classes(
 ) -> tuple[Truths, Detections]:
     classes = truths.classes
     if options.classes is not None:
-        wanted = _chosen(options.classes, "class", classes.ids, by_name(classes))
+        wanted = _chosen_classes(options.classes, classes)
         if not wanted.all():
             remarks.deviations.append(f"scored {wanted.sum():,} of {len(classes):,} classes")
             return keep_classes(truths, detections, wanted)
@@ -72,16 +71,33 @@ def _keep(columns: Columns, name: str, wanted: Bools) -> Columns:
     return replace(kept, **{name: positions.take(getattr(kept, name))})
 
 
-def _chosen(keys: list[Any], noun: str, ids: list[Any], named: Callable[[Any], int]) -> Bools:
+def _chosen_images(keys: list[Any], images: Images, remarks: Remarks) -> Bools:
+    """As for detections, numbers are all ids or all the stems of file names."""
+    keys = list({as_id(key): key for key in keys}.values())
+    places, _, doubt = ImageFinder(images).by_keys(list(map(as_id, keys)))
+    if doubt:
+        remarks.warnings.append(f"the choice of images {doubt}")
+    return _marked(keys, places, "image", len(images))
+
+
+def _chosen_classes(keys: list[Any], classes: Classes) -> Bools:
+    ids = list(map(as_id, keys))
+    named = by_name(classes)
+    places = [
+        named(key) if place == NOT_FOUND else place
+        for key, place in zip(ids, Lookup.of_ids(classes.ids).each(ids), strict=True)
+    ]
+    return _marked(keys, places, "class", len(classes))
+
+
+def _marked(keys: list[Any], places: list[int], noun: str, count: int) -> Bools:
     if not keys:
         raise InputError(f"no {noun} was chosen. Choose at least one, or leave the option out.")
-    by_id, wanted = Lookup.of_ids(ids), np.zeros(len(ids), bool)
-    for key in keys:
-        place = by_id(as_id(key))
-        place = named(as_id(key)) if place == NOT_FOUND else place
+    for key, place in zip(keys, places, strict=True):
         if place < 0:
             raise InputError(
                 f"the chosen {noun} {show(key)} is not in the ground truth just once. Give its id or name."
             )
-        wanted[place] = True
+    wanted = np.zeros(count, bool)
+    wanted[places] = True
     return wanted

@@ -39,7 +39,12 @@ def interleaved(plain: Records, odd: Records, before: Ints) -> Records:
         for name in plain.numbers | odd.numbers
     }
     whole.faults = list(map(moved, odd.faults))
-    # These two are kept only if every record has them.
+    if plain.unscored_area is not None:
+        whole.unscored_area = column(plain.unscored_area, odd.unscored_area)
+    # These are kept only if every record has them.
+    whole.label_names = None
+    if plain.label_names and odd.label_names:
+        whole.label_names = keys(plain.label_names, odd.label_names)
     whole.file_name = plain.file_name and odd.file_name and keys(plain.file_name, odd.file_name)
     whole.ids = None
     if plain.ids is not None and odd.ids is not None:

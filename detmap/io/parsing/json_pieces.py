@@ -54,6 +54,7 @@ class Piece(NamedTuple):
     workspace: Workspace
     outlines: Outlines | None = None
     odd: tuple[tuple[int, bytes], ...] = ()  # the rows before each odd record, and its text
+    has_names: bool = False  # whether any record names its class
 
 
 class Columns:
@@ -66,10 +67,12 @@ class Columns:
         self.texts: dict[str, list[Texts]] = {}
         self.text_counts: dict[str, int] = {}
         self.odd: list[tuple[int, bytes]] = []
+        self.has_names = False
 
     def add(self, piece: Piece, bytes_left: int) -> None:
         first, count = self.rows, len(piece.columns["bbox"])
         self.odd += [(first + before, text) for before, text in piece.odd]
+        self.has_names |= piece.has_names
         if len(self.odd) > MOST_ODD_RECORDS:
             raise Unrecognised
         if not count:
@@ -125,6 +128,10 @@ class Columns:
         records.outlines = self.outlines.outlines() if self.outlines else None
         if "file_name" in found:
             records.file_name = self.keys("file_name")
+        if "category_name" in found:
+            records.label_names = self.keys("category_name")
+        if role == "detection":
+            records.unscored_area = numbers.pop("area", None)
         if "id" in found and "id" in self.texts:
             ids = self.keys("id")
             records.ids = np.array(ids.values, object)[ids.codes]

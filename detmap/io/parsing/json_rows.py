@@ -13,7 +13,8 @@ from detmap.geometry.spec import spec_of
 from detmap.io import values
 from detmap.io.records import Fault, Records, Role
 from detmap.io.shapes import measure
-from detmap.support.scalars import as_id
+from detmap.kernels.json_records import NAME_KEYS
+from detmap.support.scalars import as_id, as_numbers
 
 
 def from_rows(rows: Any, source: str, role: Role, geometry: str, *, whole: bool = True) -> Records:
@@ -41,6 +42,10 @@ def from_rows(rows: Any, source: str, role: Role, geometry: str, *, whole: bool 
     numbers = {name: values.number_column(column(name), name, faults) for name in names}
     records = Records(source, role, image, label, box, numbers, faults=faults)
     records.labels_are, records.has_attributes = "ids", "attributes" in present
+    if not present.isdisjoint(NAME_KEYS):
+        records.label_names = Keys.of(list(map(_class_name, rows)))
+    if role == "detection" and "area" in present:
+        records.unscored_area = as_numbers(column("area"))
     if fields:
         from detmap.io.shapes.outlines import Outlines
 
@@ -58,3 +63,8 @@ def from_rows(rows: Any, source: str, role: Role, geometry: str, *, whole: bool 
         else:
             records.file_name = Keys.of(ids)
     return records
+
+
+def _class_name(row: Mapping[str, Any]) -> int | str | None:
+    """Of two, the later one counts, as in the scanner."""
+    return next((as_id(row[key]) for key in reversed(list(row)) if key in NAME_KEYS), None)

@@ -45,7 +45,7 @@ _LIST = re.compile(rb"\[%s" % _SPACE)
 _GAP = re.compile(_SPACE)
 _WANTED = {
     "annotation": set(FIELDS) - {"file_name"},
-    "detection": {"image_id", "category_id", "bbox", "score", "file_name"},
+    "detection": {"image_id", "category_id", "category_name", "bbox", "score", "area", "file_name"},
 }
 
 
@@ -64,6 +64,7 @@ def _quoted_ids(head: bytes) -> int:
     seen = Counter(_ID.findall(head))
     votes = {name: seen[name.encode(), b'"'] - seen[name.encode(), b""] for name in ID_FIELDS}
     votes["file_name"] += 1
+    votes["category_name"] += 1
     return sum(1 << FIELDS.index(name) for name, lead in votes.items() if lead > 0)
 
 
@@ -97,6 +98,7 @@ class _Scanner:
         if self.match(_GAP, at)[0] != self.size:
             raise Unrecognised
         records = self.found.records(source, self.role)
+        has_names = self.found.has_names
         if self.found.odd:
             from detmap.io.parsing.json_odd import interleaved
 
@@ -104,6 +106,9 @@ class _Scanner:
             rows = json.loads(b"[%s]" % b",".join(texts))
             odd = from_rows(rows, source, self.role, self.geometry, whole=not len(records))
             records = interleaved(records, odd, np.array(before))
+            has_names |= odd.label_names is not None
+        if has_names and records.label_names is None:  # only some records have one
+            raise Unrecognised
         records.images, records.categories = sections.get("images"), sections.get("categories")
         records.info, records.labels_are = sections.get("info"), "ids"
         records.has_attributes = self.has_attributes
@@ -243,7 +248,8 @@ class _Scanner:
         odd = tuple(
             (n, text[first:end].tobytes()) for n, first, end in space.odd[:odd_rows].tolist()
         )
-        return Piece(start + at, start + stop, bool(finished), columns, texts, space, outlines, odd)
+        span = start + at, start + stop, bool(finished)
+        return Piece(*span, columns, texts, space, outlines, odd, bool(in_any >> kernels.NAME & 1))
 
     def workspace(self, size: int) -> Workspace:
         with suppress(IndexError):
