@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from detmap.ap.envelope import Envelopes
 from detmap.data import Detections, Truths
 from detmap.diagnostics.box_fixes import Fix, box_fixes
 from detmap.errors import show
@@ -28,6 +29,9 @@ from detmap.support.spelling import NOT_FOUND
 SUSPICIOUS_AP50 = 0.475  # above this, no fix could beat the score
 _SAMPLE_ROWS = 4000
 _SAMPLE_PER_IMAGE = 1000  # detections, or one crowded image would cost more than all the rest
+_UNCHANGED = -2
+_LEAST_GAIN = 0.01  # in its class's AP50, for a pair to be offered
+_MOST_PAIRS = 8  # onto one class, that are tried one at a time
 _CLASS_MAPS = {
     "+0": "class numbers seem to be right as they are written",
     "+1": "class numbers seem to be one too low",
@@ -42,6 +46,7 @@ class Trial(NamedTuple):
     ap: float
     hits: int
     matches: Matches
+    envelopes: Envelopes
 
     def beats(self, other: Trial) -> bool:
         """Far better, and by more hits than chance would add: a weak model is not a mistake."""
@@ -56,8 +61,9 @@ def trial(truths: Truths, detections: Detections, protocol: Protocol) -> Trial:
     if rules.class_agnostic:
         detections = replace(detections, label=np.zeros_like(detections.label))
     matches = find_matches(truths, detections.take(detections.label != NOT_FOUND), rules)
-    ap = measures.mean_ap(matches, accumulate.envelopes(matches)[0]) or 0.0
-    return Trial(ap, int(np.count_nonzero(matches.hits)), matches)
+    envelopes = accumulate.envelopes(matches)[0]
+    ap = measures.mean_ap(matches, envelopes) or 0.0
+    return Trial(ap, int(np.count_nonzero(matches.hits)), matches, envelopes)
 
 
 def misreading(written: Written, protocol: Protocol) -> str | None:
@@ -95,9 +101,11 @@ def misnamed_classes(written: Written, protocol: Protocol) -> str | None:
     pairs = _overlapping_classes(
         written, truths.take(~is_detected[truths.label]), detections.take(idle)
     )
-    return (
-        _verdict(written, protocol, [_renaming(written, pairs)], must_beat=False) if pairs else None
-    )
+    if pairs:  # a person on a sofa lies on the sofa too, but fits the person better
+        better = _overlapping_classes(written, truths, detections.take(idle))
+        pairs |= {code: at for code, at in better.items() if code in pairs or not is_detected[at]}
+    fix = _renaming(written, pairs, truths, detections)
+    return _verdict(written, protocol, [fix], must_beat=False) if fix else None
 
 
 def _verdict(
@@ -132,13 +140,15 @@ def sample_of(written: Written) -> tuple[Truths, Detections]:
     return truths, detections.take(~detections.beyond(_SAMPLE_PER_IMAGE, len(truths.images)))
 
 
-def _relabelled(written: Written, places: list[int] | Array) -> Any:
+def _relabelled(
+    written: Written, places: list[int] | Array
+) -> Callable[[Truths, Detections], tuple[Truths, Detections]]:
     table = np.asarray(places, np.int32)
 
     def apply(truths: Truths, detections: Detections) -> tuple[Truths, Detections]:
         codes = written.codes[detections.every_record()]
         return truths, replace(
-            detections, label=np.where(table[codes] == -2, detections.label, table[codes])
+            detections, label=np.where(table[codes] == _UNCHANGED, detections.label, table[codes])
         )
 
     return apply
@@ -148,8 +158,9 @@ def _class_fixes(written: Written, truths: Truths, detections: Detections) -> It
     for class_map, cause in _CLASS_MAPS.items():
         remedy = written.options.advice(f"--class-map {class_map}", "the classes renumbered")
         yield Fix(cause, remedy, _relabelled(written, _places_under(written, class_map)))
-    if pairs := _overlapping_classes(written, truths, detections):
-        yield _renaming(written, pairs)
+    pairs = _overlapping_classes(written, truths, detections)
+    if fix := _renaming(written, pairs, truths, detections):
+        yield fix
 
 
 def _places_under(written: Written, class_map: str | None) -> list[int]:
@@ -160,7 +171,7 @@ def _places_under(written: Written, class_map: str | None) -> list[int]:
 def _overlapping_classes(
     written: Written, truths: Truths, detections: Detections
 ) -> dict[int, int]:
-    """For each written label whose boxes mostly lie on one other class, that class."""
+    """For each written label whose boxes mostly lie on one other class, that class. Clearest last."""
     if not len(truths) or not len(detections):
         return {}
     matches = trial(truths, detections, Protocol(name="any class", class_agnostic=True)).matches
@@ -178,27 +189,63 @@ def _overlapping_classes(
     clear = mostly & (votes >= 3)
     # Once some pairs are clear, a rare class may join them on fewer votes.
     clear |= clear.any() & mostly & (2 * votes > np.bincount(truths.label)[label])
-    return dict(zip(code[clear].tolist(), label[clear].tolist(), strict=True))
+    order = np.flatnonzero(clear)[votes[clear].argsort(kind="stable")]
+    return dict(zip(code[order].tolist(), label[order].tolist(), strict=True))
 
 
-def _renaming(written: Written, pairs: dict[int, int]) -> Fix:
+def _that_help(
+    written: Written, pairs: dict[int, int], truths: Truths, detections: Detections
+) -> dict[int, int]:
+    """Keep a pair only if its class scores worse without it. One trial tests a pair of each class."""
+
+    def class_ap(changes: dict[int, int]) -> Array:
+        places = [changes.get(code, _UNCHANGED) for code in range(len(written.labels.written))]
+        sides = _relabelled(written, places)(truths, detections)
+        return trial(*sides, written.options.protocol).envelopes.ap[:, 0]
+
+    waiting: dict[int, list[int]] = {}
+    for code, label in pairs.items():
+        waiting.setdefault(label, []).append(code)
+    waiting = {label: codes[-_MOST_PAIRS:] for label, codes in waiting.items()}
+    kept = {code: label for label, codes in waiting.items() for code in codes}
+    best = class_ap(kept)
+    useless: dict[int, int] = {}
+    while tested := {codes.pop(0): label for label, codes in waiting.items() if codes}:
+        without = class_ap(kept | useless | dict.fromkeys(tested, NOT_FOUND))
+        for code, label in tested.items():
+            if without[label] > best[label] - _LEAST_GAIN:
+                useless[code] = NOT_FOUND
+                best[label] = without[label]
+    return {code: kept[code] for code in sorted(kept.keys() - useless.keys())}
+
+
+def _renaming(
+    written: Written, pairs: dict[int, int], truths: Truths, detections: Detections
+) -> Fix | None:
     classes, labels = written.truths.classes, written.labels.names
+    usual = {
+        code: classes.names.index(COCO_VOC[label])
+        for code, label in enumerate(labels)
+        if COCO_VOC.get(label) in classes.names
+    }
+    if pairs.items() & usual.items():
+        pairs = pairs | usual
+    if not pairs or written.options.protocol.class_agnostic:
+        return None
+    if not (pairs := _that_help(written, pairs, truths, detections)):
+        return None
     examples = [f"{show(labels[code])} on {show(classes.names[at])}" for code, at in pairs.items()]
     more = f" and {len(examples) - 3:,} more" if len(examples) > 3 else ""
     cause = f"some classes land on objects of another class ({', '.join(examples[:3])}{more})"
-    if all(COCO_VOC.get(labels[code]) == classes.names[at] for code, at in pairs.items()):
-        pairs = pairs | {
-            code: classes.names.index(COCO_VOC[label])
-            for code, label in enumerate(labels)
-            if COCO_VOC.get(label) in classes.names
-        }
-    apply = _relabelled(written, [pairs.get(code, -2) for code in range(len(labels))])
+    apply = _relabelled(written, [pairs.get(code, _UNCHANGED) for code in range(len(labels))])
     whole = _complete_map(written, pairs)
     text = json.dumps(whole, ensure_ascii=False)
     if written.options.offered is not None:
         given = written.options.advice("--class-map FILE", "renaming")
         return Fix(cause, f"{given} to pair them", apply, f" The complete map: {text}")
-    short = "Pass --class-map coco-voc, or save" if whole.items() <= COCO_VOC.items() else "Save"
+    moved = {str(label): COCO_VOC[label] for label in labels if label in COCO_VOC}
+    moved = {old: new for old, new in moved.items() if {old, new} & {*classes.names}}
+    short = "Pass --class-map coco-voc, or save" if whole == moved else "Save"
     postscript = f" {short} this as map.json and pass --class-map map.json: {text}"
     return Fix(cause, "a --class-map file that pairs them", apply, postscript)
 

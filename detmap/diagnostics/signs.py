@@ -7,23 +7,31 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from detmap.data import Detections, Id
+from detmap.geometry.boxes import sizes
 from detmap.io.join.subsets import keep_images
 from detmap.io.load import Loaded, Written
 from detmap.matching.matches import Matches, operating_threshold
+from detmap.protocols import Protocol
 from detmap.scoring.accumulate import Accumulated
 from detmap.scoring.measures import Scope, mean_ap
 from detmap.scoring.reading import detections_per_image
-from detmap.support.dtypes import Bools, Floats
+from detmap.support.dtypes import Bools, Floats, Ints
+from detmap.support.spelling import NOT_FOUND
 
 _HIGH_CUT = 0.1  # validation runs keep scores down to between 0.001 and 0.05
 _LOW_AP = 0.45  # a fix must double the score to be named
 _NEAR_ZERO_AP = 0.01
 _FEWEST_BOXES = 3  # on each side, for a score of zero to mean anything
+_ROWS_COMPARED = 2000
+_MANY_CROWDS = 0.1  # of COCO's objects, 0.01 are crowds
+_STATING_CROWDS = "coco", "columns", "table", "huggingface", "batches"  # others mark what to ignore
 
 
 def suspicions(loaded: Loaded, matches: Matches, scored: Accumulated) -> Iterator[str]:
     written = loaded.written
     strays = len(written.detections) > len(loaded.detections) and not written.options.classes
+    yield from mistakes_in(written, matches.protocol, _tied_images(matches))
     if finding := known_fix(written, matches, scored, strays=strays):
         yield finding
     elif headline := almost_nothing_matched(scored):
@@ -40,6 +48,80 @@ def suspicions(loaded: Loaded, matches: Matches, scored: Accumulated) -> Iterato
             "all. If it ran on part of the set: with --only-detected-images, AP50 would be "
             f"{rescoring.trial(*sides, matches.protocol).ap:.2f}."
         )
+
+
+def mistakes_in(written: Written, protocol: Protocol, tied: set[Id] | None = None) -> list[str]:
+    """Repeats, copied labels and false crowds. `tied` are the only images that may have repeats."""
+    truths = written.truths
+    detections = written.detections
+    if not (len(truths) and len(detections)):
+        return []
+    top = detections.score.max()
+    certain = np.count_nonzero(detections.score == top) if top in (1, 100) else 0
+    may_be_copies = max(5, len(truths) / 4) <= certain < len(detections)
+    has_many_crowds = (
+        np.count_nonzero(truths.crowd) >= max(3, _MANY_CROWDS * len(truths))
+        and written.truth.format in _STATING_CROWDS
+        and protocol.crowds in ("region", "ignored", "dropped")
+    )
+    has_repeats = _has_repeats(written, tied)
+    if not (has_repeats or may_be_copies or has_many_crowds):
+        return []
+    from detmap.diagnostics import mistakes
+
+    findings = (
+        has_repeats and mistakes.repeated(written, protocol, _repeats(detections)),
+        may_be_copies and mistakes.copied_labels(written, protocol),
+        has_many_crowds and mistakes.false_crowds(written, protocol),
+    )
+    return [finding for finding in findings if finding]
+
+
+def _tied_images(matches: Matches) -> set[Id]:
+    """Some of those whose best two detections have one score. Of many, those whose last two do too."""
+    counts = detections_per_image(matches)
+    images = np.flatnonzero(counts > 1)
+    ends = np.cumsum(counts)[images]
+    starts = ends - counts[images]
+    at_top = matches.score[starts] == matches.score[starts + 1]
+    at_both = at_top & (matches.score[ends - 1] == matches.score[ends - 2])
+    chosen: set[Id] = set()
+    for own in images[at_top], images[at_both]:
+        step = 2 * int(counts[own].sum()) // _ROWS_COMPARED + 1
+        chosen.update(matches.images.ids[at] for at in own[::step].tolist())
+    return chosen
+
+
+def _has_repeats(written: Written, tied: set[Id] | None) -> bool:
+    """With rounded numbers and no NMS, a few detections are alike by chance."""
+    detections = written.detections
+    if tied is not None:
+        if not tied:
+            return False
+        wanted = np.array([key in tied for key in written.truths.images.ids])
+        detections = detections.take(np.flatnonzero(wanted.take(detections.image)))
+    rows = _repeats(detections)
+    repeated = np.column_stack([detections.image[rows], detections.boxes[rows]])
+    if (repeated == repeated[:1]).all():  # a second run would repeat more than one box
+        return False
+    repeats = np.bincount(detections.image, rows)
+    doubled = (repeats > 0) & (2 * repeats >= np.bincount(detections.image))
+    return bool(repeats[doubled].sum() >= 2 or repeats.sum() >= max(3, len(detections) / 10))
+
+
+def _repeats(detections: Detections) -> Bools:
+    """The rows that equal an earlier one. Padding, which has no area, is not counted."""
+    columns = [*detections.boxes.T, detections.score, detections.label, detections.image]
+    if detections.area is not None:
+        columns.insert(0, detections.area)
+    # Equal rows have one blend, and sorting by that is several times faster than by each column.
+    blend = np.sum([own * math.pi ** (at / 3) for at, own in enumerate(columns)], axis=0)
+    order: Ints = np.argsort(blend, kind="stable")
+    repeats = np.zeros(len(detections), bool)
+    repeats[order[1:]] = np.all([own[order[1:]] == own[order[:-1]] for own in columns], axis=0)
+    width, height = sizes(detections.boxes, detections.box_format)
+    repeats &= (width > 0) & (height > 0) & (detections.label != NOT_FOUND)
+    return repeats
 
 
 def of_high_cut(scores: Floats) -> Iterator[str]:
@@ -76,11 +158,17 @@ def known_fix(
 ) -> str | None:
     """`strays` says if some detections are of classes that the ground truth lacks."""
     low, misnamed = is_low(scored), may_be_misnamed(matches, strays=strays)
+    is_one_class = len(written.labels.written) == 1 and np.count_nonzero(matches.objects[0]) > 1
+    protocol = matches.protocol
+    if is_one_class and len(written.detections):
+        from detmap.diagnostics.mistakes import single_class_run
+
+        if finding := single_class_run(written, protocol):
+            return finding
     if not (len(written.detections) and (low or misnamed)):
         return None
     from detmap.diagnostics import rescoring
 
-    protocol = matches.protocol
     finding = rescoring.misreading(written, protocol) if low else None
     return finding or (rescoring.misnamed_classes(written, protocol) if misnamed else None)
 

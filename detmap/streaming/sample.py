@@ -28,6 +28,7 @@ class Doubts(NamedTuple):
     of_targets: tuple[str, ...] = ()
     known_fix: str | None = None
     evidence: str | None = None
+    mistakes: tuple[str, ...] = ()
 
 
 class Sample:
@@ -62,29 +63,31 @@ class Sample:
         images = sum(len(batch.details) for batch in self._batches)
         if images <= self._inherited.images:
             return self._inherited
-        if self._known and not rescore:
-            return Doubts(images)
         ids = [key for batch in self._batches for key in batch.ids]
         written = join_batches(self._batches, self._options, self._known, RunningRemarks(ids=ids))
         of_targets = (
             () if self._known else tuple(truth_signs.of_boxes(written.truths, self._options))
         )
-        return Doubts(images, of_targets, *(_findings(written) if rescore else ()))
+        fix, evidence = _findings(written) if rescore else (None, None)
+        mistakes = tuple(signs.mistakes_in(written, self._options.protocol))
+        return Doubts(images, of_targets, fix, evidence, mistakes)
 
     def warnings(self, matches: Matches, scored: Accumulated) -> list[str]:
         """For the result of all that was fed. Sound input is not scored again."""
         misnamed = signs.may_be_misnamed(matches, strays=True)
-        doubts = self.doubts(rescore=signs.is_low(scored) or misnamed)
+        is_doubtful = signs.is_low(scored) or misnamed
+        doubts = self.doubts(rescore=is_doubtful)
         partly = (
             f"Going by the first {doubts.images:,} images: "
             if doubts.images < len(matches.images)
             else ""
         )
-        if doubts.known_fix and (signs.is_low(scored) or misnamed):
-            return [*doubts.of_targets, partly + doubts.known_fix]
+        always = [*doubts.of_targets, *(partly + mistake for mistake in doubts.mistakes)]
+        if doubts.known_fix and is_doubtful:
+            return [*always, partly + doubts.known_fix]
         if doubts.evidence and (headline := signs.almost_nothing_matched(scored)):
-            return [*doubts.of_targets, f"{headline} {partly}{doubts.evidence}"]
-        return [*doubts.of_targets, *signs.without_boxes(scored)]
+            return [*always, f"{headline} {partly}{doubts.evidence}"]
+        return [*always, *signs.without_boxes(scored)]
 
 
 def _findings(written: Written) -> tuple[str | None, str | None]:
