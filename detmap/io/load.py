@@ -222,7 +222,7 @@ def detections_of(
     )
     if found.normalized or options.normalized:
         if not truth.normalized and options.images is None:
-            from detmap.io.stated_sizes import with_sound_sizes
+            from detmap.io.join.stated_sizes import with_sound_sizes
 
             truths = with_sound_sizes(truths, truth.source, remarks)
         scale = image_sizes.scale_of(found, image, truths.images, sized=truths.sized)

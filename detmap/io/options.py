@@ -128,7 +128,7 @@ def _checked(name: str, value: Any) -> Any:
         )
         if name == "classes":
             return keys
-        from detmap.io.image_lists import with_files_read
+        from detmap.io.join.image_lists import with_files_read
 
         return with_files_read(keys)
     elif InputOptions.__annotations__[name] == "bool":

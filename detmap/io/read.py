@@ -40,7 +40,7 @@ def read(
     if isinstance(records.categories, list) and not records.categories and len(records):
         records.categories = None
     if records.label_names is not None:
-        from detmap.io.class_names import apply_names
+        from detmap.io.join.class_names import apply_names
 
         apply_names(records)
     return records

@@ -26,7 +26,7 @@ from detmap.errors import InputError, counted, show
 from detmap.geometry.boxes import areas
 from detmap.io.catalogs import classes_of
 from detmap.io.checks import drop_placeholder_areas
-from detmap.io.class_names import apply_names
+from detmap.io.join.class_names import apply_names
 from detmap.io.join.classes import ClassJoin, extended, find_classes, is_real_name, without_strays
 from detmap.io.join.labels import Labels, supplied_classes
 from detmap.io.load import Written

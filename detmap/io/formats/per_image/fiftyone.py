@@ -8,8 +8,8 @@ from typing import Any
 
 from detmap.errors import InputError, show
 from detmap.io import image_files
-from detmap.io.formats import per_image
-from detmap.io.formats.per_image import Entry, Object, mapping
+from detmap.io.formats.per_image import common
+from detmap.io.formats.per_image.common import Entry, Object, mapping
 from detmap.io.formats.source import Source
 from detmap.io.records import Records
 
@@ -30,9 +30,9 @@ def read(source: Source) -> Records:
     entries = []
     for image, drawn in labels.items():
         place = f"{source.name}, image {show(image)}"
-        objects = [_object(own, classes) for own in per_image.objects_in(drawn, place)]
+        objects = [_object(own, classes) for own in common.objects_in(drawn, place)]
         entries.append(Entry(place, image, objects))
-    records = per_image.as_records(source, "fiftyone", entries)
+    records = common.as_records(source, "fiftyone", entries)
     records.normalized = True
     if classes:
         records.categories = [{"id": key, "name": name} for key, name in enumerate(classes)]

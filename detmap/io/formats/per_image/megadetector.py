@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from detmap.errors import InputError, counted, show
-from detmap.io.formats import per_image
-from detmap.io.formats.per_image import Entry, mapping
+from detmap.io.formats.per_image import common
+from detmap.io.formats.per_image.common import Entry, mapping
 from detmap.io.formats.source import Source
 from detmap.io.records import Records
 from detmap.support.spelling import canonical
@@ -22,8 +22,8 @@ def read(source: Source) -> Records:
     whole = mapping(source.parsed)
     entries = []
     failed = []
-    for place, image in per_image.numbered(whole.get("images", source.parsed), source.name):
-        found = per_image.objects_in(image.get("detections"), place)
+    for place, image in common.numbered(whole.get("images", source.parsed), source.name):
+        found = common.objects_in(image.get("detections"), place)
         if any("frame_number" in own for own in found):
             raise InputError(
                 f"{place}: {show(image.get('file'))} is a video.\nGive the results for its frames."
@@ -39,7 +39,7 @@ def read(source: Source) -> Records:
             for own in found
         ]
         entries.append(Entry(place, image.get("file"), objects, image))
-    records = per_image.as_records(source, "megadetector", entries)
+    records = common.as_records(source, "megadetector", entries)
     records.normalized = True
     records.labels_are = "ids"
     names = mapping(whole.get("detection_categories"))

@@ -6,8 +6,8 @@ import re
 from typing import Any
 
 from detmap.errors import InputError, counted, show, show_some
-from detmap.io.formats import per_image
-from detmap.io.formats.per_image import Entry, Object, mapping
+from detmap.io.formats.per_image import common
+from detmap.io.formats.per_image.common import Entry, Object, mapping
 from detmap.io.formats.source import Source
 from detmap.io.records import Records
 from detmap.protocols.values import UNLABELLED
@@ -20,7 +20,7 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Records:
     entries: list[Entry] = []
     unlabelled = []
-    for place, line in per_image.numbered(source.parsed, source.name):
+    for place, line in common.numbered(source.parsed, source.name):
         image = line.get("source-ref")
         image = re.sub(r"^s3://[^/]*/", "", image) if isinstance(image, str) else image
         if not (jobs := _jobs(line, place)):
@@ -28,14 +28,14 @@ def read(source: Source) -> Records:
             entries.append(Entry(place, image, []))
             continue
         objects = [row for job in jobs for row in _objects(line, job, place)]
-        sizes = per_image.objects_in(line[jobs[0]].get("image_size"), place)
+        sizes = common.objects_in(line[jobs[0]].get("image_size"), place)
         entries.append(Entry(place, image, objects, sizes[0] if sizes else None))
     if len(unlabelled) == len(entries):
         raise InputError(
             f"{source.name} has no boxes for any image.\n"
             "Give the output manifest of a bounding box job."
         )
-    records = per_image.as_records(source, "sagemaker", entries)
+    records = common.as_records(source, "sagemaker", entries)
     records.labels_are = "ids"
     if unlabelled and records.images:
         for at in unlabelled:
@@ -75,13 +75,13 @@ def _class_map(line: Object, job: str) -> Object:
 
 def _objects(line: Object, job: str, place: str) -> list[dict[str, Any]]:
     names = _class_map(line, job)
-    drawn = per_image.objects_in(line[job]["annotations"], place)
-    notes = per_image.objects_in(_about(line, job).get("objects"), place)
+    drawn = common.objects_in(line[job]["annotations"], place)
+    notes = common.objects_in(_about(line, job).get("objects"), place)
     return [
         {
             "label": box.get("class_id"),
             "name": names.get(str(box.get("class_id"))),
-            "bbox": per_image.sides(box, "left", "top", "width", "height"),
+            "bbox": common.sides(box, "left", "top", "width", "height"),
             "score": note.get("confidence"),
             "fields": note,
         }

@@ -12,8 +12,8 @@ from detmap.data import frames_of
 from detmap.errors import InputError, show
 from detmap.geometry.spec import spec_of
 from detmap.io import catalogs
-from detmap.io.formats import per_image
-from detmap.io.formats.per_image import Entry, Object, mapping
+from detmap.io.formats.per_image import common
+from detmap.io.formats.per_image.common import Entry, Object, mapping
 from detmap.io.formats.source import Source
 from detmap.io.records import Records
 from detmap.support.scalars import number
@@ -33,12 +33,12 @@ def read(source: Source) -> Records:
     names = [re.sub(r"(?i)\.jsonl?(\.gz)?$", "", name) for name in source.file_names] or [""]
     entries = [
         entry
-        for (place, document), name in zip(per_image.documents(source), names, strict=True)
+        for (place, document), name in zip(common.documents(source), names, strict=True)
         for entry in _entries(document, place, name)
     ]
     is_resized = _were_resized(entries, source)
     entries = list(map(_in_fractions, entries)) if is_resized else entries
-    records = per_image.as_records(source, "roboflow", entries)
+    records = common.as_records(source, "roboflow", entries)
     records.box_format = "cxcywh"
     records.normalized = is_resized
     if records.label_names is not None:
@@ -62,11 +62,11 @@ def _entries(document: Any, place: str, name: str) -> Iterator[Entry]:
                 )
             yield from _entries({**reply, "image_path": key}, f"{place}, {show(key)}", "")
         return
-    replies = list(per_image.numbered(document, place, "reply"))
+    replies = list(common.numbered(document, place, "reply"))
     for where, reply in replies:
         # A workflow wraps its model's reply.
         reply = {**reply, **mapping(reply.get("predictions"))}
-        found = per_image.objects_in(reply.get("predictions"), where)
+        found = common.objects_in(reply.get("predictions"), where)
         stated = [reply.get(key) for key in ("image_path", "file_name", "filename", "image")]
         stated += [own.get("image_path") for own in found[:1]]
         image = next((own for own in stated if isinstance(own, str)), None)
@@ -81,7 +81,7 @@ def _entries(document: Any, place: str, name: str) -> Iterator[Entry]:
 
 
 def _size(entry: Entry) -> list[float]:
-    return list(map(number, per_image.sides(mapping(entry.size), "width", "height")))
+    return list(map(number, common.sides(mapping(entry.size), "width", "height")))
 
 
 def _were_resized(entries: list[Entry], source: Source) -> bool:
@@ -107,10 +107,10 @@ def _in_fractions(entry: Entry) -> Entry:
 
 
 def _object(found: Object) -> dict[str, Any]:
-    points = [per_image.sides(mapping(own), "x", "y") for own in _list(found.get("points"))]
+    points = [common.sides(mapping(own), "x", "y") for own in _list(found.get("points"))]
     row = {
         "label": found.get("class"),
-        "bbox": per_image.sides(found, "x", "y", "width", "height"),
+        "bbox": common.sides(found, "x", "y", "width", "height"),
         "score": found.get("confidence"),
         "outline": [[side for point in points for side in point]] if points else found.get("rle"),
     }

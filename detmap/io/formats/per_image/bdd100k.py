@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from detmap.errors import counted
-from detmap.io.formats import per_image
-from detmap.io.formats.per_image import Entry, Object, mapping, numbered
+from detmap.io.formats.per_image import common
+from detmap.io.formats.per_image.common import Entry, Object, mapping, numbered
 from detmap.io.formats.source import Source
 from detmap.io.records import Records
 
@@ -32,7 +32,7 @@ def read(source: Source) -> Records:
     entries = []
     videos = []
     classes: list[Any] = []
-    for name, document in per_image.documents(source):
+    for name, document in common.documents(source):
         config = mapping(mapping(document).get("config"))
         classes += _leaves(config.get("categories"), name)
         for place, frame, labels in _frames(document, name):
@@ -47,7 +47,7 @@ def read(source: Source) -> Records:
             for video, entry in zip(videos, entries, strict=True)
         ]
     ignored = _mark_ignored(entries, classes) if source.role == "annotation" else 0
-    records = per_image.as_records(source, "bdd100k", entries)
+    records = common.as_records(source, "bdd100k", entries)
     records.boxes[:, 2:] += 1 - records.boxes[:, :2]
     if classes and source.role == "annotation":
         names = dict.fromkeys(map(str, [*classes, *filter(None, records.label.values)]))
@@ -64,18 +64,18 @@ def _frames(document: Any, name: str) -> Iterator[tuple[str, Object, list[Object
     whole = mapping(document)
     for place, frame in numbered(whole.get("frames", document), name, "frame"):
         if "objects" in frame:  # the first release has a file per image, which names it
-            yield place, {**whole, **frame}, per_image.objects_in(frame["objects"], place)
+            yield place, {**whole, **frame}, common.objects_in(frame["objects"], place)
         elif "box2d" in frame:  # and its submissions have an entry per box
             yield place, frame, [frame]
         else:
-            yield place, frame, per_image.objects_in(frame.get("labels"), place)
+            yield place, frame, common.objects_in(frame.get("labels"), place)
 
 
 def _object(label: Object) -> dict[str, Any]:
     marks = mapping(label.get("attributes"))
     return {
         "label": label.get("category"),
-        "bbox": per_image.sides(label["box2d"], "x1", "y1", "x2", "y2"),
+        "bbox": common.sides(label["box2d"], "x1", "y1", "x2", "y2"),
         "score": label.get("score"),
         "iscrowd": marks.get("crowd") or marks.get("ignored") or None,
         "fields": marks,

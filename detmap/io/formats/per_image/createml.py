@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from detmap.io.formats import per_image
-from detmap.io.formats.per_image import Entry, Object
+from detmap.io.formats.per_image import common
+from detmap.io.formats.per_image.common import Entry, Object
 from detmap.io.formats.source import Source
 from detmap.io.records import Records
 
@@ -20,12 +20,12 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Records:
     entries = []
-    for name, document in per_image.documents(source):
-        for place, image in per_image.numbered(document, name):
-            drawn = per_image.objects_in(image.get("annotations", image.get("annotation")), place)
+    for name, document in common.documents(source):
+        for place, image in common.numbered(document, name):
+            drawn = common.objects_in(image.get("annotations", image.get("annotation")), place)
             file_name = image.get("image", image.get("imagefilename"))
             entries.append(Entry(place, file_name, list(map(_object, drawn))))
-    records = per_image.as_records(source, "createml", entries)
+    records = common.as_records(source, "createml", entries)
     records.box_format = "cxcywh"
     return records
 
@@ -33,7 +33,7 @@ def read(source: Source) -> Records:
 def _object(drawn: Object) -> dict[str, Any]:
     return {
         "label": drawn.get("label"),
-        "bbox": per_image.sides(drawn.get("coordinates"), "x", "y", "width", "height"),
+        "bbox": common.sides(drawn.get("coordinates"), "x", "y", "width", "height"),
         "score": drawn.get("confidence"),
         "fields": drawn,
     }

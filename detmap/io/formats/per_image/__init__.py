@@ -1,0 +1,1 @@
+"""The JSON formats that have an entry per image."""
