@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
-import pkgutil
 import time
 
 import click
@@ -19,16 +17,14 @@ from detmap.errors import DetmapError
 def command(as_json: bool, threads: int | None) -> None:
     """Compile now, so that no later run has to wait.
 
-    This is useful when you build a container image.
+    An installed wheel comes compiled. This is for an editable install, or an unusual processor.
     """
-    from detmap import kernels
-    from detmap.kernels import jit, native
+    from detmap.kernels import jit, native, shipped, sources
+    from detmap.kernels.signatures import symbol
     from detmap.support.parallel import using_threads
 
     started = time.perf_counter()
-    for module in pkgutil.iter_modules(kernels.__path__):
-        if module.name not in ("compiler", "machine", "plain"):  # no kernels, and slow to import
-            importlib.import_module(f"{kernels.__name__}.{module.name}")
+    sources.import_every_kernel()
     with using_threads(threads):
         for kernel in jit.IMPORTED:
             kernel.load()
@@ -40,4 +36,6 @@ def command(as_json: bool, threads: int | None) -> None:
             "NUMBA_DISABLE_JIT and NUMBA_BOUNDSCHECK."
         )
     document = {"kernels": count, "cache": str(folder), "seconds": time.perf_counter() - started}
-    emit(as_json, document, lambda: f"{count} kernels are ready in {folder}.")
+    came_compiled = all(shipped.read(symbol(kernel.function)) for kernel in jit.IMPORTED)
+    where = "came compiled" if came_compiled else f"are ready in {folder}"
+    emit(as_json, document, lambda: f"{count} kernels {where}.")

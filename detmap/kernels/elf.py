@@ -37,6 +37,7 @@ class _Section(NamedTuple):
     entry_size: int
 
 
+@functools.cache
 def processor() -> str | None:
     """The first core's model and features, which say what machine code it can run."""
     try:

@@ -20,14 +20,16 @@ def _processor() -> tuple[str, str]:
         return llvm.get_host_cpu_name(), ""
 
 
-def _target() -> Any:
+def _target(*, portable: bool = False) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(*_processor(), opt=3, codemodel="jitdefault", jit=True)
+    baseline = "x86-64-v2" if target.triple.startswith("x86_64") else "generic"
+    processor = (baseline, "") if portable else _processor()
+    return target.create_target_machine(*processor, opt=3, codemodel="jitdefault", jit=True)
 
 
-def object_code(assembly: str, entry: str, name: str) -> bytes:
+def object_code(assembly: str, entry: str, name: str, *, portable: bool) -> bytes:
     """Optimise a module and export `entry` as `name`. It may need nothing from outside."""
     module = llvm.parse_assembly(assembly)
     for item in (*module.functions, *module.global_variables):
@@ -37,7 +39,7 @@ def object_code(assembly: str, entry: str, name: str) -> bytes:
             item.linkage = "internal"
             if item.is_function:
                 item.add_function_attribute("alwaysinline")
-    target = _target()
+    target = _target(portable=portable)
     options = llvm.create_pipeline_tuning_options(speed_level=3)
     options.loop_vectorization = options.slp_vectorization = True
     builder = llvm.create_pass_builder(target, options)

@@ -9,20 +9,17 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
-import pkgutil
 import struct
 import sys
 from collections.abc import Callable, Sequence
-from importlib.util import find_spec, source_hash
+from importlib.util import source_hash
 from pathlib import Path
 from typing import Any
 
-import llvmlite
 import numpy as np
 
-from detmap import kernels
 from detmap.errors import DetmapError
-from detmap.kernels import elf
+from detmap.kernels import elf, shipped, sources
 from detmap.kernels.signatures import parameters, symbol
 from detmap.support.atomic import write_bytes
 
@@ -42,17 +39,19 @@ def cache_folder() -> Path:
 
 
 def is_cached(function: Callable[..., Any]) -> bool:
-    return _read(symbol(function)) is not None
+    return (shipped.read(symbol(function)) or _read(symbol(function))) is not None
 
 
 def load(
     function: Callable[..., Any], companions: Sequence[Callable[..., Any]]
 ) -> Callable[..., Any] | None:
     """Load a kernel, or give None. If it must be compiled, so are the `companions` not cached."""
+    name = symbol(function)
+    if (code := shipped.read(name)) is not None:
+        return _caller(function, _link(code, name))
     if _build_key() is None:
         say("the kernels' sources cannot be read, so they are not cached, and each run compiles.")
         return None
-    name = symbol(function)
     if name not in _fresh and (code := _read(name)) is not None:
         return _caller(function, _link(code, name))
     if name not in _fresh:
@@ -86,20 +85,19 @@ def say(message: str) -> None:
 @functools.cache
 def _build_key() -> str | None:
     """Name everything the machine code depends on. None if a source cannot be read."""
+    import llvmlite
+
     processor: object = elf.processor() if elf.APPLIES else None
     if processor is None:
         from detmap.kernels import machine
 
         processor = machine.description()
     parts = [repr((sys.version_info[:2], llvmlite.__version__, processor)).encode()]
-    modules = [module.name for module in pkgutil.iter_modules(kernels.__path__)]
     try:
-        for package, module in [("numba", "_version"), *((kernels.__name__, m) for m in modules)]:
-            spec: Any = find_spec(package)  # its loader reads from a folder or a zip file alike
-            parts.append(spec.loader.get_data(module.join(spec.origin.rsplit("__init__", 1))))
-    except (OSError, AttributeError):
+        parts += [sources.data("numba", "_version.py"), sources.of_kernels()]
+    except OSError:
         return None
-    return source_hash(b"".join(parts)).hex() if modules else None
+    return source_hash(b"".join(parts)).hex()
 
 
 def _checksum(name: str, code: bytes) -> bytes:
