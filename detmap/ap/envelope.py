@@ -158,6 +158,15 @@ class Ranking:
                 grouping.take(ignored[word], rows, ranking.ignored[word])
         return ranking
 
+    def only(self, wanted: Bools) -> Ranking:
+        """With the others gone, which makes each later pass shorter."""
+        if wanted.all():
+            return self
+        rows = np.flatnonzero(wanted)
+        names = "rows", "score", "hits", "ignored"
+        columns = {name: getattr(self, name).take(rows, axis=-1) for name in names}
+        return replace(self, starts=np.searchsorted(rows, self.starts), **columns)
+
     def without(self, rows: Bools) -> Ranking:
         """With these ignored at every threshold."""
         words = rows * ~np.uint64(0)

@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from detmap.data import Detections, Remarks
-from detmap.geometry.suppression import suppress
-from detmap.support.dtypes import Array, Indices
+from detmap.geometry.suppression import suppress_at_each
+from detmap.support.dtypes import Array, Indices, Words
+
+
+def kept_by_nms(detections: Detections, classes: Indices | None, ious: Sequence[float]) -> Words:
+    """A bit for each IoU. With no classes, NMS runs across them."""
+    groups = detections.image.astype(np.int64) << 32 | (0 if classes is None else classes)
+    # Models that give masks or keypoints suppress by their boxes.
+    rotated = detections.shapes if hasattr(detections.shapes, "corners") else None
+    shapes = detections.boxes, detections.box_format, rotated
+    return suppress_at_each(groups, detections.score, *shapes, ious)
 
 
 class Postprocessing(NamedTuple):
@@ -28,11 +38,8 @@ class Postprocessing(NamedTuple):
     def survivors(self, detections: Detections, classes: Indices, images: int) -> Detections:
         """`classes` are the model's own, since it knows nothing of the ground truth's."""
         if self.nms_iou is not None:
-            groups = detections.image.astype(np.int64) << 32 | (0 if self.agnostic_nms else classes)
-            # Models that give masks or keypoints suppress by their boxes.
-            rotated = detections.shapes if hasattr(detections.shapes, "corners") else None
-            shapes = detections.boxes, detections.box_format, rotated
-            detections = detections.take(suppress(groups, detections.score, *shapes, self.nms_iou))
+            kept = kept_by_nms(detections, None if self.agnostic_nms else classes, [self.nms_iou])
+            detections = detections.take(kept > 0)
         if self.max_per_image is not None:
             detections = detections.take(~detections.beyond(self.max_per_image, images))
         return detections

@@ -172,11 +172,15 @@ def _held_out(
     """The figure before and after, and the interval of the gain, with no image choosing for itself."""
     unchanged = [(UNCHANGED, trial) for trial in trials[UNCHANGED][:FOLDS]]
     chosen = [best(trials, fold) for fold in range(FOLDS)]
-    baseline, before = search.objective.resampled(*search.held_out(unchanged), draws)
+    objective = search.objective
+    before = search.held_out(unchanged)
+    baseline = objective.value(*before)
     if chosen == unchanged:
         return baseline, baseline, [0.0, 0.0]
-    tuned, after = search.objective.resampled(*search.held_out(chosen), draws)
-    estimate = Estimate.of(tuned - baseline, after - before, support.images)
+    after = search.held_out(chosen)
+    tuned = objective.value(*after)
+    gains = objective.resampled(*after, draws) - objective.resampled(*before, draws)
+    estimate = Estimate.of(tuned - baseline, gains, support.images)
     return baseline, tuned, estimate.interval(-1) if estimate else None
 
 
@@ -186,7 +190,7 @@ def _deployed(
     """The confidence and the calibration that go with these settings."""
     matches = search.matches(chosen)
     images, detections = np.ones(len(matches.images), bool), np.ones(len(matches.score), bool)
-    [trial] = AtConfidence(goal).trials(matches, images, [detections])
+    [[trial]] = AtConfidence(goal).trials(matches, [detections], [images])
     if not math.isfinite(trial.confidence):
         raise InputError(
             "no detection found an object, so there is nothing to tune.\nRun detmap eval to see why."

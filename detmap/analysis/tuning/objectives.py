@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from detmap.analysis.thresholds.bounds import Rates
 from detmap.analysis.thresholds.goals import MEAN_F1, Goal, best_mean_f1
+from detmap.ap.envelope import Ranking
 from detmap.evaluation.outcomes import Outcomes
+from detmap.kernels import grouping
 from detmap.matching.matches import Matches, flag, operating_threshold
 from detmap.protocols.metrics import Metric
 from detmap.scoring import accumulate, measures
@@ -43,24 +46,33 @@ class ByAp(NamedTuple):
     def name(self) -> str:
         return self.metric.name
 
-    def trials(self, matches: Matches, images: Bools, limits: Sequence[Bools]) -> list[Trial]:
-        """One for each of `limits`, which say what detections are kept."""
-        ranking, scope, protocol = matches.ranking, self.scope, matches.protocol
-        objects, searched = _objects(matches, images, scope.area), images[matches.image]
-        among = measures.averaged(protocol, objects) & scope.classes
+    def trials(
+        self, matches: Matches, limits: Sequence[Bools], searched: Sequence[Bools]
+    ) -> list[list[Trial]]:
+        """By each of `limits`, which say what detections are kept, and then by each set of images."""
+        objects = [_objects(matches, images, self.scope.area) for images in searched]
         trials = []
         for within in limits:
-            part = ranking.without(~(searched & within)[ranking.rows])
-            runs = [matches.layout.runs(scope.area)]
-            [curves] = part.envelopes(runs, objects[None], protocol.interpolation)
-            trials.append(Trial(measures.mean(curves.ap[among, scope.thresholds]) or 0.0))
+            ranking = matches.ranking.only(within[matches.ranking.rows])
+            image = grouping.take(matches.image, ranking.rows)
+            parts = (ranking.without(~images[image]) for images in searched)
+            trials.append([Trial(ap) for ap in map(partial(self._ap, matches), parts, objects)])
         return trials
 
-    def resampled(self, matches: Matches, lowest: Floats, draws: Draws) -> tuple[float, Series]:
-        """The figure, and its values on resamples. `lowest` has each image's confidence."""
+    def _ap(self, matches: Matches, ranking: Ranking, objects: Ints) -> float:
+        protocol = matches.protocol
+        runs = [matches.layout.runs(self.scope.area)]
+        [curves] = ranking.envelopes(runs, objects[None], protocol.interpolation)
+        among = measures.averaged(protocol, objects) & self.scope.classes
+        return measures.mean(curves.ap[among, self.scope.thresholds]) or 0.0
+
+    def value(self, matches: Matches, lowest: Floats) -> float:
+        """`lowest` has each image's confidence."""
         curves = accumulate.envelopes(matches, areas=self.scope.area + 1)[-1]
-        series = replicate(matches, {self.name: self.scope}, draws).metrics[self.name]
-        return measures.mean_ap(matches, curves, self.scope) or 0.0, series
+        return measures.mean_ap(matches, curves, self.scope) or 0.0
+
+    def resampled(self, matches: Matches, lowest: Floats, draws: Draws) -> Series:
+        return replicate(matches, {self.name: self.scope}, draws).metrics[self.name]
 
 
 class AtConfidence(NamedTuple):
@@ -72,23 +84,29 @@ class AtConfidence(NamedTuple):
     def name(self) -> str:
         return "mean F1" if self.goal.maximises == MEAN_F1 else self.goal.maximises
 
-    def trials(self, matches: Matches, images: Bools, limits: Sequence[Bools]) -> list[Trial]:
+    def trials(
+        self, matches: Matches, limits: Sequence[Bools], searched: Sequence[Bools]
+    ) -> list[list[Trial]]:
         hit, scored = flags_of(matches)
-        objects, searched = _objects(matches, images), scored & images[matches.image]
         lowest = matches.score[hit].min(initial=np.inf)  # a lower one would add only errors
-        searched &= matches.score >= lowest
-        trials = []
-        for within in limits:
-            sweep = Sweep.of(matches.score, hit, np.flatnonzero(searched & within))
-            if not (len(sweep.rows) and objects.any()):
-                trials.append(Trial(0.0, np.inf, np.inf if self.goal.targets.given() else 0.0))
-                continue
-            trials.append(self._best(sweep, matches.label[sweep.rows], objects, int(images.sum())))
-        return trials
+        scored &= matches.score >= lowest
 
-    def resampled(self, matches: Matches, lowest: Floats, draws: Draws) -> tuple[float, Series]:
-        margins = replace(matches, score=matches.score - lowest[matches.image])
-        outcomes = Outcomes(margins, operating_threshold(matches.protocol), Choice(0.0))
+        def trial(within: Bools, images: Bools) -> Trial:
+            objects = _objects(matches, images)
+            sweep = Sweep.of(
+                matches.score, hit, np.flatnonzero(scored & within & images[matches.image])
+            )
+            if not (len(sweep.rows) and objects.any()):
+                return Trial(0.0, np.inf, np.inf if self.goal.targets.given() else 0.0)
+            return self._best(sweep, matches.label[sweep.rows], objects, int(images.sum()))
+
+        return [[trial(within, images) for images in searched] for within in limits]
+
+    def value(self, matches: Matches, lowest: Floats) -> float:
+        return self._value(_outcomes_above(matches, lowest).by_class)
+
+    def resampled(self, matches: Matches, lowest: Floats, draws: Draws) -> Series:
+        outcomes = _outcomes_above(matches, lowest)
         pool = Pool.of(matches, draws)
 
         def drawn(number: int) -> float:
@@ -97,9 +115,8 @@ class AtConfidence(NamedTuple):
                 outcomes.tally(matches.label, matches.object_label, len(matches.classes), weights)
             )
 
-        value = self._value(outcomes.by_class)
         values = np.array(list(parallel.stream(drawn, range(draws.replicates), "resampling")))
-        return value, Series(values, np.zeros(len(values)), 0.0)
+        return Series(values, np.zeros(len(values)), 0.0)
 
     def _best(self, sweep: Sweep, labels: Indices, objects: Ints, images: int) -> Trial:
         if self.goal.maximises == MEAN_F1:
@@ -124,6 +141,11 @@ class AtConfidence(NamedTuple):
 
 
 Objective = ByAp | AtConfidence
+
+
+def _outcomes_above(matches: Matches, lowest: Floats) -> Outcomes:
+    margins = replace(matches, score=matches.score - lowest[matches.image])
+    return Outcomes(margins, operating_threshold(matches.protocol), Choice(0.0))
 
 
 def flags_of(matches: Matches) -> tuple[Bools, Bools]:

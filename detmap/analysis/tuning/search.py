@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from detmap.analysis.tuning.objectives import Objective, Trial
-from detmap.data import Detections
 from detmap.io.load import Loaded
-from detmap.io.postprocessing import Postprocessing
+from detmap.io.postprocessing import Postprocessing, kept_by_nms
+from detmap.kernels import grouping
 from detmap.matching.matcher import find_matches
 from detmap.matching.matches import Matches
 from detmap.protocols import Protocol
 from detmap.support import parallel
-from detmap.support.dtypes import Array, Bools, Floats, Indices
+from detmap.support.dtypes import Array, Bools, Floats, Indices, Ints
 
 FOLDS = 5
 NMS_IOUS = [step / 20 for step in range(18, 5, -1)]  # from 0.9 down to 0.3
@@ -38,63 +38,83 @@ class Search:
         written = self.loaded.written
         return written.codes[written.detections.every_record()]
 
-    def _survivors(self, settings: Postprocessing) -> Detections:
-        written = self.loaded.written
-        return settings.survivors(written.detections, self._classes, len(written.truths.images))
+    @cached_property
+    def _every_nms(self) -> dict[Postprocessing, Bools]:
+        """The detections that each keeps, from the mildest to the strictest."""
+        found = self.loaded.written.detections
+        kept = {UNCHANGED: np.ones(len(found), bool)}
+        for agnostic in [False, True] if np.ptp(self._classes) else [False]:
+            bits = kept_by_nms(found, None if agnostic else self._classes, NMS_IOUS)
+            for place, iou in enumerate(NMS_IOUS):
+                kept[Postprocessing(iou, agnostic)] = bits & np.uint64(1 << place) > 0
+        return kept
 
-    def _scored_part(self, survivors: Detections) -> Detections:
-        written = self.loaded.written._replace(detections=survivors)
-        return Loaded.of(written, written.options).detections
+    @cached_property
+    def _by_image(self) -> tuple[Indices, Ints]:
+        """The detections, image by image and by falling score."""
+        written = self.loaded.written
+        found = written.detections
+        return grouping.rank(found.image, len(written.truths.images), found.score)[:2]
+
+    def _places(self, kept: Bools) -> Indices:
+        """Each detection's place among its image's kept ones."""
+        order, starts = self._by_image
+        before = np.append(np.int32(0), np.cumsum(kept[order], dtype=np.int32))
+        places = np.empty(len(kept), np.int32)
+        places[order] = before[:-1] - before[starts[:-1]].repeat(np.diff(starts))
+        return places
+
+    def _kept(self, settings: Postprocessing) -> Bools:
+        kept = self._every_nms[settings._replace(max_per_image=None)]
+        limit = settings.max_per_image
+        return kept if limit is None else kept & (self._places(kept) < limit)
+
+    def _matched(self, kept: Bools) -> Matches:
+        written = self.loaded.written
+        written = written._replace(detections=written.detections.take(kept))
+        found = Loaded.of(written, written.options).detections
+        return find_matches(self.loaded.truths, found, self.protocol)
 
     def matches(self, settings: Postprocessing) -> Matches:
-        found = self._scored_part(self._survivors(settings))
-        return find_matches(self.loaded.truths, found, self.protocol)
+        return self._matched(self._kept(settings))
 
     def run(self) -> tuple[dict[Postprocessing, list[Trial]], dict[Postprocessing, int]]:
         """Trials, a fold's at its number and all images' last. And how many boxes each NMS removes."""
-        every_nms = [UNCHANGED]
-        for agnostic in [False, True] if np.ptp(self._classes) else [False]:
-            every_nms += [Postprocessing(iou, agnostic) for iou in NMS_IOUS]
-        trials: dict[Postprocessing, list[Trial]] = {}
-        removed = {}
-        outcomes = parallel.stream(self._try_limits, every_nms, "searching")
-        for nms, (own, kept) in zip(every_nms, outcomes, strict=True):
-            trials |= own
-            removed[nms] = len(self._classes) - kept
-        return trials, removed
+        most = np.diff(self._by_image[1]).max()
+        limits = [None, *(limit for limit in LIMITS if limit < most)]
+        # On detections that have had NMS already, many settings keep the same ones.
+        keys = {nms: np.packbits(kept).tobytes() for nms, kept in self._every_nms.items()}
+        distinct = {key: self._every_nms[nms] for nms, key in keys.items()}
+        work = partial(self._try_limits, limits)
+        outcomes = parallel.stream(work, list(distinct.values()), "searching")
+        by_key = dict(zip(distinct, outcomes, strict=True))
+        trials = {
+            nms._replace(max_per_image=limit): own
+            for nms, key in keys.items()
+            for limit, own in zip(limits, by_key[key], strict=True)
+        }
+        return trials, {nms: int((~kept).sum()) for nms, kept in self._every_nms.items()}
 
-    def _try_limits(self, nms: Postprocessing) -> tuple[dict[Postprocessing, list[Trial]], int]:
+    def _try_limits(self, limits: list[int | None], kept: Bools) -> list[list[Trial]]:
         """A limit drops an image's lowest scores, which frees no object for another, so match once."""
+        written = self.loaded.written
         with parallel.using_threads(1):
-            survivors, images = self._survivors(nms), len(self.loaded.written.truths.images)
-            matches = find_matches(self.loaded.truths, self._scored_part(survivors), self.protocol)
-            most = np.bincount(self.loaded.written.detections.image).max()
-            limits = [None, *(limit for limit in LIMITS if limit < most)]
-            masks = []
-            for limit in limits:
-                within = np.ones(len(self.loaded.written.codes), bool)
-                within[survivors.every_record()] = ~survivors.beyond(limit or most, images)
-                masks.append(within[matches.record])
-            by_fold = [
-                self.objective.trials(matches, self.fold != left_out, masks)
-                for left_out in range(FOLDS + 1)
-            ]
-        settings = (nms._replace(max_per_image=limit) for limit in limits)
-        by_limit = (list(trials) for trials in zip(*by_fold, strict=True))
-        return dict(zip(settings, by_limit, strict=True)), len(survivors)
+            matches = self._matched(kept)
+            by_record = np.zeros(len(written.codes), np.int32)
+            by_record[written.detections.every_record()] = self._places(kept)
+            place = grouping.take(by_record, matches.record)
+            masks = [place < (limit or len(kept)) for limit in limits]
+            searched = [self.fold != left_out for left_out in range(FOLDS + 1)]
+            return self.objective.trials(matches, masks, searched)
 
     def held_out(self, chosen: list[tuple[Postprocessing, Trial]]) -> tuple[Matches, Floats]:
         """Treat each fold as the search without it chose. Also give each image's confidence."""
-        written = self.loaded.written
-        wanted: Bools = np.zeros(len(written.codes), bool)
+        folds = self.fold[self.loaded.written.detections.image]
+        kept = np.zeros(len(folds), bool)
         for fold, (settings, _) in enumerate(chosen):
-            found = self._scored_part(self._survivors(settings))
-            wanted[found.every_record()[self.fold[found.image] == fold]] = True
-        found = self._scored_part(
-            written.detections.take(wanted[written.detections.every_record()])
-        )
+            kept |= self._kept(settings) & (folds == fold)
         confidences = np.array([trial.confidence for _, trial in chosen])
-        return find_matches(self.loaded.truths, found, self.protocol), confidences[self.fold]
+        return self._matched(kept), confidences[self.fold]
 
 
 def best(trials: dict[Postprocessing, list[Trial]], place: int) -> tuple[Postprocessing, Trial]:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 import secrets
-import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache, partial
 from importlib import resources
-from typing import Any
+from typing import Any, TypeVar
 
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
@@ -39,6 +39,8 @@ _HEADERS = {
 }
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 _THUMBNAILS_KEPT, _DECODED_AT_ONCE = 600, 2
+
+Done = TypeVar("Done")
 
 
 def application(content: Content, threads: int | None, secret: str, *, any_host: bool) -> Starlette:
@@ -91,8 +93,17 @@ class _Answers:
         self._suspicion = cache(partial(Suspicion.of, content))
         self._advice = cache(partial(figures.advice, content))
         self._thumbnail = lru_cache(_THUMBNAILS_KEPT)(content.photos.jpeg)
-        self._selecting, self._advising = threading.Lock(), threading.Lock()
-        self._decoding = threading.Semaphore(_DECODED_AT_ONCE)
+        # A lock would let the server's forty threads take turns, and each would keep its own memory.
+        self._selecting = ThreadPoolExecutor(1)
+        self._advising = ThreadPoolExecutor(1)
+        self._decoding = ThreadPoolExecutor(_DECODED_AT_ONCE)
+
+    def _on(self, workers: ThreadPoolExecutor, work: Callable[[], Done]) -> Done:
+        def with_threads() -> Done:
+            with using_threads(self._threads):
+                return work()
+
+        return workers.submit(with_threads).result()
 
     def endpoint(self, name: str) -> Callable[[Request], Response]:
         answer: Callable[[Query], dict[str, Any]] = {
@@ -104,8 +115,8 @@ class _Answers:
 
         def respond(request: Request) -> Response:
             query = Query.of(request.query_params)
-            with self._selecting, using_threads(self._threads):
-                return _json(answer(query) | {"totals": figures.totals(self._content, query)})
+            totals = partial(figures.totals, self._content, query)
+            return _json(self._on(self._selecting, lambda: answer(query) | {"totals": totals()}))
 
         return respond
 
@@ -117,12 +128,11 @@ class _Answers:
 
     def findings(self, request: Request) -> Response:
         model = self._content.shown(Query.of(request.query_params))[-1]
-        with self._advising, using_threads(self._threads):
-            return _json(self._advice(model))
+        return _json(self._on(self._advising, partial(self._advice, model)))
 
     def selection(self, request: Request) -> Response:
-        with self._selecting, using_threads(self._threads):
-            columns = gallery.table(self._selected(Query.of(request.query_params)))
+        query = Query.of(request.query_params)
+        columns = self._on(self._selecting, lambda: gallery.table(self._selected(query)))
         saving = {"Content-Disposition": 'attachment; filename="selection.csv"'}
         return StreamingResponse(csv_lines(columns), 200, _HEADERS | saving, "text/csv")
 
@@ -135,9 +145,8 @@ class _Answers:
         ):
             raise UnreadablePhotoError("there is no such image")
         small = asked.side <= THUMBNAIL
-        with self._decoding:
-            make = self._thumbnail if small else self._content.photos.jpeg
-            jpeg = make(int(number), asked.side, asked.part)
+        make = self._thumbnail if small else self._content.photos.jpeg
+        jpeg = self._on(self._decoding, lambda: make(int(number), asked.side, asked.part))
         return Response(
             jpeg, 200, _HEADERS | {"Cache-Control": "private, max-age=3600"}, "image/jpeg"
         )
