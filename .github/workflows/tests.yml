@@ -27,6 +27,26 @@ jobs:
       - run: pip install -e ".[test]"
       - run: pytest --long
 
+  wheels:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, windows-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: pip wheel --no-deps --wheel-dir dist .
+      - run: pip install dist/*.whl && detmap warmup | grep "came compiled"
+        shell: bash
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheel-${{ matrix.os }}
+          path: dist/*.whl
+
   release:
     runs-on: ubuntu-latest
     timeout-minutes: 45
