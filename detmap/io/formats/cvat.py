@@ -7,9 +7,9 @@ from bisect import bisect_left
 from xml.etree.ElementTree import Element
 
 from detmap.errors import InputError, show, show_some
-from detmap.io.formats import frames
 from detmap.io.formats.drawings import Drawings, around_ellipse, outlined, turned
 from detmap.io.formats.source import Source
+from detmap.io.formats.videos import frames
 from detmap.io.parsing.xml_tree import roots, starts_with, text_at
 from detmap.io.records import Records
 from detmap.support.scalars import number

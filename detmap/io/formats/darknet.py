@@ -11,8 +11,8 @@ import numpy as np
 from detmap.data import Keys
 from detmap.errors import InputError, show
 from detmap.io import values
-from detmap.io.formats.frames import count_from_one
 from detmap.io.formats.source import Source
+from detmap.io.formats.videos.frames import count_from_one
 from detmap.io.parsing import json_parse
 from detmap.io.records import Fault, Records
 from detmap.io.sources import contents

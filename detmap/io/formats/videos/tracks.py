@@ -11,9 +11,10 @@ import numpy as np
 from detmap.data import GROUP, Keys
 from detmap.errors import InputError
 from detmap.io import catalogs
-from detmap.io.formats import frames, line_records
+from detmap.io.formats import line_records
 from detmap.io.formats.columns import keys_of
 from detmap.io.formats.source import Source
+from detmap.io.formats.videos import frames
 from detmap.io.parsing.text_lines import Lines, read_lines
 from detmap.io.records import ONE_CLASS, Records
 from detmap.io.sources import text_of

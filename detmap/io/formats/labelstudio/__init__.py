@@ -7,7 +7,7 @@ from typing import Any
 
 from detmap.errors import InputError, counted, show
 from detmap.io.formats.drawings import Drawings, around_ellipse, outlined, turned
-from detmap.io.formats.labelstudio_tasks import Picture, Region, pictures_of
+from detmap.io.formats.labelstudio.tasks import Picture, Region, pictures_of
 from detmap.io.formats.source import Source
 from detmap.io.records import ONE_CLASS, Records
 from detmap.protocols.values import UNLABELLED

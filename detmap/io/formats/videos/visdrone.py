@@ -9,9 +9,10 @@ import math
 
 import numpy as np
 
-from detmap.io.formats import line_records, regions, tracks
+from detmap.io.formats import line_records, regions
 from detmap.io.formats.columns import keys_of
 from detmap.io.formats.source import Source
+from detmap.io.formats.videos import tracks
 from detmap.io.parsing.text_lines import Lines, read_lines
 from detmap.io.records import Records
 from detmap.support.scalars import number

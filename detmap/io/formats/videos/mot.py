@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from detmap.data import Keys
-from detmap.io.formats import line_records, regions, tracks
+from detmap.io.formats import line_records, regions
 from detmap.io.formats.source import Source
+from detmap.io.formats.videos import tracks
 from detmap.io.parsing.text_lines import Lines
 from detmap.io.records import Records
 from detmap.support.dtypes import Array, Bools
