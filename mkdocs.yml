@@ -41,6 +41,7 @@ nav:
       - options.md
       - results.md
       - formats.md
+      - json-formats.md
       - geometries.md
       - protocols.md
       - benchmarks.md

@@ -174,7 +174,12 @@ limits = together(
 rules = together(many("--iou", float, "T", "Replace the protocol's IoU thresholds."), limits)
 inputs = together(
     many("--classes", str, "CLASS", "Score only these classes, by id or name."),
-    many("--image-ids", str, "IMAGE", "Score only these images, by id or file name."),
+    many(
+        "--image-ids",
+        str,
+        "IMAGE",
+        "Score only these images, by id or file name, or those that a file lists.",
+    ),
     click.option(
         "--only-detected-images", is_flag=True, help="Leave out images that have no detections."
     ),

@@ -129,6 +129,8 @@ def read_truth(gt: Any, options: InputOptions) -> tuple[Records, InputOptions]:
     if options.images is not None:
         from detmap.io.image_files import complete
 
+        # Whether the boxes fit a photo depends on what their numbers mean.
+        truth.box_format = checks.box_format_of(truth, options.gt_box_format)
         with reading(Path(options.images)):
             complete(truth, Path(options.images))
     return truth, options

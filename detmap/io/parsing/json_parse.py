@@ -13,6 +13,7 @@ from detmap.errors import InputError, show
 from detmap.io.sources import MAX_PARSED_BYTES, check_size
 from detmap.kernels.json_text import MAX_NESTING, first_too_deep
 from detmap.support.dtypes import Bytes
+from detmap.support.run_files import note_read
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 
@@ -22,6 +23,8 @@ def parse(file: Path | Bytes, source: str) -> Any:
     check_size(
         source, file.stat().st_size if isinstance(file, Path) else len(file), MAX_PARSED_BYTES
     )
+    if isinstance(file, Path):
+        note_read(file)
     data = file.read_bytes() if isinstance(file, Path) else file.tobytes()
     try:
         text = data.decode(json.detect_encoding(data))
