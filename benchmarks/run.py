@@ -61,6 +61,16 @@ def whole_process(tool: str, task: Task, **settings: str) -> harness.Timed:
     return harness.timed("-m", "detmap", "eval", *task.files, *options, **settings)
 
 
+def first_run(task: Task) -> float:
+    """With an empty cache of kernels, but with the files in the page cache, as for the other runs."""
+    for path in task.files:
+        with open(path, "rb") as file:
+            while file.read(1 << 20):
+                pass
+    with tempfile.TemporaryDirectory() as empty:
+        return whole_process("detmap", task, DETMAP_CACHE_DIR=empty).seconds
+
+
 def race(tools: list[str], task: Task, rounds: int) -> dict[str, dict[str, Any]]:
     whole: dict[str, list[harness.Timed]] = {tool: [] for tool in tools}
     warm: dict[str, list[float]] = {tool: [] for tool in tools}
@@ -105,19 +115,20 @@ def race(tools: list[str], task: Task, rounds: int) -> dict[str, dict[str, Any]]
 
 def table(results: dict[str, dict[str, dict[str, Any]]]) -> str:
     lines = [
-        "| Workload | Tool | Whole process | Ratio | Warm | Ratio | Peak memory | Difference |",
-        "| --- " * 8 + "|",
+        "| Workload | Tool | Whole process | Ratio | Warm | Ratio | Peak memory | Difference | First run |",
+        "| --- " * 9 + "|",
     ]
     for name, tools in results.items():
         for tool, row in tools.items():
             if "error" in row:
-                lines.append(f"| {name} | {tool} | fails: {row['error']} | | | | | |")
+                lines.append(f"| {name} | {tool} | fails: {row['error']} | | | | | | |")
                 continue
             cells = [
                 f"{row[key]:.2f} s | {row[key] / tools['detmap'][key]:.1f}"
                 for key in ("seconds", "warm_seconds")
             ]
             cells += [f"{row['peak_mb']:,.0f} MB", f"{row['difference']:.0g}"]
+            cells.append(f"{row['first_seconds']:.2f} s" if "first_seconds" in row else "")
             lines.append(f"| {name} | {tool} | {' | '.join(cells)} |")
     return "\n".join(lines)
 
@@ -132,7 +143,7 @@ def headlines(results: dict[str, dict[str, dict[str, Any]]]) -> str:
             for tool, row in results[name].items()
             if tool in harness.PEERS and "error" not in row
         ]
-        best = {key: min(row[key] for row in peers) for key in ours}
+        best = {key: min(row[key] for row in peers) for key in peers[0]}
         cells = [
             f"{ours[key]:.2f} s, {best[key] / ours[key]:.1f} times as fast"
             for key in ("seconds", "warm_seconds")
@@ -160,7 +171,7 @@ def main() -> int:
         "--out", type=Path, default=harness.WORK, help="gets speed.json and speed.png"
     )
     parser.add_argument("--no-install", action="store_true", help="use this environment as it is")
-    parser.add_argument("--no-first-run", action="store_true", help="do not time the compiling")
+    parser.add_argument("--no-first-run", action="store_true", help="do not time a first run")
     parser.add_argument("--publish", action="store_true", help="write the figures into the docs")
     args = parser.parse_args()
     if not args.no_install:
@@ -180,20 +191,14 @@ def main() -> int:
         "machine": harness.machine(),
         "versions": {t: metadata.version(t) for t in tools if t != "detmap.compat"},
     }
-    first = next(iter(tasks.values()))
-    if not args.no_first_run:
-        with tempfile.TemporaryDirectory() as empty:
-            report["first_run_seconds"] = whole_process(
-                "detmap", first, DETMAP_CACHE_DIR=empty
-            ).seconds
+    first_runs = {} if args.no_first_run else {name: first_run(own) for name, own in tasks.items()}
     harness.timed("-m", "detmap", "warmup", "--json")
     report["workloads"] = {name: race(tools, task, args.rounds) for name, task in tasks.items()}
 
+    for name, seconds in first_runs.items():
+        report["workloads"][name]["detmap"]["first_seconds"] = seconds
+
     text = f"{report['machine']}.\n\n{table(report['workloads'])}"
-    if "first_run_seconds" in report:
-        text += (
-            f"\n\ndetmap's first run, with its compiling, took {report['first_run_seconds']:.1f} s."
-        )
     print(text)
     args.out.mkdir(parents=True, exist_ok=True)
     (args.out / "speed.json").write_text(json.dumps(report, indent=1))

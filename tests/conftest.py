@@ -16,7 +16,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     asked = os.environ.get("DETMAP_TEST_EXAMPLES")
-    is_long = config.getoption("--long") or INTERPRETED or CHECKED
+    is_long = config.getoption("--long")
     settings.register_profile(
         "seeded",
         max_examples=int(asked or (MOST_EXAMPLES if is_long else FEW_EXAMPLES)),

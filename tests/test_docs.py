@@ -45,6 +45,7 @@ def run_shell(code, shown, monkeypatch):
     return printed
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings(f"ignore:.*{ROUGH}")
 @each_page
 def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsys):
@@ -120,6 +121,7 @@ def test_every_public_name_and_flag_is_in_the_reference():
         )
 
 
+@pytest.mark.long
 def test_the_benchmark_runs_and_agrees_with_pycocotools(tmp_path):
     options = shlex.split(
         "--no-install --no-first-run --rounds 1 --workloads tiny --peers pycocotools"

@@ -73,6 +73,7 @@ def test_to_dict_gives_a_copy(entry):
     assert json.dumps(answer.to_dict()) == before
 
 
+@pytest.mark.long
 def test_real_output_fits_the_schemas():
     documents = list(surface.documents())
     with_json = detmap.cli.cli.commands.keys() - {"view"}
@@ -90,6 +91,7 @@ def test_the_schemas_look_inside_rows(change):
         DOCUMENTS["eval"].model_validate_json(json.dumps(document))
 
 
+@pytest.mark.long
 def test_a_type_checker_knows_rows_options_and_names(save, tmp_path, monkeypatch):
     mypy = pytest.importorskip("mypy.api")
     script = """import detmap

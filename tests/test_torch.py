@@ -14,6 +14,7 @@ import detmap
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("torchmetrics")
+pytestmark = pytest.mark.long
 
 
 def as_tensors(pairs):

@@ -42,6 +42,7 @@ def test_what_the_ground_truth_shows_by_itself():
     assert [(row.objects, row.median) for row in audit.classes[1::3]] == [(31, 60), (0, None)]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("models", [1, 2])
 def test_each_kind_of_error_is_found_with_its_fix(warehouse, models):
     truth, _ = warehouse
@@ -72,6 +73,7 @@ def test_each_kind_of_error_is_found_with_its_fix(warehouse, models):
     assert audit.if_fixed[0].fixed > audit.if_fixed[0].AP and truth == before
 
 
+@pytest.mark.long
 def test_planted_errors_on_voc07_rank_well_above_the_obvious_rule(shared, monkeypatch):
     monkeypatch.setattr(sys, "path", [str(ROOT / "validation"), *sys.path])
     import audit_check
@@ -85,6 +87,7 @@ def test_planted_errors_on_voc07_rank_well_above_the_obvious_rule(shared, monkey
     assert ours > obvious + 0.15
 
 
+@pytest.mark.long
 def test_the_review_list(warehouse, save, tmp_path):
     truth, _ = warehouse
     truth["categories"][0]["name"] = "=1+1"
@@ -100,6 +103,7 @@ def test_the_review_list(warehouse, save, tmp_path):
     assert "one of the inputs" in run("audit", gt, "--csv", gt).stderr
 
 
+@pytest.mark.long
 @settings(max_examples=15)
 @given(scenes())
 def test_any_scene_gives_a_row_for_every_image(scene):

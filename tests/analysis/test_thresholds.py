@@ -59,6 +59,7 @@ GOALS = [
 ]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("goal", "allowed", "merit"), GOALS)
 @pytest.mark.parametrize("per_class", [False, True])
 def test_the_best_point_by_exhaustive_search(goal, allowed, merit, per_class, warehouse):
@@ -74,6 +75,7 @@ def test_the_best_point_by_exhaustive_search(goal, allowed, merit, per_class, wa
             assert 0 < low < point["precision"] <= high + 1e-12
 
 
+@pytest.mark.long
 def test_the_default_is_a_score_close_to_the_best_mean_f1(warehouse):
     gt, dt = warehouse
     by_score = {
@@ -162,6 +164,7 @@ def test_detections_that_were_already_cut(warehouse):
         detmap.threshold(warehouse[0], [row for row in warehouse[1] if row["score"] >= 0.25])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "target", [{"min_precision": 0.8}, {"min_recall": 0.6}, {"max_fp_per_image": 1.0}]
 )

@@ -105,6 +105,7 @@ def test_a_calibration_keeps_ap_and_makes_scores_chances(warehouse):
     assert after.AP == before.AP and after.calibration.ece < before.calibration.ece / 2
 
 
+@pytest.mark.long
 def test_every_command_applies_the_saved_settings(doubled, save, tmp_path):
     gt, dt = (save(f"{at}.json", side) for at, side in enumerate(doubled))
     saved = tmp_path / "settings.json"

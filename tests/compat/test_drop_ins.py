@@ -163,6 +163,7 @@ def test_gathering_its_images_by_hand_as_older_evaluators_do(warehouse):
     assert evaluation.stats.tolist() == detmap.evaluate(*WAREHOUSE).stats
 
 
+@pytest.mark.long
 def test_install_serves_what_the_frameworks_import():
     pytest.importorskip("torchvision")
     code = f"""

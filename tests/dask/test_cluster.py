@@ -8,6 +8,8 @@ from oracle import quietly
 
 import detmap
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def client():

@@ -91,6 +91,7 @@ def figures(result):
     return result.to_dict() | {"warnings": None, "reading": counts}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("class_list", CLASS_LISTS)
 @pytest.mark.parametrize("geometry", SHAPE_KEYS)
 @settings(max_examples=max(settings.default.max_examples // 24, 2))
@@ -167,6 +168,7 @@ def client():
         yield client
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("class_list", CLASS_LISTS)
 @settings(max_examples=max(settings.default.max_examples // 24, 2))
 @given(data=st.data())
@@ -182,6 +184,7 @@ def test_dask_gives_evaluates_answer(class_list, client, data):
             assert (figures(spread), spread.reading) == (figures(whole), whole.reading)
 
 
+@pytest.mark.long
 def test_dask_numbers_the_classes_from_the_whole_file(warehouse, save, client, monkeypatch):
     monkeypatch.setattr("detmap.dask.graph.PIECE_BYTES", 3000)
     writer = Writer(*warehouse, save)

@@ -26,6 +26,7 @@ def box(image=1, left=0, label=1, side=50, **more):
     return {"image_id": image, "category_id": label, "bbox": [left, 0, side, side], **more}
 
 
+@pytest.mark.long
 def test_methods_need_no_files_and_give_what_the_functions_do(tmp_path):
     copies = [shutil.copy(path, tmp_path) for path in (*WAREHOUSE, RETRAINED)]
     first, second = (detmap.evaluate(copies[0], dt) for dt in copies[1:])
@@ -58,6 +59,7 @@ def test_the_next_question_matches_nothing_again(monkeypatch):
     assert evaluation.threshold(iou=0.75).iou == 0.75
 
 
+@pytest.mark.long
 def test_every_answer_has_a_frame_a_plot_and_a_repr():
     evaluation = detmap.evaluate(*WAREHOUSE)
     other = detmap.evaluate(WAREHOUSE[0], RETRAINED)

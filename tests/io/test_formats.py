@@ -70,6 +70,7 @@ def test_formats_that_are_read_by_name(gt, dt, writer, expected):
         assert [result.reading.gt.format, result.reading.dt.format] == [*formats.values()]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("gt", TRUTHS)
 def test_convert_gives_files_that_pycocotools_scores_alike(gt, writer, expected, tmp_path):
     (truth, gt_options), (found, dt_options) = getattr(writer, f"gt_{gt}")(), writer.dt_text()
@@ -375,6 +376,7 @@ def test_hostile_files_are_refused_at_once(name, content, message, save):
         detmap.evaluate(save(name, content), [])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "kind",
     sorted(

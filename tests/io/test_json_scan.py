@@ -151,6 +151,7 @@ TOKENS = [
 ]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("blocks", ["whole", "small"])
 def test_mutated_files(tmp_path, request, blocks):
     if blocks == "small":

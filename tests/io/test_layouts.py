@@ -76,6 +76,7 @@ def test_a_layout_that_nothing_proves_is_asked_about(save):
         detmap.evaluate(TRUTH, submission(save, *[0, 0.9, 85, 1, 90, 5] * 20))
 
 
+@pytest.mark.long
 def test_a_row_of_megabytes(save):
     assert (
         scored(TRUTH, submission(save, *[0, 0.91234, 10.001, 10.001, 30.001, 30.001] * 60_000))

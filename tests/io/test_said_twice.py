@@ -108,6 +108,7 @@ def as_supervisions(entry, ids):
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("ids", [SWAP, None])
 @pytest.mark.parametrize("known", ["gt", "names", "targets"])
 def test_names_in_a_loop_however_it_is_divided(known, ids, warehouse, clean):
@@ -293,6 +294,7 @@ def test_saved_matches_keep_a_file_name_that_is_not_utf8(warehouse, save, tmp_pa
     assert json.loads(merged.stdout)["metrics"] == json.loads(saved.stdout)["metrics"]
 
 
+@pytest.mark.long
 def test_names_in_a_clusters_files_that_are_numbered_apart(warehouse, save, clean):
     truth, results = warehouse
     parts = named(results[:99]), named(results[99:], ids={key: key for key in NAMES})

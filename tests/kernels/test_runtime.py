@@ -42,6 +42,7 @@ def compiles(process):
     return errors
 
 
+@pytest.mark.long
 def test_racing_first_runs_then_a_damaged_cache(tmp_path):
     racers = [python(ONE_KERNEL, DETMAP_CACHE_DIR=tmp_path) for _ in range(2)]
     assert "compiling" in "".join(map(compiles, racers))
@@ -52,6 +53,7 @@ def test_racing_first_runs_then_a_damaged_cache(tmp_path):
     assert compiles(python(ONE_KERNEL, DETMAP_CACHE_DIR=tmp_path)) == ""
 
 
+@pytest.mark.long
 def test_a_cache_that_cannot_be_written(save):
     assert "cannot write" in compiles(
         python(ONE_KERNEL, DETMAP_CACHE_DIR=save("file", "") / "cache")
@@ -61,12 +63,14 @@ def test_a_cache_that_cannot_be_written(save):
 BROKEN_INTERNALS = "import sys; sys.modules['detmap.kernels.compiler'] = None\n"
 
 
+@pytest.mark.long
 def test_plain_njit_takes_over_when_numbas_internals_change(tmp_path):
     code = BROKEN_INTERNALS + "sys.frozen = True" + ONE_KERNEL
     said = compiles(python(code, DETMAP_CACHE_DIR=tmp_path))
     assert "cannot be cached" in said and "detmap.kernels.compiler" in said
 
 
+@pytest.mark.long
 def test_the_own_loader_is_used_unless_it_is_switched_off():
     assert run("warmup").exit_code == 0
     code = f"""{BROKEN_INTERNALS}{ONE_KERNEL}
@@ -78,6 +82,7 @@ print("numba" in sys.modules, len(elf._mapped) if elf.APPLIES else None, file=sy
     assert compiles(python(code, DETMAP_PLAIN_NUMBA=1)) == f"True {linked[1]}\n"
 
 
+@pytest.mark.long
 def test_a_workers_error_is_shown(save, tmp_path):
     save("broken/numba/__init__.py", "raise RuntimeError('no Numba for workers')")
     code = f"import numba, sys; sys.path.insert(0, {str(tmp_path / 'broken')!r})" + ONE_KERNEL
@@ -221,6 +226,7 @@ def test_progress_shows_only_on_a_long_run(monkeypatch, capsys):
         assert ("matching  25%" in capsys.readouterr().err) == shown
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("mode", ["NUMBA_BOUNDSCHECK", "NUMBA_DISABLE_JIT"])
 def test_kernels_in_the_checking_modes(mode):
     files = [
@@ -236,7 +242,7 @@ def test_kernels_in_the_checking_modes(mode):
         "tests/ap/test_per_class.py",
         "tests/uncertainty/test_bootstrap.py",
     ]
-    command = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *files]
+    command = [sys.executable, "-m", "pytest", "--long", "-qx", "-p", "no:cacheprovider", *files]
     done = subprocess.run(
         command,
         cwd=ROOT,

@@ -56,6 +56,7 @@ def opened(path):
     return pickle.loads(gzip.decompress(path.read_bytes()))
 
 
+@pytest.mark.long
 def test_no_name_parameter_flag_or_json_field_is_lost():
     released = set((RELEASED / "surface.txt").read_text().splitlines())
     if ".torch" not in surface.MODULES:

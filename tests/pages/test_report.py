@@ -30,6 +30,7 @@ from detmap.support.display import shortened
 
 AWKWARD = "</script><b>x"
 RETRAINED = WAREHOUSE[0].with_name("retrained.json")
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture(scope="module")

@@ -23,6 +23,7 @@ import detmap
 FOLDER = WAREHOUSE[0].parent
 RETRAINED = FOLDER / "retrained.json"
 SCREENS = "", "#show=images", "#show=boxes", "#show=images&image=25"
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture(scope="module")

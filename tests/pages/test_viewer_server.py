@@ -48,6 +48,7 @@ def assert_counts_as_errors_does(viewer, errors, **at):
     assert exported == dict(zip(images.image_id.astype(str), images.errors, strict=True))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "at", [{}, {"confidence": 0.2}, {"iou": 0.75}, {"iou": 0.3, "confidence": 0.8}]
 )
@@ -55,6 +56,7 @@ def test_counts_follow_the_confidence_and_iou(viewer, at):
     assert_counts_as_errors_does(viewer, detmap.find_errors(*WAREHOUSE, **at), model=0, **at)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("files", "options"),
     [
@@ -101,6 +103,7 @@ def test_changes_between_two_models(viewer):
     assert_changes_as_diff_does(viewer, quietly(detmap.diff, *WAREHOUSE, RETRAINED, bootstrap=10))
 
 
+@pytest.mark.long
 def test_every_count_on_real_output(detr):
     truth, models, options = detr
     with quietly(detmap.view, truth, *models.values(), **options) as viewer:
@@ -129,6 +132,7 @@ def test_filters_and_sorts_agree_with_the_table_of_errors(viewer):
         assert [float(row["score"]) for row in rows] == sorted(kept.score[wanted], reverse=True)
 
 
+@pytest.mark.long
 def test_suspicion_is_that_of_audit(viewer):
     audited = {
         str(row.image_id): row.suspicion for row in detmap.audit(*WAREHOUSE, RETRAINED).images

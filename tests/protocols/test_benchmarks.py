@@ -60,6 +60,7 @@ def test_an_evaluator_gives_the_same(name):
     assert_golden(evaluator.compute(), name)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", BENCHMARKS)
 def test_the_analyses_follow(name, tmp_path):
     gt, dt, protocol = case(name)
@@ -184,6 +185,7 @@ def test_real_kaist(model, expected, shared):
     assert not outcome.stderr
 
 
+@pytest.mark.long
 def test_real_wider_in_every_form(shared, tmp_path):
     folder = shared / "data/wider"
     with tarfile.open(folder / "yolov7face-text.tar.gz") as archive:

@@ -65,6 +65,7 @@ def test_lvis_scenes(scene, limit, stray):
     assert quietly(evaluator.compute).stats == result.stats
 
 
+@pytest.mark.long
 @pytest.mark.skipif(INTERPRETED, reason="too slow")
 @pytest.mark.parametrize("geometry", ["bbox", "segm"])
 def test_lvis100(shared, geometry, tmp_path):

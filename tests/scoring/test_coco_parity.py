@@ -77,6 +77,7 @@ def test_match_gives_one_images_flags_in_the_order_given(scene):
     assert detmap.match(*columns, box_format="xywh").T.tolist() == expected
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("threads", [1, 3])
 def test_crowded_images_split_over_many_tasks(threads, monkeypatch):
     monkeypatch.setattr(parallel, "ROWS_PER_TASK", 50)

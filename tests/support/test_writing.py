@@ -73,14 +73,11 @@ def test_the_list_has_every_command_and_flag_that_writes():
             assert not says_so or set(option.opts) & set(OUTPUTS), (name, option.opts)
 
 
+@pytest.mark.long
 @needs_posix
 @pytest.mark.parametrize(
     ("command", "flag", "kind"),
-    [
-        pytest.param(name, flag, kind, marks=[pytest.mark.long] * (flag == "--plots"))
-        for name in COMMANDS
-        for flag, kind in outputs_of(name)
-    ],
+    [(name, *output) for name in COMMANDS for output in outputs_of(name)],
 )
 def test_each_output_set_to_each_input(command, flag, kind, inputs):
     words = [command, *COMMANDS[command], flag]

@@ -129,6 +129,7 @@ def test_an_unknown_version_is_left_alone(version, monkeypatch):
         detmap.ultralytics.install()
 
 
+@pytest.mark.long
 @needs_ultralytics
 def test_the_hook_in_the_real_validator(tmp_path):
     output = in_a_process([ROOT / "validation/frameworks/yolo_runs.py", tmp_path, "8"], tmp_path)
@@ -143,6 +144,7 @@ def test_the_hook_in_the_real_validator(tmp_path):
     assert "data:image/jpeg" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.long
 @needs_ultralytics
 def test_a_later_release_is_tried_on_a_sample(tmp_path):
     code = """
@@ -164,6 +166,7 @@ assert metrics.ap_per_class is own
     in_a_process(["-c", code], tmp_path)
 
 
+@pytest.mark.long
 @needs_ultralytics
 def test_a_changed_step_runs_as_it_is(tmp_path):
     output = in_a_process([ROOT / "validation/frameworks/yolo_changes.py"], tmp_path)

@@ -21,6 +21,7 @@ RETRAINED, ATTRIBUTES = GT.with_name("retrained.json"), GT.with_name("attributes
 pytestmark = pytest.mark.filterwarnings("ignore:.*treat them as rough")
 
 
+@pytest.mark.long
 def test_intervals_cover_the_truth():
     found = coverage_check.measure(
         classes=3, images=150, trials=100, worlds=3, population=20_000, replicates=60

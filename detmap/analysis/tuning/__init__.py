@@ -86,7 +86,7 @@ def tune(
     Examples
     --------
     >>> gt = [{"image_id": n, "category_id": 1, "bbox": [10, 10, 50, 50]} for n in range(20)]
-    >>> twice = [box | {"score": 0.04 * box["image_id"]} for box in gt] * 2
+    >>> twice = [box | {"score": 0.04 * box["image_id"] + n / 100} for box in gt for n in (0, 1)]
     >>> tuning = tune(gt, twice)
     >>> tuning.verdict, tuning.settings.max_per_image
     ('gain', 1)
