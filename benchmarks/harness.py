@@ -20,7 +20,7 @@ SHARED = HERE.parent.parent / "shared/data"
 REAL = {"voc07": "yolov2", "wider": "yolov7face"}  # and the model whose output it is
 PEERS = {
     "ultrafast-pycocotools": "0.1.14",
-    "hotcoco": "1.4.0",
+    "hotcoco": "1.3.0",
     "vernier": "0.5.4",
     "faster-coco-eval": "1.8.1",
     "pycocotools": "2.0.11",

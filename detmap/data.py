@@ -70,7 +70,7 @@ class Images:
 
     @property
     def matched_by(self) -> str | None:
-        given = self.details[0].get(MATCHED_BY) if len(self) else None
+        given = self.details[:1][0].get(MATCHED_BY) if len(self) else None
         return None if given is None else str(given)
 
     @property

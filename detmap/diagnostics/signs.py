@@ -9,11 +9,10 @@ import numpy as np
 
 from detmap.data import Detections, Id
 from detmap.geometry.boxes import sizes
-from detmap.io.join.subsets import keep_images
 from detmap.io.load import Loaded, Written
 from detmap.matching.matches import Matches, operating_threshold
 from detmap.protocols import Protocol
-from detmap.scoring.accumulate import Accumulated
+from detmap.scoring.accumulate import Accumulated, envelopes
 from detmap.scoring.measures import Scope, mean_ap
 from detmap.scoring.reading import detections_per_image
 from detmap.support.dtypes import Bools, Floats, Ints
@@ -39,15 +38,21 @@ def suspicions(loaded: Loaded, matches: Matches, scored: Accumulated) -> Iterato
 
         yield f"{headline} {evidence(written, matches.protocol)}"
     elif _ap50(scored) is not None and (detected := detected_part(matches)) is not None:
-        from detmap.diagnostics import rescoring
-
-        sides = keep_images(loaded.truths, loaded.detections, detected)
         yield (
             f"{written.labels.source} has detections for only {detected.sum():,} of {len(detected):,} "
             "images, and the objects in the rest count as missed. Check that the model ran on them "
-            "all. If it ran on part of the set: with --only-detected-images, AP50 would be "
-            f"{rescoring.trial(*sides, matches.protocol).ap:.2f}."
+            "all. If it ran on part of the set: with --only-detected-images, "
+            f"{_figure_on(detected, matches)}."
         )
+
+
+def _figure_on(detected: Bools, matches: Matches) -> str:
+    """Images without detections add only objects, so nothing is matched or ranked again."""
+    part = matches.with_objects_of(detected)
+    at = matches.protocol._position(0.5)
+    [curves] = envelopes(part, areas=1)
+    ap = mean_ap(part, curves, Scope() if at is None else Scope.at(at)) or 0.0
+    return f"{'AP' if at is None else 'AP50'} would be {ap:.2f}"
 
 
 def mistakes_in(written: Written, protocol: Protocol, tied: set[Id] | None = None) -> list[str]:

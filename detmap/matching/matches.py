@@ -115,6 +115,13 @@ class Matches:
         columns |= {name: places[columns[name]] for name in ("image", "object_image")}
         return replace(self, images=self.images.keeping(wanted), **columns)
 
+    def with_objects_of(self, images: Bools) -> Matches:
+        """The objects of the other images no longer count. It shares the ranking."""
+        dropped = np.where(images[self.object_image], np.uint64(0), ~np.uint64(0))
+        part = replace(self, object_uncounted=self.object_uncounted | dropped)
+        vars(part)["ranking"] = self.ranking
+        return part
+
     def of_classes(self, wanted: Bools) -> Matches:
         places = np.cumsum(wanted, dtype=np.int32) - np.int32(1)
         columns = self._columns(

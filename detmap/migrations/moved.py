@@ -35,7 +35,6 @@ def forwarding(old: str) -> Callable[[str], Any]:
     """The `__getattr__` of a module that has lost classes."""
 
     def find(name: str) -> Any:
-        stored = import_module("detmap.stored")
         kind = _RENAMED.get(name, name)
         if (old, kind) == ("detmap.ranking", "Envelopes"):
             kind = "DenseEnvelopes"
@@ -45,7 +44,7 @@ def forwarding(old: str) -> Callable[[str], Any]:
             return _Unused
         if kind in _STILL_PICKLED:
             return getattr(import_module(_STILL_PICKLED[kind]), kind)
-        if kind in stored.HOMES and old in _MODULES:
+        if old in _MODULES and kind in (stored := import_module("detmap.stored")).HOMES:
             return stored.class_of(kind)
         raise AttributeError(f"module {old!r} has no attribute {name!r}")
 

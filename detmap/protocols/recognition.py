@@ -22,7 +22,8 @@ _IMAGE_NAMES = {
 
 def advice(images: Sequence[dict[str, Any]], classes: Iterable[Any], protocol: Protocol) -> str:
     """Empty unless the data is a benchmark's, and another standard protocol is in force."""
-    benchmark = _benchmark_of(images[0] if len(images) else {}, classes)
+    [first] = images[:1] or [{}]  # a slice is parsed on its own
+    benchmark = _benchmark_of(first, classes)
     if benchmark in (None, protocol.name) or not standard_named(protocol.name):
         return ""
     return (

@@ -38,7 +38,8 @@ def highest_score(ranking: Ranking, at: Bits) -> list[float]:
 
 def levels_of(scores: Floats) -> tuple[Floats, Ints]:
     """The hits' distinct scores, falling, and the hits down to each. F1 can peak nowhere else."""
-    falling = np.sort(scores)[::-1]
+    is_one_run = (scores[1:] <= scores[:-1]).all()  # as with a single class
+    falling = scores if is_one_run else np.sort(scores)[::-1]
     last = np.flatnonzero(np.append(falling[1:] != falling[:-1], True))[: len(scores)]
     return falling[last], last + 1
 
