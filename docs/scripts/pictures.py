@@ -101,6 +101,16 @@ def f1() -> Figure:
     return figure
 
 
+def four_plots() -> Figure:
+    figure, panels = plt.subplots(2, 2, figsize=(10, 7.4), layout="constrained")
+    result = detmap.evaluate(*FILES, classes=["person", "pallet", "crate"])
+    plots.precision_recall(result, panels[0, 0], min_precision=0.85, min_recall=0.7)
+    plots.by_confidence(result, panels[0, 1])
+    plots.froc(result, panels[1, 0], min_recall=0.7, max_fp_per_image=0.5)
+    plots.ap_by_iou(result, panels[1, 1])
+    return figure
+
+
 def screenshots() -> None:
     with (
         chromium() as driver,
@@ -120,6 +130,7 @@ def screenshots() -> None:
 
 
 if __name__ == "__main__":
-    for name, draw in {"iou": iou, "envelope": envelope, "map": mean_ap, "f1": f1}.items():
+    drawings = {"iou": iou, "envelope": envelope, "map": mean_ap, "f1": f1, "plots": four_plots}
+    for name, draw in drawings.items():
         draw().savefig(DOCS / f"{name}.png", dpi=100)
     screenshots()
