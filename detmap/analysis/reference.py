@@ -108,7 +108,8 @@ def compare(gt: str, dt: str, protocol: Protocol, threads: int | None) -> Refere
         if all(ours.shape == other.shape for ours, other in pairs):
             curves = max(float(np.abs(ours - other).max(initial=0)) for ours, other in pairs)
     agree = largest is not None and max(largest, curves or 0) <= TOLERANCE
-    faults = [] if agree else list(known_faults(gt, dt, protocol))
+    assert result.reading is not None
+    faults = [] if agree else list(known_faults(gt, dt, protocol, result.reading))
     version, remarks = metadata.version("pycocotools"), (result.deviations, result.warnings)
     return ReferenceCheck(agree, rows, largest, curves, seconds, crash, faults, version, *remarks)
 

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from detmap.protocols import Protocol
+from detmap.scoring.reading import Reading
 
 
-def known_faults(gt: str, dt: str, protocol: Protocol) -> Iterator[str]:
+def known_faults(gt: str, dt: str, protocol: Protocol, reading: Reading) -> Iterator[str]:
     """The faults listed in docs/pycocotools.md that these files would set off."""
     if protocol.max_detections[-1] != 100 and protocol.geometry != "keypoints":
         yield (
@@ -33,11 +34,13 @@ def known_faults(gt: str, dt: str, protocol: Protocol) -> Iterator[str]:
     elif not isinstance(results, list) or not all(isinstance(row, dict) for row in results):
         yield "it needs the results as one list of objects"
     else:
-        yield from _faults_in(truth, results)
+        yield from _faults_in(truth, results, reading)
         yield from _faults_of_shapes(truth["annotations"], results, protocol)
 
 
-def _faults_in(truth: dict[str, Any], results: list[dict[str, Any]]) -> Iterator[str]:
+def _faults_in(
+    truth: dict[str, Any], results: list[dict[str, Any]], reading: Reading
+) -> Iterator[str]:
     annotations = truth["annotations"]
     records = annotations + results
     ids = [str(row["id"]) for row in annotations if "id" in row]
@@ -46,6 +49,13 @@ def _faults_in(truth: dict[str, Any], results: list[dict[str, Any]]) -> Iterator
     for name in "area", "iscrowd", "id":
         if any(row.get(name) is None for row in annotations):
             yield f"it crashes on an annotation with no {name}"
+    if "name" in reading.classes.by:
+        yield "it goes by category_id alone, where detmap follows the classes' names"
+    if "xyxy" in (reading.gt.box_format, reading.dt.box_format):
+        yield "it takes every bbox for a corner and a size, where the areas show two corners"
+    areas = [row["area"] for row in annotations if isinstance(row.get("area"), int | float)]
+    if areas and (min(areas) <= 1 or min(areas) == max(areas)):
+        yield "it takes a placeholder area for the object's size, where detmap measures the shape"
     if "0" in ids:
         yield "it counts a match to annotation id 0 as a miss"
     if len(set(ids)) < len(ids):

@@ -110,8 +110,8 @@ class Support(NamedTuple):
         if causes:
             yield (
                 f"{', and '.join(causes)}. On such data the 95% intervals hold less often than "
-                "they claim, so treat them as rough. Label more images, or choose the common "
-                "classes with --classes."
+                "they claim, so treat them as rough. Label more images, or pass --classes "
+                "with the common ones."
             )
 
 

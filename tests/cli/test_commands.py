@@ -4,6 +4,7 @@ import json
 import pytest
 from common import WAREHOUSE, run
 from oracle import outcomes, pycocotools
+from writers import corners
 
 import detmap
 
@@ -114,6 +115,16 @@ def test_compare_agrees():
         (lambda gt, dt: gt["annotations"][0].update(id=50), [], "repeated annotation ids"),
         (lambda gt, dt: gt["annotations"][0].pop("area"), [], "no area"),
         (lambda gt, dt: gt["annotations"][0].update(iscrowd="0"), [], "iscrowd"),
+        (lambda gt, dt: [row.update(area=0) for row in gt["annotations"]], [], "placeholder area"),
+        (lambda gt, dt: [row.update(category_name="crate") for row in dt], [], "classes' names"),
+        (
+            lambda gt, dt: [
+                row.update(bbox=corners(row), area=row["bbox"][2] * row["bbox"][3])
+                for row in gt["annotations"]
+            ],
+            [],
+            "two corners",
+        ),
         (lambda gt, dt: dt.clear(), [], "empty results"),
         (lambda gt, dt: None, ["--max-detections", "1", "10", "300"], "headline AP"),
     ],
