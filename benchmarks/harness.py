@@ -17,7 +17,11 @@ from typing import Any, NamedTuple
 HERE = Path(__file__).resolve().parent
 WORK = HERE / ".work"
 SHARED = HERE.parent.parent / "shared/data"
-REAL = {"voc07": "yolov2", "wider": "yolov7face"}  # and the model whose output it is
+REAL = {  # each one's data set, and the model whose output it is
+    "voc07": ("voc07", "yolov2"),
+    "voc07-yolov3": ("voc07", "yolov3"),
+    "wider": ("wider", "yolov7face"),
+}
 PEERS = {
     "ultrafast-pycocotools": "0.1.14",
     "hotcoco": "1.3.0",
@@ -46,7 +50,7 @@ def rerun_in_environment(name: str, requirements: list[str]) -> None:
 
 def is_available(name: str, data: Path) -> bool:
     """The real workloads are made from public data that is not in the repository."""
-    return name not in REAL or (data / name).is_dir() or (SHARED / name).is_dir()
+    return name not in REAL or (data / name).is_dir() or (SHARED / REAL[name][0]).is_dir()
 
 
 def publish(page: str, name: str, text: str) -> None:

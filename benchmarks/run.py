@@ -22,6 +22,7 @@ HEADLINES = {
     "wider": "YOLOv7 on WIDER FACE, 124,000 real boxes",
     "coco": "COCO-sized, 500,000 boxes",
     "dense": "crowded, 900,000 boxes",
+    "large": "5 million boxes",
     "masks": "500,000 masks",
     "keypoints": "100,000 poses",
 }
@@ -158,7 +159,7 @@ def main() -> int:
     parser.add_argument(
         "--workloads",
         nargs="+",
-        default=[*HEADLINES, "coco-full-precision", "coco-untidy"],
+        default=[*HEADLINES, "voc07-yolov3", "coco-full-precision", "coco-untidy"],
     )
     parser.add_argument(
         "--peers", nargs="*", choices=harness.PEERS, default=list(harness.PEERS)[:3]

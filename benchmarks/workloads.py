@@ -1,4 +1,4 @@
-"""The workloads, written as gt.json and dt.json: seeded synthetic runs, and two real ones.
+"""The workloads, written as gt.json and dt.json: seeded synthetic runs, and three real ones.
 
 python benchmarks/workloads.py NAME FOLDER
 """
@@ -191,13 +191,21 @@ def write(load: Workload, folder: Path, seed: int = 0) -> None:
     (folder / "dt.partial").replace(folder / "dt.json")
 
 
+def _sound(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [row for row in rows if min(row["bbox"][2:]) >= 0]
+
+
 def write_real(name: str, folder: Path) -> None:
-    packed = (SHARED / name / f"{side}.json.gz" for side in ("gt", REAL[name]))
+    data_set, model = REAL[name]
+    packed = (SHARED / data_set / f"{side}.json.gz" for side in ("gt", model))
     truth, found = (gzip.decompress(path.read_bytes()) for path in packed)
+    # WIDER FACE has one face of negative width, and YOLOv3 gave three boxes of negative height.
     dataset = json.loads(truth)
-    sound = [row for row in dataset["annotations"] if min(row["bbox"][2:]) >= 0]
-    if len(sound) < len(dataset["annotations"]):  # WIDER FACE has one face of negative width
+    if len(sound := _sound(dataset["annotations"])) < len(dataset["annotations"]):
         truth = json.dumps(dataset | {"annotations": sound}).encode()
+    detections = json.loads(found)
+    if len(sound := _sound(detections)) < len(detections):
+        found = json.dumps(sound).encode()
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "gt.json").write_bytes(truth)
     (folder / "dt.json").write_bytes(found)

@@ -226,7 +226,7 @@ def _renaming(
     usual = {
         code: classes.names.index(COCO_VOC[label])
         for code, label in enumerate(labels)
-        if COCO_VOC.get(label) in classes.names
+        if label in COCO_VOC and COCO_VOC[label] in classes.names
     }
     if pairs.items() & usual.items():
         pairs = pairs | usual

@@ -32,7 +32,8 @@ def opened(source: Source) -> tuple[Any, Callable[[int], str]]:
     if source.form == "json":
         return table_files.from_json(source.parsed, source.name)
     if source.form.startswith("parquet"):
-        return table_files.from_parquet(source.paths, source.name)
+        wanted = table_files.every_column if source.wants_fields else table_files.box_columns
+        return table_files.from_parquet(source.paths, source.name, wanted)
     return table_files.from_delimited(Path(source.paths[0]), source.name)
 
 

@@ -17,7 +17,7 @@ class Name(str):
 
 
 def is_name(label: Any) -> bool:
-    return isinstance(canonical(label), str)
+    return isinstance(label, str) and (label[:1].isalpha() or isinstance(canonical(label), str))
 
 
 def by_name(classes: Classes) -> Lookup:

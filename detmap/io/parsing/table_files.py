@@ -42,6 +42,10 @@ def box_columns(names: list[str], source: str) -> list[str]:
     return names if layout.labels_are == "absent" else [names[at] for at in used]
 
 
+def every_column(names: list[str], source: str) -> list[str]:
+    return names
+
+
 def from_json(rows: Any, source: str) -> Opened:
     rows = rows if isinstance(rows, list | tuple) else [rows]
     if not all(isinstance(row, Mapping) for row in rows):
