@@ -1,4 +1,4 @@
-"""Score `large`, and four times that, on two local Dask workers of 2 GB. Needs the dask extra.
+"""Score `large`, four times that, and `masks` on two local Dask workers of 2 GB. Needs the dask extra.
 
 Each result must equal that of one process, also when a worker is killed partway.
 """
@@ -6,6 +6,7 @@ Each result must equal that of one process, also when a worker is killed partway
 from __future__ import annotations
 
 import argparse
+import json
 import os
 import resource
 import signal
@@ -13,6 +14,7 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,14 @@ import distributed
 import harness
 
 import detmap
+
+_LVIS = {"protocol": "lvis", "geometry": "segm", "ignore": "area < 200"}
+JOBS = {
+    "5 million boxes": ("parquet-1/gt", "parquet-1/dt", False, {}),
+    "20 million boxes": ("parquet-4/gt", "parquet-4/dt", False, {}),
+    "5 million boxes, again": ("parquet-1/gt", "parquet-1/dt", True, {}),
+    "500,000 masks, under `lvis` with `--ignore`": ("masks/gt.json", "masks/dt.jsonl", True, _LVIS),
+}
 
 
 def write_parquet(folder: Path, copies: int) -> None:
@@ -53,10 +63,15 @@ def write_parquet(folder: Path, copies: int) -> None:
     )
 
 
+def write_lines(folder: Path) -> None:
+    rows = json.loads((folder / "dt.json").read_text())
+    (folder / "dt.jsonl").write_text("\n".join(map(json.dumps, rows)))
+
+
 def kill_a_worker_once_matching(client: Any, killed: list[int]) -> None:
     def matched(dask_scheduler: Any) -> bool:
         return any(
-            "match_partition" in str(key) and task.state == "memory"
+            str(key).startswith("matched") and task.state == "memory"
             for key, task in dask_scheduler.tasks.items()
         )
 
@@ -76,52 +91,61 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
+def compared(name: str, gt: Path, dt: Path, *, kill: bool, **options: str) -> bool:
+    flags = [word for key, value in options.items() for word in (f"--{key}", value)]
+    alone = harness.timed("-m", "detmap", "eval", gt, dt, "--json", *flags)
+    killed: list[int] = []
+    with distributed.Client(
+        n_workers=2,
+        threads_per_worker=1,
+        memory_limit="2GB",
+        dashboard_address=None,
+        silence_logs=50,
+    ) as client:
+        if kill:
+            threading.Thread(
+                target=kill_a_worker_once_matching, args=(client, killed), daemon=True
+            ).start()
+        started = time.perf_counter()
+        result = detmap.dask.evaluate(gt, dt, scheduler=client, **options).to_dict()
+        ratio = (time.perf_counter() - started) / alone.seconds
+        peak = max(client.run(peak_megabytes).values())
+    is_same = result | {"warnings": []} == alone.report | {"warnings": []}
+    was_killed, same = ("yes" if value else "no" for value in (killed, is_same))
+    cells = name, was_killed, f"{ratio:.1f}", f"{peak:,.0f} MB", f"{alone.peak_mb:,.0f} MB", same
+    print(f"| {' | '.join(cells)} |", flush=True)
+    return is_same and bool(killed) == kill
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--data", type=Path, default=harness.WORK, help="holds a folder per workload"
     )
-    parser.add_argument("--write", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--job", choices=JOBS, help=argparse.SUPPRESS)
+    parser.add_argument("--write", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
+    data = args.data.resolve()
     if args.write:
-        write_parquet(Path(args.write[0]), int(args.write[1]))
+        write_lines(harness.workload_folder("masks", data))
+        for copies in 1, 4:
+            write_parquet(data / f"parquet-{copies}", copies)
         return 0
+    if args.job:
+        gt, dt, kill, options = JOBS[args.job]
+        warnings.simplefilter("ignore", detmap.DetmapWarning)
+        return int(not compared(args.job, data / gt, data / dt, kill=kill, **options))
+
+    # Each in a process of its own, since a child's peak memory starts from its parent's.
+    again = [sys.executable, __file__, "--data", str(data)]
+    if not (data / "parquet-4/gt/images.parquet").exists():
+        subprocess.run([*again, "--write"], check=True)
     print(harness.machine(), end="\n\n")
-    print("| Detections | Worker killed | Seconds | Worker's peak | Same as one process |")
-    print("| --- " * 5 + "|")
-    failed = False
-    for copies, kill in (1, False), (1, True), (4, False):
-        folder = args.data.resolve() / f"parquet-{copies}"
-        if not (folder / "gt/images.parquet").exists():
-            subprocess.run([sys.executable, __file__, "--write", folder, str(copies)], check=True)
-        expected, killed = (
-            harness.timed("-m", "detmap", "eval", folder / "gt", folder / "dt", "--json").report,
-            [],
-        )
-        with distributed.Client(
-            n_workers=2,
-            threads_per_worker=1,
-            memory_limit="2GB",
-            dashboard_address=None,
-            silence_logs=50,
-        ) as client:
-            if kill:
-                threading.Thread(
-                    target=kill_a_worker_once_matching, args=(client, killed), daemon=True
-                ).start()
-            started = time.perf_counter()
-            same = (
-                detmap.dask.evaluate(folder / "gt", folder / "dt", scheduler=client).to_dict()
-                == expected
-            )
-            seconds, peak = time.perf_counter() - started, max(client.run(peak_megabytes).values())
-        answers = ["yes" if value else "no" for value in (killed, same)]
-        print(
-            f"| {5 * copies} million | {answers[0]} | {seconds:.0f} | {peak:,.0f} MB | {answers[1]} |",
-            flush=True,
-        )
-        failed |= not same or bool(killed) != kill
-    return int(failed)
+    print(
+        "| Detections | Worker killed | Time to one process's | A worker's peak | One process's | Same |"
+    )
+    print("| --- " * 6 + "|", flush=True)
+    return max(subprocess.run([*again, "--job", job], check=False).returncode for job in JOBS)
 
 
 if __name__ == "__main__":

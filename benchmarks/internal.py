@@ -75,12 +75,16 @@ def in_this_process(files: Callable[[str], tuple[Path, Path]], page: Path) -> It
     yield by_turns(
         "Warm, by protocol", {name: partial(evaluate, protocol=name) for name in names}, 7
     )
+    threads = {"two threads": partial(evaluate, threads=2), "one": partial(evaluate, threads=1)}
+    yield by_turns("Warm, by threads", threads, 21)
     sizes = {"coco": evaluate, "large": partial(detmap.evaluate, *files("large"))}
     yield by_turns("Warm, by size", sizes, 5)
     analyses = {
         "evaluate": evaluate,
         "with 1,000 replicates": partial(evaluate, bootstrap=1000),
         "diff, with 1,000 replicates": partial(detmap.diff, truth, found, found),
+        "tune": partial(detmap.tune, truth, found),
+        "audit": partial(detmap.audit, truth, found),
         "errors": partial(detmap.find_errors, truth, found),
         "report, with 1,000 replicates": partial(detmap.report, truth, found, out=page),
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -22,6 +23,7 @@ from detmap.support.dtypes import (
     Indices,
     Ints,
     Ints2D,
+    Words,
     Words2D,
 )
 
@@ -49,6 +51,14 @@ class Bits(NamedTuple):
     length: int
 
 
+def flag(words: Words2D, at: Bits) -> Bools:
+    byte, bit = divmod(
+        at.first_bit, 8
+    )  # one byte of each word spares a temporary eight times as large
+    own = np.ascontiguousarray(words[at.word], "<u8").view(np.uint8)[byte::8]
+    return np.asarray(own & np.uint8(1 << bit) != 0)
+
+
 @dataclass(eq=False, repr=False)
 class Envelopes:
     """Each class's precision envelope at each threshold. All is 0 for a class with no objects.
@@ -71,10 +81,6 @@ class Envelopes:
         offsets = np.append(0, np.cumsum(np.minimum(objects + 1, len(recalls))))
         tables = np.zeros((thresholds, offsets[-1])), np.zeros((thresholds, len(objects), 3))
         return cls(objects, recalls, rule, offsets, *tables)
-
-    def __add__(self, other: Envelopes) -> Envelopes:
-        """Those of different classes' detections, for the same objects."""
-        return replace(self, steps=self.steps + other.steps, totals=self.totals + other.totals)
 
     @cached_property
     def recall(self) -> Floats2D:
@@ -138,8 +144,10 @@ class Ranking:
     starts: Ints
     rows: Indices
     score: Floats
-    hits: Words2D
-    ignored: Words2D
+    # These stay in the given order, since ranked copies would take as much memory again.
+    given_hits: Words2D
+    given_ignored: Words2D
+    left_out: Bools | None = None  # ignored at every threshold
     span: tuple[float, float] | None = None  # of the scores, where that is not their own
 
     @classmethod
@@ -147,30 +155,31 @@ class Ranking:
         cls, label: Indices, classes: int, score: Floats, hits: Words2D, ignored: Words2D | None
     ) -> Ranking:
         rows, starts, ranked = grouping.rank(label, classes, score)
-        words = hits.shape, np.uint64
-        ranked_hits, ranked_ignored = grouping.allocate(words, words)
-        ranking = cls(starts, rows, ranked, ranked_hits, ranked_ignored)
-        for word in range(len(hits)):
-            grouping.take(hits[word], rows, ranking.hits[word])
-            if ignored is None:
-                ranking.ignored[word] = 0
-            else:
-                grouping.take(ignored[word], rows, ranking.ignored[word])
-        return ranking
-
-    def only(self, wanted: Bools) -> Ranking:
-        """With the others gone, which makes each later pass shorter."""
-        if wanted.all():
-            return self
-        rows = np.flatnonzero(wanted)
-        names = "rows", "score", "hits", "ignored"
-        columns = {name: getattr(self, name).take(rows, axis=-1) for name in names}
-        return replace(self, starts=np.searchsorted(rows, self.starts), **columns)
+        ignored = np.zeros(hits.shape, np.uint64) if ignored is None else ignored
+        return cls(starts, rows, ranked, np.ascontiguousarray(hits), np.ascontiguousarray(ignored))
 
     def without(self, rows: Bools) -> Ranking:
-        """With these ignored at every threshold."""
-        words = rows * ~np.uint64(0)
-        return replace(self, hits=self.hits & ~words, ignored=self.ignored | words)
+        """With these, in the given order, ignored at every threshold."""
+        return replace(self, left_out=rows if self.left_out is None else rows | self.left_out)
+
+    def flags_of(self, word: int, part: slice = slice(None)) -> tuple[Words, Words]:
+        """One word of the hits, and of the ignored, for some of the ranked rows."""
+        rows = self.rows[part]
+        hits, ignored = np.empty((2, len(rows)), np.uint64)
+        left_out = np.empty(0, bool) if self.left_out is None else self.left_out
+        kernels.gather_flags(
+            self.given_hits[word], self.given_ignored[word], left_out, rows, hits, ignored
+        )
+        return hits, ignored
+
+    def at(self, bit: Bits) -> tuple[Bools, Bools]:
+        """Which of the ranked rows are hits at one threshold, and which are scored."""
+        hit = flag(self.given_hits, bit)
+        scored = ~flag(self.given_ignored, bit)
+        if self.left_out is not None:
+            hit &= ~self.left_out
+            scored &= ~self.left_out
+        return hit[self.rows], scored[self.rows]
 
     def envelopes(
         self,
@@ -189,29 +198,32 @@ class Ranking:
             Envelopes.blank(own, thresholds, recalls, interpolation) for own in objects[: len(runs)]
         ]
 
-        def sample(task: tuple[int, tuple[int, int]]) -> None:
-            area, (first, end) = task
-            own, starts = by_area[area], self.starts[first : end + 1]
-            longest = int((starts[1:] - starts[:-1]).max(initial=0)) + 1
+        def sample(task: tuple[tuple[int, int], Sequence[int]]) -> None:
+            (first, end), areas = task
+            part, starts = grouping.local(self.starts, (first, end))
+            longest = int(np.diff(starts).max(initial=0)) + 1
             scratch = np.empty((longest, 3), np.uint64), np.empty(longest)
-            done = 0
-            for word, first_bit, length in runs[area]:
-                flags = (
-                    self.hits[word],
-                    self.ignored[word],
-                    starts,
-                    own.objects[first:end],
-                    first,
-                )
-                rows = slice(done, done + length)
-                tables = own.offsets[first:end], own.steps[rows], own.totals[rows]
-                rules = first_bit, epsilon, recalls, linear
-                arguments: tuple[Any, ...] = *flags, *rules, *scratch, *tables
-                kernels.sample_envelopes(*arguments)
-                done += length
+            words = {run.word for area in areas for run in runs[area]}
+            flags = {word: self.flags_of(word, part) for word in words}
+            for area in areas:
+                own = by_area[area]
+                classes = starts, own.objects[first:end], first
+                done = 0
+                for word, first_bit, length in runs[area]:
+                    rows = slice(done, done + length)
+                    tables = own.offsets[first:end], own.steps[rows], own.totals[rows]
+                    rules = first_bit, epsilon, recalls, linear
+                    arguments: tuple[Any, ...] = *flags[word], *classes, *rules, *scratch, *tables
+                    kernels.sample_envelopes(*arguments)
+                    done += length
 
-        tasks = list(product(range(len(runs)), parallel.spans(self.starts)))
-        parallel.run(sample, tasks, "integrating", threaded=len(self.rows) > parallel.ROWS_PER_TASK)
+        spans = parallel.spans(self.starts)
+        is_long = len(self.rows) > parallel.ROWS_PER_TASK
+        areas = list(range(len(runs)))
+        # A task gathers its flags once for all its areas, unless that would leave threads idle.
+        is_idle = is_long and len(spans) < parallel.thread_count()
+        tasks = list(product(spans, [[area] for area in areas] if is_idle else [areas]))
+        parallel.run(sample, tasks, "integrating", threaded=is_long)
         if interpolation in PLAIN:
             for own, area_runs in zip(by_area, runs, strict=True):
                 self._take_plain_areas(own, area_runs)
@@ -222,16 +234,14 @@ class Ranking:
 
         area_of = AREAS[envelopes.interpolation]
         span = self.span or (self.score.min(initial=1), self.score.max(initial=0))
-        bits = [
-            (run.word, np.uint64(1 << run.first_bit + at))
-            for run in runs
-            for at in range(run.length)
-        ]
-        for threshold, label in np.argwhere(envelopes.totals[..., 0]).tolist():
-            (word, bit), rows = bits[threshold], slice(*self.starts[label : label + 2])
-            scored = self.ignored[word, rows] & bit == 0
-            hit = self.hits[word, rows][scored] & bit != 0
-            envelopes.totals[threshold, label, 2] = area_of(hit, self.score[rows][scored], span)
+        bits = [Bits(run.word, run.first_bit + at, 1) for run in runs for at in range(run.length)]
+        for threshold, bit in enumerate(bits):
+            hit, scored = self.at(bit)
+            for label in np.flatnonzero(envelopes.totals[threshold, :, 0]).tolist():
+                rows = slice(*self.starts[label : label + 2])
+                kept = scored[rows]
+                area = area_of(hit[rows][kept], self.score[rows][kept], span)
+                envelopes.totals[threshold, label, 2] = area
 
     def outline(
         self, runs: list[Bits], objects: Ints, interpolation: Interpolation, points: int
@@ -249,9 +259,10 @@ class Ranking:
         labels = np.arange(len(objects)) if labels is None else labels
         precision, recall = np.empty((2, len(labels), len(grid)))
 
+        flags = *self._whole_flags(run.word), self.score
+
         def trace(span: tuple[int, int]) -> None:
             part = slice(*span)
-            flags = self.hits[run.word], self.ignored[run.word], self.score
             classes = self.starts, objects, labels[part]
             kernels.confidence_curves(
                 *flags, *classes, run.first_bit, grid, precision[part], recall[part]
@@ -262,6 +273,14 @@ class Ranking:
             trace, parallel.spans(work) if len(grid) > 1 else [(0, len(labels))], "tracing curves"
         )
         return precision, recall
+
+    def _whole_flags(self, word: int) -> tuple[Words, Words]:
+        """Kept, since ultralytics' curves are traced a block of classes at a time."""
+        known = vars(self).setdefault("_flags", {})
+        if word not in known:
+            known[word] = self.flags_of(word)
+        flags: tuple[Words, Words] = known[word]
+        return flags
 
 
 def blocks_of(labels: Ints) -> list[Ints]:

@@ -17,9 +17,7 @@ from detmap.cli.base import Command
 @results.options
 @options.inputs
 @options.threads
-@click.option(
-    "--dask", "on_dask", is_flag=True, help="Score Parquet or JSON Lines on a local Dask cluster."
-)
+@click.option("--dask", "on_dask", is_flag=True, help="Score on a local Dask cluster.")
 @click.option("--scheduler", metavar="ADDRESS", help="Score on the Dask cluster at this address.")
 @click.option("--save-protocol", metavar="FILE", help="Write the rules in force, as YAML or JSON.")
 def command(
@@ -37,20 +35,6 @@ def command(
     """
     output = results.Output(settings)
     if on_dask or scheduler:
-        del settings["seed"]
-        if any(
-            [
-                output.plots,
-                *map(
-                    settings.pop,
-                    ("save_matches", "bootstrap", "slice_by", "attributes", "group_by"),
-                ),
-            ]
-        ):
-            raise click.UsageError(
-                "--save-matches and --plots need every flag in one process, as do --bootstrap and "
-                "slices."
-            )
         from detmap import dask
 
         result = dask.evaluate(gt, dt, scheduler=scheduler, **settings)

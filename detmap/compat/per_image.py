@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from detmap.ap.envelope import Bits
+from detmap.ap.envelope import Bits, flag
 from detmap.compat.loading import Inputs
 from detmap.compat.params import listed, protocol_of
 from detmap.data import Classes, Images
 from detmap.errors import InputError, show
 from detmap.kernels import grouping
 from detmap.matching.matcher import find_every_partner, visit_overlaps
-from detmap.matching.matches import FlagLayout, Matches, flag
+from detmap.matching.matches import FlagLayout, Matches
 from detmap.protocols import Protocol
 from detmap.support.dtypes import Array, Indices
 

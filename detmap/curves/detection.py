@@ -9,7 +9,7 @@ import numpy as np
 from detmap.ap.envelope import Bits
 from detmap.ap.per_class import f1_of
 from detmap.errors import InputError
-from detmap.matching.matches import Matches, flag
+from detmap.matching.matches import Matches
 from detmap.scoring import measures
 from detmap.scoring.result import Result
 from detmap.scoring.sweep import Sweep, confidence_grid, threshold_position
@@ -194,8 +194,7 @@ def by_confidence(result: Result, *, iou: float | None = None) -> ByConfidence:
 def _counted_along(matches: Matches, at: Bits, grid: Floats, labels: Ints) -> Floats3D:
     """Each class's precision, and its recall."""
     ranking = matches.unlimited_ranking
-    hit = flag(ranking.hits, at)
-    scored = ~flag(ranking.ignored, at)
+    hit, scored = ranking.at(at)
     curves = np.empty((2, len(labels), len(grid)))
     for place, label in enumerate(labels.tolist()):
         rows = np.arange(*ranking.starts[label : label + 2])

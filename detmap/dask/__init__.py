@@ -1,10 +1,9 @@
-"""Scoring on a Dask cluster, so that no process holds all the detections."""
+"""Scoring on a Dask cluster, so that no process holds all the shapes."""
 
 from detmap.errors import import_extra
 
 import_extra("distributed", "dask")
-import_extra("dask.dataframe", "dask")
 
-from detmap.dask.graph import evaluate  # noqa: E402
+from detmap.dask.cluster import evaluate  # noqa: E402
 
 __all__ = ["evaluate"]

@@ -1,252 +1,158 @@
-"""The graph: read, shuffle by image, match, shuffle by class, accumulate. Dask runs and retries it."""
+"""The tasks: read in pieces, decide the join once, deal by image and match. Dask runs and retries them."""
 
 from __future__ import annotations
 
 import operator
 import os
-import warnings
-from contextlib import ExitStack
-from dataclasses import replace
-from types import SimpleNamespace
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import fields, is_dataclass
+from functools import partial
+from typing import Any, NamedTuple
 
-import dask
-import dask.bytes
-import dask.dataframe as dd
 import distributed
 import numpy as np
-from fsspec.core import url_to_fs
+from dask.sizeof import sizeof
 
-from detmap.ap.envelope import PLAIN
-from detmap.dask import point, stages
-from detmap.data import Detections, Remarks
-from detmap.diagnostics.signs import without_boxes
-from detmap.errors import DetmapError, InputError, show
-from detmap.evaluation.basis import Basis
-from detmap.evaluation.confidence import GivenConfidence
-from detmap.evaluation.entry import entry_point
-from detmap.evaluation.evaluation import Evaluation
-from detmap.evaluation.options import (
-    ScoringOptions,
-    protocol_of,
-)
-from detmap.evaluation.sources import NoShapes, reading_keywords
-from detmap.io.options import InputOptions, Unpack
-from detmap.matching.ignore_rules import without_unscored
-from detmap.matching.matcher import find_matches
-from detmap.matching.matches import operating_threshold
-from detmap.protocols import Protocol
-from detmap.protocols.rules import CONDITIONS
-from detmap.protocols.values import DISTRACTOR
-from detmap.scoring.accumulate import Accumulated
-from detmap.scoring.operating_point import Choice, ClassRates, Tally, operating_point
-from detmap.scoring.reading import Method
-from detmap.scoring.summarize import summarise
-from detmap.streaming.known_truth import KnownTruth
+from detmap.dask import stages
+from detmap.dask.outlines import Outline
+from detmap.dask.pieces import Piece, TablePiece, pieces_of
+from detmap.dask.stages import Plan, Start
+from detmap.data import Boxes
+from detmap.errors import InputError
+from detmap.io.options import InputOptions
+from detmap.io.records import Records
+from detmap.streaming.running import RunningRemarks
+from detmap.streaming.shards import Shard
 from detmap.support.dtypes import Ints
-from detmap.support.parallel import thread_count
-from detmap.support.run_files import note_read
-
-PIECE_BYTES = 48 << 20
-_OBJECTS_PER_PIECE = 1 << 19
-_ONE_PROCESS_RULES = (
-    *CONDITIONS,
-    *("subsets", "metrics", "max_per_class", "order", "empty_images", "clip_to_image", "tile_nms"),
-)
-_NEED_EVERY_DETECTION = "only_detected_images", "classes", "image_ids", "settings"
+from detmap.support.parallel import using_threads
+from detmap.support.run_files import note_read, read_so_far, tracking
 
 
-@entry_point(ScoringOptions)
-def evaluate(
-    gt: Any,
-    dt: str | os.PathLike[str],
-    *,
-    scheduler: str | distributed.Client | None = None,
-    confidence: float | None = None,
-    **options: Unpack[ScoringOptions],
-) -> Evaluation:
-    """Score boxes on a Dask cluster, so that no process holds all the detections.
-
-    Parameters
-    ----------
-    gt
-        As for `detmap.evaluate`. The client reads it whole.
-    dt
-        Parquet or JSON Lines: a file, folder or pattern that every worker can read.
-    scheduler
-        An address or a Client. Without one, a local cluster of `threads` processes is started
-        and closed.
-    confidence, **options
-        As for `detmap.evaluate`. docs/clusters.md lists what a cluster refuses.
-
-    Returns
-    -------
-    Evaluation
-        The same figures as `detmap.evaluate` gives, but no curves and no analyses.
-
-    Examples
-    --------
-    >>> evaluate("gt.json", "detections/*.parquet")  # doctest: +SKIP
-    """
-    rules = protocol_of(options)
-    if (
-        rules._spec.fields
-        or rules.labels != "complete"
-        or rules.ignore_field
-        or rules.max_per_image
-        or any(getattr(rules, rule) != getattr(Protocol, rule) for rule in _ONE_PROCESS_RULES)
-        or rules.interpolation in PLAIN
-        or rules.classes_averaged == "by-images"
-    ):
-        raise InputError(
-            "a cluster scores only boxes, by AP, and not by the rules of lvis, openimages or the "
-            "benchmarks. Score in "
-            "one process, or in shards with --save-matches."
-        )
-    keywords = reading_keywords(options)
-    reading = InputOptions.of(rules, keywords)
-    given = None if confidence is None else GivenConfidence.of(confidence)
-    refused = [name for name in _NEED_EVERY_DETECTION if name in keywords]
-    if refused or (given and given.protocol):
-        what = refused[0] if refused else "a saved threshold"
-        raise InputError(
-            f"{what} cannot be used on a cluster. Leave it out, or score in one process."
-        )
-    known, reading = KnownTruth.read(gt, reading)
-    if (fields := known.truths.fields) and DISTRACTOR in fields and (fields[DISTRACTOR] == 1).any():
-        raise InputError(
-            "a cluster cannot excuse detections on distractors.\nScore in one process."
-        )
-    graph = _graph(_pieces(os.fspath(dt)), known, reading, given.choice if given else None)
-    with ExitStack() as stack:
-        stack.enter_context(warnings.catch_warnings())
-        warnings.filterwarnings("ignore", "Sending large graph")  # there, objects outlive a worker
-        client = scheduler
-        if not isinstance(client, distributed.Client):
-            client = stack.enter_context(_connect(client))
-        try:
-            return _evaluation(known, *client.gather(client.compute(graph)))
-        except distributed.KilledWorker as error:
-            raise DetmapError(
-                f"workers kept dying: {error}\nGive each worker more memory."
-            ) from error
+def _bytes_in(value: Any) -> int:
+    if isinstance(value, np.ndarray):
+        return value.nbytes
+    if isinstance(value, dict):
+        return sum(map(_bytes_in, value.values()))
+    if isinstance(value, tuple):
+        return sum(map(_bytes_in, value))
+    if is_dataclass(value):
+        return sum(_bytes_in(getattr(value, column.name)) for column in fields(value))
+    return 0
 
 
-def _evaluation(
-    known: KnownTruth,
-    accumulated: Accumulated,
-    remarks: Remarks,
-    method: Method,
-    detected: Ints,
-    choice: Choice,
-    counts: tuple[Tally, ClassRates],
-) -> Evaluation:
-    images = len(known.truths.images)
-    accumulated = replace(accumulated, images=images)
-    protocol = accumulated.protocol
-    iou = protocol.iou_thresholds[operating_threshold(protocol)]
-    point = operating_point(*counts, choice, round(iou, 12), accumulated.classes, images)
-    remarks = known.remarks.followed_by(remarks, Remarks(without_boxes(accumulated)))
-    reading = method.with_counts(
-        int(detected[0]), images, detected[1:] > 0, accumulated.objects[0] > 0
-    )
-    result = summarise(accumulated, point, counts[1], remarks, None, reading)
-    source = NoShapes("a result from a cluster", "Score in one process")
-    return Evaluation(**vars(result), basis=Basis(source, protocol, None, remarks))
+sizeof.register((Records, Boxes, Shard), _bytes_in)  # so that a worker knows when to spill them
 
 
-def _connect(address: str | None) -> Any:
-    if address is None:
-        return distributed.Client(
-            n_workers=thread_count(),
-            threads_per_worker=1,
-            dashboard_address=None,
-            set_as_default=False,
-        )
-    try:
-        return distributed.Client(address, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"cannot reach the scheduler {show(address)}: {error}.\nCheck its address."
-        ) from error
+class Dealt(NamedTuple):
+    """Futures, but for the plan that the client holds."""
+
+    plan: Plan
+    shared_plan: Any
+    objects: list[Any]  # per piece, a list with a share for each run
+    detections: list[Any]
+    remarks: list[RunningRemarks]
 
 
-def _pieces(pattern: str) -> list[tuple[str, Any]]:
-    """Each piece of the input, in order, with the name that messages give it."""
-    files, path = url_to_fs(pattern)
-    names = files.find(path) if files.isdir(path) else files.glob(path)
-    names = sorted(name for name in names if not name.rpartition("/")[2].startswith((".", "_")))
-    if not names:
-        raise InputError(
-            f"no file matches {pattern}.\nGive a Parquet or JSON Lines file, folder or pattern."
-        )
-    note_read(*names)
-    pieces = []
-    for name in names:
-        url, packed = files.unstrip_protocol(name), name.endswith(".gz")
-        head = files.cat_file(name, 0, 1 << 16)
-        if head.startswith(b"PAR1"):
-            sizes = {"split_row_groups": "adaptive", "blocksize": PIECE_BYTES}
-            parts = dd.read_parquet(url, dtype_backend="pyarrow", index=False, **sizes).to_delayed()
-        elif packed or not head.strip() or head.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{"):
-            size = None if packed else PIECE_BYTES
-            _, [parts] = dask.bytes.read_bytes(url, delimiter=b"\n", blocksize=size, sample=False)
-        else:
+def _on_one_thread(stage: Callable[..., Any], *arguments: Any) -> Any:
+    with using_threads(1):
+        return stage(*arguments)
+
+
+def _noting_files(stage: Callable[..., tuple[Any, ...]]) -> tuple[Any, ...]:
+    """The files that it read come last, so that the client writes over none of them."""
+    with tracking():
+        return *stage(), read_so_far()
+
+
+class Graph:
+    def __init__(self, client: distributed.Client) -> None:
+        self.client = client
+        self.workers = max(sum(client.nthreads().values()), 1)
+
+    def matched(
+        self, gt: Any, dt: Any, options: InputOptions
+    ) -> tuple[Plan, list[RunningRemarks], list[tuple[Shard, Ints, int]]]:
+        cannot_be_cut = options.settings or options.protocol.tile_nms is not None
+        pieces = [] if cannot_be_cut else pieces_of(dt)
+        dealt = self._in_pieces(gt, dt, pieces, options) if pieces else self._whole(gt, dt, options)
+        plan, remarks = dealt.plan, dealt.remarks
+        runs = [self._run(dealt, run) for run in range(len(plan.runs) - 1)]
+        del dealt  # or the workers would keep every share to the end
+        return plan, remarks, [runs.pop(0).result() for _ in range(len(runs))]
+
+    def _run(self, dealt: Dealt, run: int) -> Any:
+        objects = [self._item(own, run) for own in dealt.objects]
+        detections = [self._item(own, run) for own in dealt.detections]
+        return self._submit(stages.matched, dealt.shared_plan, run, objects, detections)
+
+    def _whole(self, gt: Any, dt: Any, options: InputOptions) -> Dealt:
+        if isinstance(dt, str | os.PathLike) and not os.path.exists(dt):
             raise InputError(
-                f"{name} is neither Parquet nor JSON Lines, so it cannot be split.\n"
-                "Save it as one of those."
+                f"{dt} is no file or folder here, and matches no files that can be read in pieces."
+                "\nA pattern or an address needs Parquet or JSON Lines, with a row for each box, "
+                "and no --settings or tiles."
             )
-        pieces += [
-            (name if len(parts) == 1 else f"{name}, part {n}", part)
-            for n, part in enumerate(parts, start=1)
+        loaded = self._read(partial(stages.loaded_whole, gt, dt, options, self.workers))
+        plan, objects, detections = (self._item(loaded, at) for at in range(3))
+        return Dealt(plan.result(), plan, [objects], [detections], [])
+
+    def _in_pieces(self, gt: Any, dt: Any, pieces: Sequence[Piece], options: InputOptions) -> Dealt:
+        found = [self._submit(partial(stages.read_detections, own, options)) for own in pieces]
+        truth_pieces = _truth_pieces(gt, options)
+        read = [self._submit(partial(stages.read_truth, own, options)) for own in truth_pieces]
+        read = read or [self._read(partial(stages.read_truth, gt, options))]
+        truths = [self._item(own, 0) for own in read]
+        settled = self._item(read[0], 1)
+        mask_sizes = self._submit(operator.attrgetter("normalized"), truths[0])
+        outlines = [self._submit(Outline.of, own, settled, mask_sizes) for own in found]
+        truth = [self._submit(Outline.of, own, settled) for own in truths if truth_pieces]
+        stage = partial(stages.joining, names=(str(gt), str(dt)), workers=self.workers)
+        joined = self._submit(stage, truth or truths[0], outlines, settled)
+        joining = self._item(joined, 0)
+        plan = self._submit(operator.attrgetter("plan"), joining)
+
+        objects = self._deal(stages.dealt_objects, truths, truth, joining)
+        detections = self._deal(stages.dealt_detections, found, outlines, joining)
+        reports = [self._item(own, 0) for own in (*objects, *detections)]
+        objects = [self._item(own, 1) for own in objects or [joined]]
+        detections = [self._item(own, 1) for own in detections]
+        del found, read, truths, joined
+        return Dealt(plan.result(), plan, objects, detections, [own.result() for own in reports])
+
+    def _deal(self, stage: Any, pieces: list[Any], outlines: list[Any], joining: Any) -> list[Any]:
+        sizes = [self._submit(_sizes_of, own) for own in outlines]
+        starts = np.cumsum([Start(), *(own.result() for own in sizes)], axis=0)[:-1].tolist()
+        return [
+            self._submit(partial(stage, start=Start(*start)), piece, joining)
+            for piece, start in zip(pieces, starts, strict=False)
         ]
-    return pieces
+
+    def _read(self, stage: Callable[[], tuple[Any, ...]]) -> Any:
+        read = self._submit(partial(_noting_files, stage))
+        note_read(*self._item(read, -1).result())
+        return read
+
+    def _submit(self, stage: Callable[..., Any], *futures: Any) -> Any:
+        """Other arguments go in a partial, since Dask would look inside them for tasks."""
+        name = getattr(getattr(stage, "func", stage), "__name__", "field")
+        task = partial(_on_one_thread, stage)
+        return self.client.submit(task, *futures, key=f"{name}-{os.urandom(16).hex()}")
+
+    def _item(self, future: Any, place: int) -> Any:
+        return self._submit(operator.getitem, future, place)
 
 
-def _graph(
-    pieces: list[tuple[str, Any]],
-    known: KnownTruth,
-    options: InputOptions,
-    confidence: Choice | None,
-) -> list[Any]:
-    def held(value: Any) -> Any:
-        """One node for a value that many tasks use. Dask need not look inside it."""
-        return dask.delayed(SimpleNamespace(value=value), traverse=False).value
+def _sizes_of(outline: Outline) -> tuple[int, int, int]:
+    return outline.rows, len(outline.records), len(outline.labels.written)
 
-    rules = options.protocol
-    truths, _ = without_unscored(known.truths, Detections.none(), rules)
-    # Images are joined piece by piece, so their list cannot grow to suit the detections.
-    header = known.header._replace(lists_every_image=True)
-    one_of_each = np.unique(truths.label * 2 + truths.crowd, return_index=True)[
-        1
-    ]  # to join classes by
-    shared = held(KnownTruth(header, truths.take(one_of_each), Remarks())), held(options)
-    read = [
-        dask.delayed(stages.read_piece, nout=2)(piece, number, source, *shared)
-        for number, (source, piece) in enumerate(pieces)
+
+def _truth_pieces(gt: Any, options: InputOptions) -> list[TablePiece]:
+    """None, unless it is a plain table that nothing else has to be joined to."""
+    others = options.images, options.image_labels, options.hierarchy, options.split
+    if options.normalized or options.gt_normalized or any(own is not None for own in others):
+        return []
+    return [
+        piece
+        for piece in pieces_of(gt)
+        if isinstance(piece, TablePiece) and not (piece.layout.groups or piece.layout.open_images)
     ]
-    kinds = stages.OBJECT + stages.CROWD * truths.crowd + stages.DIFFICULT * truths.difficult
-    objects = stages.as_rows(truths, truths.area, kinds, -len(truths))
-    starts = range(0, len(truths) + 1, _OBJECTS_PER_PIECE)
-    chunks = [held(objects.iloc[at : at + _OBJECTS_PER_PIECE].copy()) for at in starts]
-    frames = [*chunks, *(frame for frame, _ in read)]
-    table = dd.from_delayed(frames, meta=objects.iloc[:0], verify_meta=False)
-
-    counts = held(find_matches(truths, Detections.none(), rules).objects)
-    whole = dask.delayed(stages.settle_whole)([report for _, report in read], *shared, counts)
-    by_image = table.shuffle("image", ignore_index=True).to_delayed(optimize_graph=False)
-    matched = [dask.delayed(stages.match_partition)(part, whole) for part in by_image]
-    meta = stages.as_flag_rows(find_matches(truths.take(np.arange(0)), Detections.none(), rules))
-    flags = dd.from_delayed(matched, meta=meta, verify_meta=False)
-    by_class = flags.shuffle("label", ignore_index=True).to_delayed(optimize_graph=False)
-    classes = [dask.delayed(stages.class_partition)(part, whole) for part in by_class]
-    counted = point.counted(
-        classes, whole, confidence, as_ultralytics=rules.summary == "ultralytics"
-    )
-    parts = list(map(dask.delayed(stages.accumulate_partition), classes))
-    while len(parts) > 1:
-        parts = [*parts[2:], dask.delayed(operator.add)(*parts[:2])]
-    detected = dask.delayed(sum)(
-        [dask.delayed(stages.detected_in)(part, whole) for part in matched]
-    )
-    return [parts[0], whole.remarks, whole.method, detected, *counted]

@@ -1,212 +1,220 @@
-"""What a worker does with one partition. Each stage is the ordinary engine on part of the data."""
+"""What a worker does. Each stage is the ordinary pipeline's, on part of the data."""
 
 from __future__ import annotations
 
 import tempfile
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-from dask.sizeof import sizeof
 
-from detmap.data import Boxes, Detections, Images, Keys, Remarks, Truths
-from detmap.errors import InputError
+from detmap.dask import outlines, shares
+from detmap.dask.outlines import Outline
+from detmap.dask.pieces import LinesPiece, Piece, TablePiece
+from detmap.data import Classes, Detections, Images, Keys, Remarks, Truths
+from detmap.evaluation.pipeline import note_signs
 from detmap.geometry.boxes import BoxFormat
-from detmap.io.join.classes import ClassJoin, unjudged_line
+from detmap.io import catalogs, checks, load
+from detmap.io.join import subsets
+from detmap.io.join.classes import ClassJoin, without_strays
+from detmap.io.join.images import join_images
 from detmap.io.join.labels import Labels
-from detmap.io.load import detections_of
+from detmap.io.join.sizes import borrow_sizes
 from detmap.io.options import InputOptions
 from detmap.io.read import read
-from detmap.io.records import Records
+from detmap.io.records import Fault, Placeholders, Records
 from detmap.kernels import grouping
-from detmap.matching.ignore_rules import without_unscored
 from detmap.matching.matcher import find_matches
-from detmap.matching.matches import Matches
-from detmap.scoring.accumulate import Accumulated
 from detmap.scoring.reading import Method, SideReading
-from detmap.scoring.sweep import confidence_grid
-from detmap.streaming.known_truth import KnownTruth
 from detmap.streaming.running import RunningRemarks
-from detmap.support.dtypes import Array, Floats, Ints, Ints2D
-from detmap.support.parallel import using_threads
-from detmap.support.spelling import NOT_FOUND, Lookup
-
-DETECTION, OBJECT, CROWD, DIFFICULT = 0, 1, 2, 4
-_SIDES = ["a", "b", "c", "d"]
+from detmap.streaming.shards import Shard
+from detmap.support.dtypes import Indices, Ints
 
 
-def _bytes_in(matches: Matches) -> int:
-    """So that a worker spills them while they wait for the confidence. Their ranking adds 80%."""
-    columns = (own for own in vars(matches).values() if isinstance(own, np.ndarray))
-    return int(1.8 * sum(column.nbytes for column in columns))
+class Plan(NamedTuple):
+    """What is decided once, for every run of images."""
 
-
-sizeof.register(Matches, _bytes_in)
-
-
-class Reading(NamedTuple):
-    box_format: BoxFormat = "xywh"  # as the boxes are held
-    written_as: str = "xywh"
-    normalized: bool = False
-    images_by: str = "id"
-
-
-class Report(NamedTuple):
-    """What must be known of one piece to read the input as a whole."""
-
-    labels: Labels
-    counts: Array  # detections per label
-    reading: Reading | None  # None for an empty piece
-    scores: list[float]  # the lowest and the highest
-    remarks: RunningRemarks
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Whole:
-    """What is decided once, from every piece."""
-
-    blank: Matches  # with the protocol and the classes, and no rows
-    objects: Ints2D
-    truths: Truths  # with no objects
-    box_format: BoxFormat
+    options: InputOptions
+    images: Images
+    classes: Classes
+    runs: Ints
     method: Method
-    classes: Array  # the class of each of the objects' labels, then of each piece's labels
-    starts: Array  # where each of those lists starts
-    grid: Floats
     remarks: Remarks
 
 
-def as_rows(side: Boxes, values: Floats, kind: Array | int, first: int) -> Any:
-    """Objects and detections share one table, so that one shuffle brings an image's together."""
-    columns = {
-        "image": side.image,
-        "label": side.label,
-        **dict(zip(_SIDES, side.boxes.T, strict=True)),
-    }
-    order = first + np.arange(len(side), dtype=np.int64)  # a shuffle loses it, and it settles ties
-    return pd.DataFrame(
-        columns | {"value": values, "kind": np.full(len(side), kind, np.int8), "order": order}
+class Joining(NamedTuple):
+    """What is decided once, for every piece."""
+
+    plan: Plan
+    frame: Truths  # with the lists, and no rows
+    placeholders: Placeholders | None
+    classes: ClassJoin  # of all the pieces' labels, end to end
+    box_format: BoxFormat
+    image: Indices  # per row of the detections' joined outlines
+    faults: list[Fault]  # of those rows
+
+
+class Start(NamedTuple):
+    """What the earlier pieces hold."""
+
+    records: int = 0
+    outline_rows: int = 0
+    labels: int = 0
+
+
+def loaded_whole(
+    gt: Any, dt: Any, options: InputOptions, workers: int
+) -> tuple[Plan, list[Truths], list[Detections]]:
+    """For input that cannot be cut."""
+    written = load.load(gt, dt, options).written
+    truths, detections = sides = written.truths, written.detections
+    rows = sum(np.bincount(side.image, minlength=len(truths.images)) for side in sides)
+    runs = shares.runs_of(np.asarray(rows), workers)
+    plan = Plan(
+        written.options, truths.images, truths.classes, runs, Method.of(written), written.remarks
     )
+    return plan, shares.dealt(truths, runs, 0), shares.dealt(detections, runs, 0)
 
 
-def read_piece(
-    piece: Any, number: int, source: str, known: KnownTruth, options: InputOptions
-) -> tuple[Any, Report]:
-    """Its labels stay codes until every piece's are known."""
-    remarks, none = RunningRemarks(), Keys.of([])
-    with using_threads(1), tempfile.TemporaryDirectory(prefix="detmap-") as folder:
-        if isinstance(piece, bytes):
-            (path := Path(folder, "piece.jsonl")).write_bytes(piece if piece.strip() else b"[]")
-            piece = path
-        found = read(
-            piece, options, Records("", "annotation", none, none, np.empty((0, 4))), name=source
+def read_truth(given: Any, options: InputOptions) -> tuple[Records, InputOptions]:
+    if not isinstance(given, TablePiece):
+        return load.read_truth(given, options)
+    table = given.table(every_column=bool(options.protocol._conditions))
+    truth, options = load.read_truth(table, options, given.name)
+    return _located(truth, given), options
+
+
+def read_detections(piece: Piece, options: InputOptions) -> Records:
+    none = Keys.of([])
+    truth = Records(
+        "", "annotation", none, none, np.empty((0, 4))
+    )  # these formats ask nothing of it
+    if isinstance(piece, LinesPiece):
+        folder = tempfile.TemporaryDirectory(prefix="detmap-")
+        with folder:
+            return read(piece.saved(folder), options, truth, name=piece.name)
+    return _located(read(piece.table(every_column=False), options, truth, name=piece.name), piece)
+
+
+def _located(records: Records, piece: TablePiece) -> Records:
+    if len(piece.parts) > 1:
+        locate = records.locate
+        later = f" (counting on through {piece.parts[-1].name})"
+        records.locator = lambda row: locate(row) + later
+    return records
+
+
+def joining(
+    truth: Records | Sequence[Outline],
+    found: Sequence[Outline],
+    options: InputOptions,
+    names: tuple[str, str],
+    workers: int,
+) -> tuple[Joining, list[Truths]]:
+    """Ground truth that is whole is dealt out here. Otherwise its pieces do that."""
+    remarks = Remarks()
+    detected = outlines.joined(found, names[1])
+    whole = truth.copy() if isinstance(truth, Records) else outlines.joined(truth, names[0])
+    checks.check_roles(whole, detected)
+    checks.check_split(options, whole, detected)
+    borrow_sizes(whole, detected)
+    normalized = detected.normalized or options.normalized
+    if isinstance(truth, Records):
+        may_lack_sizes = normalized or not len(detected)
+        truths = load.truths_of(whole, options, remarks, may_lack_sizes=may_lack_sizes)
+    else:  # each piece counts and reports its own faults
+        truths = load.truths_of(whole, replace(options, skip_invalid=True), Remarks())
+        remarks = Remarks([*whole.warnings], [*whole.deviations])
+    labels = Labels.joined([outline.labels for outline in found], names[1])
+    classes = ClassJoin.of(labels, whole.header, truths, options, remarks)
+    image, images, images_by = join_images(detected, truths.images, whole.header)
+    truths = catalogs.renumbered(truths, images, classes.classes)
+    truths = load.with_sizes_for(detected, whole.header, truths, options, remarks)
+    box_format = checks.box_format_of(detected, options.box_format)
+    remarks = remarks.followed_by(Remarks(detected.warnings, detected.deviations))
+
+    counts = [np.pad(own.counts, (0, len(own.records) - len(own.counts))) for own in found]
+    rows = np.bincount(image + 1, np.concatenate(counts), len(images) + 1)[1:].astype(np.int64)
+    runs = shares.runs_of(rows + np.bincount(truths.image, minlength=len(images)), workers)
+    dt = SideReading.of(labels.format, box_format, normalized)
+    method = Method(SideReading.of(*whole.header.read_as), dt, images_by, classes.by)
+    plan = Plan(options, truths.images, truths.classes, runs, method, remarks)
+    frame = replace(truths.take(np.arange(0)), shapes=None, fields=None)
+    decided = Joining(plan, frame, whole.placeholders, classes, box_format, image, detected.faults)
+    return decided, shares.dealt(truths, runs, 0) if isinstance(truth, Records) else []
+
+
+def dealt_objects(
+    piece: Records, joining: Joining, start: Start
+) -> tuple[RunningRemarks, list[Truths]]:
+    plan = joining.plan
+    remarks = RunningRemarks()
+    remarks.count(piece.role, len(piece))
+    options = replace(plan.options, gt_box_format=joining.frame.box_format)
+    piece = replace(piece.copy(), placeholders=joining.placeholders)
+    truths = load.truths_of(piece, options, remarks, lists=(plan.images, plan.classes))
+    return remarks, shares.dealt(truths, plan.runs, start.records)
+
+
+def dealt_detections(
+    piece: Records, joining: Joining, start: Start
+) -> tuple[RunningRemarks, list[Detections]]:
+    piece = piece.copy()
+    remarks = RunningRemarks()
+    remarks.count(piece.role, len(piece))
+    stand_in = outlines.image_naming(piece) + np.int32(start.outline_rows)
+    for fault in joining.faults:
+        piece.refuse(
+            np.isin(stand_in, fault.rows),
+            lambda row, fault=fault: fault.problem(stand_in[row]),  # type: ignore[misc]
+            fault.remedy,
         )
-        _, coded, by = detections_of(found, known.header, known.truths, options, remarks)
-    remarks.count("detection", len(found))
-    counts = np.bincount(coded.label, minlength=len(found.label.values))
-    _, coded = without_unscored(known.truths, coded, options.protocol)
-    scores = [float(coded.score.min()), float(coded.score.max())] if len(coded) else []
-    form = options.box_format or found.box_format or "xywh", found.normalized or options.normalized
-    reading = Reading(coded.box_format, *form, by) if scores else None
-    report = Report(Labels.of(found, options), counts, reading, scores, remarks)
-    return as_rows(coded, coded.score, DETECTION, number << 32), report
+    options = replace(joining.plan.options, box_format=joining.box_format)
+    coded = load.placed(piece, joining.image[stand_in], joining.frame, options, remarks)
+    coded = replace(coded, label=coded.label + np.int32(start.labels))
+    joining.classes.note_strays(coded, len(piece), remarks)
+    detections = replace(coded, label=grouping.take(joining.classes.places, coded.label))
+    return remarks, shares.dealt(detections, joining.plan.runs, start.records)
 
 
-def settle_whole(
-    reports: list[Report], known: KnownTruth, options: InputOptions, objects: Ints2D
-) -> Whole:
-    readings = {report.reading for report in reports if report.reading} or {Reading()}
-    if len(readings) > 1:
-        raise InputError(
-            "the detections' files give their boxes in different formats, or their images in "
-            "different ways.\nGive them one schema."
-        )
-    remarks, listed = RunningRemarks(), known.truths.classes
-    for report in reports:
-        remarks.add(report.remarks)
-    labels = Labels.joined([report.labels for report in reports], "the detections")
-    join = ClassJoin.of(labels, known.header, known.truths, options, remarks)
-    counts = np.concatenate([report.counts for report in reports])
-    join.note_counts(counts, 0, remarks)
+def matched(
+    plan: Plan, run: int, objects: Sequence[Truths], found: Sequence[Detections]
+) -> tuple[Shard, Ints, int]:
+    """Also give each image's objects, and how many detections are of classes that cannot be judged."""
+    options = plan.options
+    first, end = plan.runs[run : run + 2].tolist()
+    truths = shares.gathered(objects, first)
+    detections = shares.gathered(found, first)
+    object_records = np.append(truths.every_record(), np.int32(-1))  # the last is for no partner
+    records = detections.every_record()
+    truths = replace(truths, images=_images_of(plan, first, end), classes=plan.classes, origin=None)
+    detections = without_strays(replace(detections, origin=None), options, truths)
+    per_image = [np.bincount(side.image, minlength=end - first) for side in (truths, detections)]
 
-    every = join.classes
-    judged = every if options.protocol.class_agnostic else every.keeping(every.judged)
-    places = np.array(Lookup(judged.ids).each(listed.ids), np.int32)
-    of_labels = np.array([*Lookup(judged.ids).each(every.ids), NOT_FOUND], np.int32)[join.places]
-    unjudged = unjudged_line(
-        int(counts[(of_labels == NOT_FOUND) & (join.places != NOT_FOUND)].sum())
+    remarks = RunningRemarks()
+    unjudged = 0
+    if options.classes is not None:
+        before = len(detections)
+        truths, detections = subsets.judged_classes(truths, detections, options)
+        unjudged = before - len(detections)
+        truths, detections = subsets.narrow_classes(truths, detections, options, remarks)
+    matches = find_matches(truths, detections, options.protocol)
+    note_signs(truths, detections, options, matches.protocol, remarks)
+    matches = replace(
+        matches,
+        record=records[matches.record],
+        partner=object_records[matches.partner],
+        object_record=object_records[matches.object_record],
     )
-    truths = replace(known.truths.take(np.arange(0)), images=Images([], []), classes=judged)
-    blank = find_matches(truths, Detections.none(), options.protocol)
-    grown = np.zeros_like(blank.objects)
-    grown[:, slice(None) if options.protocol.class_agnostic else places] = objects
-    starts = np.cumsum([0, len(places), *(len(report.counts) for report in reports)])
-    grid = confidence_grid(np.array([score for report in reports for score in report.scores]))
-    classes = np.concatenate([places, of_labels])
-    read_as = readings.pop()
-    dt = SideReading.of(labels.format, read_as.written_as, normalized=read_as.normalized)
-    method = Method(SideReading.of(*known.header.read_as), dt, read_as.images_by, join.by)
-    return Whole(
-        blank,
-        grown,
-        truths,
-        read_as.box_format,
-        method,
-        classes,
-        starts,
-        grid,
-        remarks.summed().followed_by(Remarks([], unjudged)),
-    )
+    shard = replace(Shard.of(truths, detections, matches, remarks), fed=per_image[1] > 0)
+    return shard, per_image[0], unjudged
 
 
-def match_partition(rows: Any, whole: Whole) -> Any:
-    order = np.argsort(rows["order"].to_numpy(), kind="stable")
-    column = {name: rows[name].to_numpy()[order] for name in rows.columns}
-    label = whole.classes[whole.starts[(column["order"] >> 32) + 1] + column["label"]]
-    kind, value, boxes = (
-        column["kind"],
-        column["value"],
-        np.column_stack([column[s] for s in _SIDES]),
-    )
-    with using_threads(1):
-        image, places = grouping.distinct(column["image"])
-        marks = value, kind & CROWD > 0, kind & DIFFICULT > 0
-        catalogs = Images(places.tolist(), [{}] * len(places)), whole.truths.classes
-        truths = Truths(image, label, boxes, whole.truths.box_format, *marks, *catalogs)
-        detections = Detections(image, label, boxes, whole.box_format, value)
-        sides = truths.take(kind != DETECTION), detections.take((kind == DETECTION) & (label >= 0))
-        matches = find_matches(*sides, whole.blank.protocol)
-    return as_flag_rows(replace(matches, image=places[matches.image]))
-
-
-def as_flag_rows(matches: Matches) -> Any:
-    """Within an image and class, rank gives the order. So image and rank settle every tie."""
-    columns = {name: getattr(matches, name) for name in ("label", "image", "rank", "score")}
-    for name in "hits", "ignored":
-        columns |= {f"{name}{word}": words for word, words in enumerate(getattr(matches, name))}
-    return pd.DataFrame(columns)
-
-
-def detected_in(rows: Any, whole: Whole) -> Ints:
-    """How many images have detections, then how many detections each class has."""
-    per_class = np.bincount(rows["label"].to_numpy(), minlength=whole.objects.shape[1])
-    return np.append(rows["image"].nunique(), per_class)
-
-
-def class_partition(rows: Any, whole: Whole) -> Matches:
-    """All the detections of some classes, and no objects."""
-    order = np.argsort(rows["image"].to_numpy().astype(np.int64) << 32 | rows["rank"].to_numpy())
-    columns: dict[str, Any] = {n: rows[n].to_numpy()[order] for n in ("label", "rank", "score")}
-    for name in "hits", "ignored":
-        words = range(whole.blank.layout.words)
-        columns[name] = np.array([rows[f"{name}{word}"].to_numpy()[order] for word in words])
-    matches = replace(whole.blank, **columns)
-    vars(matches)["objects"] = whole.objects  # counted by the client, which alone has every object
-    return matches
-
-
-def accumulate_partition(matches: Matches) -> Accumulated:
-    with using_threads(1):
-        return Accumulated.of(matches)
+def _images_of(plan: Plan, first: int, end: int) -> Images:
+    """A rule may ask for a field that only other runs' images have."""
+    every = plan.images.details
+    details = list(every[first:end])
+    if details and plan.options.protocol._image_fields:
+        details[0] = dict.fromkeys(set().union(*every)) | details[0]
+    return Images(plan.images.ids[first:end], details)

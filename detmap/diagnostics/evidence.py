@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from detmap.ap.envelope import flag
 from detmap.data import Boxes
 from detmap.diagnostics.rescoring import sample_of
 from detmap.geometry.boxes import as_xywh
 from detmap.io.load import Written
 from detmap.matching.matcher import find_matches
-from detmap.matching.matches import flag
 from detmap.protocols import Protocol
 from detmap.support.dtypes import Floats2D
 

@@ -30,9 +30,9 @@ class Basis:
 
     source: Source
     protocol: Protocol  # as it was asked for
-    flags: Matches | None  # None on a cluster
+    matches: Matches
     remarks: Remarks  # with flags in their advice, and none that is about the confidence
-    is_aligned: bool = True  # False if `flags` number their records within each image
+    is_aligned: bool = True  # False if `matches` number their records within each image
     given: Choice | None = None  # the user's confidence
     doubts_of_given: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()  # all but those about intervals and slices
@@ -40,14 +40,6 @@ class Basis:
     slice_by: Any = None
     group_by: str | None = None
     threads: int | None = None
-
-    @property
-    def matches(self) -> Matches:
-        if self.flags is None:
-            raise InputError(
-                "a result from a cluster holds no matches.\nFor this, score in one process."
-            )
-        return self.flags
 
     @property
     def has_shapes(self) -> bool:

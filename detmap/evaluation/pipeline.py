@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from detmap.data import Remarks
+from detmap.data import Detections, Remarks, Truths
 from detmap.diagnostics import protocol_signs, truth_signs
 from detmap.diagnostics.signs import suspicions
 from detmap.evaluation.basis import Basis
@@ -26,7 +26,7 @@ from detmap.protocols import Protocol
 from detmap.protocols.values import EXTRA_METRICS
 from detmap.scoring.accumulate import Accumulated
 from detmap.scoring.operating_point import Choice
-from detmap.scoring.reading import Method, SideReading
+from detmap.scoring.reading import Method
 
 
 class Pipeline:
@@ -128,11 +128,7 @@ class Pipeline:
             basis.attributes = earlier.attributes
             basis.slice_by = earlier.slice_by
             basis.group_by = earlier.group_by
-        dt = SideReading.of(written.labels.format, written.box_format, written.normalized)
-        method = Method(
-            SideReading.of(*written.truth.read_as), dt, written.images_by, written.classes.by
-        )
-        return finished(basis, accumulated, method.counted(matches), self.confidence)
+        return finished(basis, accumulated, Method.of(written).counted(matches), self.confidence)
 
     def _of_fewer_flags(self, model: Evaluation) -> Evaluation:
         """Without shapes, the rules can only leave out thresholds or add a metric that needs no more."""
@@ -148,20 +144,29 @@ class Pipeline:
         if differing := [*self.keywords, *(rule for rule in own if own[rule] != asked[rule])]:
             raise basis.source.refusal(f"its {differing[0]} cannot be changed")
         matches = basis.matches.narrowed(self.protocol)
-        basis = replace(basis, protocol=self.protocol, flags=matches)
+        basis = replace(basis, protocol=self.protocol, matches=matches)
         return finished(basis, Accumulated.of(matches), model.reading, self.confidence)
 
 
 def remarks_on(loaded: Loaded, matches: Matches) -> Remarks:
     """Those that saved matches keep."""
     remarks = loaded.remarks.followed_by()
-    protocol = matches.protocol
-    sides = loaded.truths, loaded.detections
-    for side in sides:
-        ignore_rules.note_empty(side, protocol, remarks)
-    remarks.warnings += ignore_rules.warnings_on_lists(matches.images, protocol)
-    truth_signs.note_all(loaded.truths, loaded.written.options, remarks)
-    truth_signs.note_padding(loaded.detections, loaded.truths.classes, remarks)
-    remarks.warnings += protocol_signs.warnings(*sides, protocol)
-    protocol_signs.note_detections(*sides, protocol, remarks)
+    note_signs(loaded.truths, loaded.detections, loaded.written.options, matches.protocol, remarks)
     return remarks
+
+
+def note_signs(
+    truths: Truths,
+    detections: Detections,
+    options: InputOptions,
+    protocol: Protocol,
+    remarks: Remarks,
+) -> None:
+    """Those that need no score."""
+    for side in truths, detections:
+        ignore_rules.note_empty(side, protocol, remarks)
+    remarks.warnings += ignore_rules.warnings_on_lists(truths.images, protocol)
+    truth_signs.note_all(truths, options, remarks)
+    truth_signs.note_padding(detections, truths.classes, remarks)
+    remarks.warnings += protocol_signs.warnings(truths, detections, protocol)
+    protocol_signs.note_detections(truths, detections, protocol, remarks)

@@ -40,7 +40,7 @@ def finished(
     remarks = basis.remarks.followed_by(Remarks(list(basis.doubts_of_given)))
     point = basis.point
     result = summarise(
-        accumulated, point.operating_point(), point.class_rates, remarks, basis.flags, reading
+        accumulated, point.operating_point(), point.class_rates, remarks, basis.matches, reading
     )
     basis.warnings = tuple(result.warnings)
     basis.threads = basis.threads or thread_count()
@@ -69,6 +69,11 @@ def of_shard(shard: Shard, name: str, confidence: GivenConfidence | None = None)
     method = Method(side, side, "id" if shard.identified else "place", "id")
     source = NoShapes(name, "Give the files that it was made from")
     return _of_flags(shard, source, method, confidence, warnings)
+
+
+def of_cluster(shard: Shard, method: Method, confidence: GivenConfidence | None) -> Evaluation:
+    source = NoShapes("a result from a cluster", "Score in one process")
+    return _of_flags(shard, source, method, confidence, lambda _, totals: without_boxes(totals))
 
 
 def _of_flags(

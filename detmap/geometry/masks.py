@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from detmap.geometry.shapes import Shapes
-from detmap.kernels import rle
+from detmap.kernels import grouping, rle
 from detmap.kernels.rle import END, HEIGHT, START
 from detmap.support import parallel
 from detmap.support.dtypes import Array, Bools, Bytes, Floats, Indices, Ints, Ints2D
@@ -42,6 +42,20 @@ class Masks(Shapes):
     @property
     def sizes(self) -> Ints2D:
         return self.places[:, HEIGHT:]
+
+    def compacted(self) -> Masks:
+        def own_part(pool: Any, spans: Ints2D) -> Array:
+            lengths = spans[:, 1] - spans[:, 0]
+            own: Array = pool[grouping.ranges(spans[:, 0], lengths)]
+            spans[:, 1] = np.cumsum(lengths)
+            spans[:, 0] = spans[:, 1] - lengths
+            return own
+
+        masks = self.take(np.arange(len(self.area)))
+        masks.text = own_part(self.text, masks.places[:, :HEIGHT])
+        if masks.polygons is not None:
+            masks.vertices = own_part(self.vertices, masks.polygons)
+        return masks
 
     def followed_by(self, others: Sequence[Masks]) -> Masks:
         parts, whole = [self, *others], super().followed_by(others)

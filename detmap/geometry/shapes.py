@@ -38,6 +38,10 @@ class Shapes(ABC):
         kept: dict[str, Any] = {name: getattr(self, name)[rows] for name in self._columns()}
         return replace(self, **kept)
 
+    def compacted(self: Kind) -> Kind:
+        """Without whatever it shares with rows that it no longer has."""
+        return self
+
     def followed_by(self: Kind, others: Sequence[Kind]) -> Kind:
         columns: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in (self, *others)])

@@ -11,7 +11,7 @@ from detmap.data import Notice, Remarks
 from detmap.errors import InputError, counted, show
 from detmap.geometry.boxes import BoxFormat, areas, sizes
 from detmap.io.options import InputOptions
-from detmap.io.records import Records
+from detmap.io.records import Placeholders, Records
 from detmap.io.values import FLAGS
 from detmap.kernels.boxes import count_unsound
 from detmap.support import parallel
@@ -211,32 +211,38 @@ def fit_only_as_corners(boxes: Floats2D, frames: Floats2D) -> bool:
     return bool(are_corners and outside.sum() >= max(3, len(boxes) / 5))
 
 
-def drop_placeholder_areas(records: Records, box_format: BoxFormat) -> None:
-    """Some writers fill `area` with 0, 1, a fraction or one number for all.
-
-    A few odd areas prove nothing, and stay as pycocotools takes them.
-    """
-    area = records.numbers.get("area")
-    if area is None or not len(area):
-        return
+def _placeholders(records: Records, area: Floats, box_format: BoxFormat) -> Placeholders:
+    """A few odd areas prove nothing, and stay as pycocotools takes them."""
     is_constant = len(area) >= 10 and area.min() == area.max()
     blank = area <= 1
     if not (is_constant or blank.any()):
-        return
+        return "none"
     own = areas(records.boxes, box_format, None)
     large = ~(own < _SURELY_AN_AREA)  # a mask may have no box
     impossible = blank & large
     all_blank = blank.all() and impossible.any()
     if (all_blank and len(area) >= 5) or impossible.sum() >= max(20, large.sum() / 5):
-        wrong = blank
-    elif is_constant and own.max() > 4 * own.min():
-        wrong = np.ones(len(area), bool)
-    else:
-        template = (
-            "{first} has an area of 1 or less in a far larger box, so it counts as small ({count} "
-            "such in all). If area is a placeholder, leave it out."
-        )
-        records.warn(np.flatnonzero(impossible & all_blank & (own > 0)), template)
+        return "up to 1"
+    if is_constant and own.max() > 4 * own.min():
+        return "all"
+    template = (
+        "{first} has an area of 1 or less in a far larger box, so it counts as small ({count} "
+        "such in all). If area is a placeholder, leave it out."
+    )
+    records.warn(np.flatnonzero(impossible & all_blank & (own > 0)), template)
+    return "none"
+
+
+def drop_placeholder_areas(records: Records, box_format: BoxFormat) -> None:
+    """Some writers fill `area` with 0, 1, a fraction or one number for all."""
+    area = records.numbers.get("area")
+    if area is None or not len(area):
+        return
+    records.placeholders = records.placeholders or _placeholders(records, area, box_format)
+    if records.placeholders == "none":
+        return
+    wrong = area <= 1 if records.placeholders == "up to 1" else np.ones(len(area), bool)
+    if not wrong.any():
         return
     records.numbers["area"] = np.where(wrong, np.nan, area)
     template = "measured {count} object{s} whose stated area is a placeholder, such as {first}"

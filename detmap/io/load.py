@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detmap.data import POSITION, Detections, Images, Remarks, Truths, frames_of
+from detmap.data import POSITION, Classes, Detections, Images, Remarks, Truths, frames_of
 from detmap.errors import InputError, show
 from detmap.io import catalogs, checks, image_sizes
 from detmap.io.join import subsets
@@ -79,9 +79,8 @@ class Loaded(NamedTuple):
         detections = without_strays(written.detections, options, written.truths)
         every_class = subsets.narrow_images(written.truths, detections, options, remarks)
         detected = len(every_class[1])
-        classes = written.truths.classes
-        if classes.unlisted and not (keep_unlisted or options.protocol.class_agnostic):
-            every_class = subsets.keep_classes(*every_class, classes.judged)
+        if not keep_unlisted:
+            every_class = subsets.judged_classes(*every_class, options)
         chosen = subsets.narrow_classes(*every_class, options, remarks)
         return cls(*chosen, remarks, written, every_class, detected - len(every_class[1]))
 
@@ -114,9 +113,9 @@ def _joined_to(truth: Records, dt: Any, options: InputOptions) -> Loaded:
         raise
 
 
-def read_truth(gt: Any, options: InputOptions) -> tuple[Records, InputOptions]:
+def read_truth(gt: Any, options: InputOptions, name: str = "") -> tuple[Records, InputOptions]:
     """Also give the options, with the rules that depend on the ground truth settled."""
-    names, truth, protocol = options.categories, read(gt, options), options.protocol
+    names, truth, protocol = options.categories, read(gt, options, name=name), options.protocol
     if names and truth.categories is None and not any(map(is_name, truth.label.values)):
         listed = {canonical(entry["name"]) for entry in names}
         if truth.labels_are != "names" or listed.isdisjoint(map(canonical, truth.label.values)):
@@ -166,9 +165,15 @@ def join(
 
 
 def truths_of(
-    truth: Records, options: InputOptions, remarks: Remarks, *, may_lack_sizes: bool = False
+    truth: Records,
+    options: InputOptions,
+    remarks: Remarks,
+    *,
+    may_lack_sizes: bool = False,
+    lists: tuple[Images, Classes] | None = None,
 ) -> Truths:
-    images, classes = catalogs.images_of(truth), catalogs.classes_of(truth)
+    """`lists` are the whole ground truth's, if this is a part of it."""
+    images, classes = lists or (catalogs.images_of(truth), catalogs.classes_of(truth))
     image = truth.image.spread(Lookup.of_ids(images.ids).each(truth.image.values))
     label = truth.label.spread(find_classes(truth.label.values, classes))
     truth.refuse(
@@ -217,22 +222,35 @@ def detections_of(
         offsets = tiles.untile(found, truths.images)
     image, images, by = join_images(found, truths.images, truth)
     truths = catalogs.renumbered(truths, images, truths.classes)
-    protocol, box_format, scale = (
-        options.protocol,
-        checks.box_format_of(found, options.box_format),
-        None,
-    )
-    if found.normalized or options.normalized:
-        if not truth.normalized and options.images is None:
-            from detmap.io.join.stated_sizes import with_sound_sizes
-
-            truths = with_sound_sizes(truths, truth.source, remarks)
-        scale = image_sizes.scale_of(found, image, truths.images, sized=truths.sized)
-    frames = image_sizes.known_frames(truths) if protocol._spec.needs_image_sizes else _NO_FRAMES
-    measured = measure(found, Setting(options, box_format, image, frames, scale))
-    coded = measured.as_detections(image, found.label.codes, found.numbers["score"])
-    sound = checks.settle(found, options, remarks)
-    coded = coded if sound is None else coded.take(sound)
+    truths = with_sizes_for(found, truth, truths, options, remarks)
+    coded = placed(found, image, truths, options, remarks)
     if offsets is not None:
         return truths, tiles.merged(coded, offsets, options, remarks), f"{by} of tile"
     return truths, coded, by
+
+
+def with_sizes_for(
+    found: Records, truth: Header, truths: Truths, options: InputOptions, remarks: Remarks
+) -> Truths:
+    """Detections in fractions depend on the sizes that the ground truth states."""
+    if (found.normalized or options.normalized) and not truth.normalized and options.images is None:
+        from detmap.io.join.stated_sizes import with_sound_sizes
+
+        return with_sound_sizes(truths, truth.source, remarks)
+    return truths
+
+
+def placed(
+    found: Records, image: Indices, truths: Truths, options: InputOptions, remarks: Remarks
+) -> Detections:
+    """Check and measure detections whose images are known."""
+    box_format = checks.box_format_of(found, options.box_format)
+    scale = None
+    if found.normalized or options.normalized:
+        scale = image_sizes.scale_of(found, image, truths.images, sized=truths.sized)
+    needs_sizes = options.protocol._spec.needs_image_sizes
+    frames = image_sizes.known_frames(truths) if needs_sizes else _NO_FRAMES
+    measured = measure(found, Setting(options, box_format, image, frames, scale))
+    coded = measured.as_detections(image, found.label.codes, found.numbers["score"])
+    sound = checks.settle(found, options, remarks)
+    return coded if sound is None else coded.take(sound)

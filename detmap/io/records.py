@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Role = Literal["annotation", "detection"]
 # What a source says its labels are. With "absent" it has none, and all its boxes are of one class.
 LabelKind = Literal["ids", "names", "either", "absent"]
+Placeholders = Literal["none", "up to 1", "all"]  # which of the stated areas mean nothing
 ONE_CLASS = "object"
 
 
@@ -83,6 +84,7 @@ class Records:
     labels_are: LabelKind = "either"
     has_attributes: bool = False  # as CVAT adds to each COCO record
     sizes: dict[Any, Any] = field(default_factory=dict)  # of detections: width and height by image
+    placeholders: Placeholders | None = None  # None until that is decided
     is_coco: bool = False  # a YOLO data set that ultralytics treats as COCO itself
 
     format: str = "coco"

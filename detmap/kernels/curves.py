@@ -7,6 +7,7 @@ import numpy as np
 from detmap.kernels.bits import ONE, ZERO, low_bits
 from detmap.kernels.jit import kernel
 from detmap.support.dtypes import (
+    Bools,
     Bytes2D,
     Floats,
     Floats2D,
@@ -33,20 +34,38 @@ def pack_flags(flags: Bytes2D, words: Words2D) -> None:
             words[word, row] = packed
 
 
-def precision_envelope(precision: Floats, count: int) -> float:
-    """Raise each precision, in place, to the best one at any higher recall. Return their sum."""
+@kernel
+def gather_flags(
+    hits: Words, ignored: Words, left_out: Bools, rows: Indices, own_hits: Words, own_ignored: Words
+) -> None:
+    """Copy some rows' flags. A row that is `left_out`, which may be empty, is ignored throughout."""
+    for place in range(len(rows)):
+        row = np.uint64(rows[place])
+        own_hits[place] = hits[row]
+        own_ignored[place] = ignored[row]
+    for place in range(len(rows) if len(left_out) else 0):
+        every = ~ZERO * np.uint64(left_out[np.uint64(rows[place])])
+        own_hits[place] &= ~every
+        own_ignored[place] |= every
+
+
+def precision_envelope(precision: Floats, count: int, epsilon: float) -> float:
+    """From the rows scored down to each hit, write in place the best precision from there on.
+
+    Return their sum.
+    """
     best = total = 0.0
     for rank in range(count - 1, -1, -1):
-        best = max(best, precision[rank])
-        precision[rank] = best
+        best = max(best, (rank + 1) / (precision[np.uint64(rank)] + epsilon))
+        precision[np.uint64(rank)] = best
         total += best
     return total
 
 
-def envelope_at(
-    notable: Words2D, kept: int, threshold: int, epsilon: float, precision: Floats
-) -> tuple[int, int, float]:
-    """Write the envelope at each hit. Return the hits, the notable rows scored, and its sum.
+def note_scored_before(
+    notable: Words2D, kept: int, threshold: int, scored_at: Floats
+) -> tuple[int, int]:
+    """Write how many rows are scored down to each hit. Return the hits and the notable rows scored.
 
     A row of `notable` is hits, scored flags, and how many plain false positives come before it.
     """
@@ -54,11 +73,9 @@ def envelope_at(
     found = scored = 0
     for item in range(kept):
         scored += np.int64(notable[item, 1] >> bit & ONE)
-        precision[np.uint64(found)] = scored + np.int64(notable[item, 2])
+        scored_at[np.uint64(found)] = scored + np.int64(notable[item, 2])
         found += np.int64(notable[item, 0] >> bit & ONE)
-    for rank in range(found):
-        precision[rank] = (rank + 1) / (precision[rank] + epsilon)
-    return found, scored, precision_envelope(precision, found)
+    return found, scored
 
 
 def hits_needed(recall: float, objects: int, beyond: bool) -> int:
@@ -124,7 +141,8 @@ def sample_envelopes(
 
         count, offset = objects[label], offsets[label]
         for threshold in range(len(steps)):
-            found, others, total = envelope_at(notable, kept, threshold, epsilon, precision)
+            found, others = note_scored_before(notable, kept, threshold, precision)
+            total = precision_envelope(precision, found, epsilon)
             totals[threshold, first_label + label, 0] = found
             totals[threshold, first_label + label, 1] = others + plain
             totals[threshold, first_label + label, 2] = total
@@ -232,17 +250,15 @@ def first_level_reached(levels: Floats, score: float, first: int) -> int:
 
 @kernel
 def add_f1_changes(
-    hits: Words,
-    ignored: Words,
+    hit: Bools,
+    scored: Bools,
     scores: Floats,
     starts: Ints,
     objects: Ints,
-    bit: int,
     levels: Floats,
     changes: Ints,
 ) -> None:
     """Add how far each class's F1 moves as the confidence comes down to each of the `levels`."""
-    shift = np.uint64(bit)
     lowest = levels[len(levels) - 1]
     for label in range(len(objects)):
         row = starts[label]
@@ -252,8 +268,8 @@ def add_f1_changes(
             level = first_level_reached(levels, scores[np.uint64(row)], level)
             confidence = levels[np.uint64(level)]
             while row < end and scores[np.uint64(row)] >= confidence:
-                found += np.int64(hits[np.uint64(row)] >> shift & ONE)
-                kept += np.int64(~ignored[np.uint64(row)] >> shift & ONE)
+                found += np.int64(hit[np.uint64(row)])
+                kept += np.int64(scored[np.uint64(row)])
                 row += 1
             now = np.int64(2 * found / (kept + objects[label]) * F1_UNIT)
             changes[np.uint64(level)] += now - f1

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from detmap.kernels.bits import ONE, ZERO
-from detmap.kernels.curves import envelope_at
+from detmap.kernels.curves import hits_needed, note_scored_before
 from detmap.kernels.jit import kernel
 from detmap.support.dtypes import (
     Floats,
@@ -21,6 +21,7 @@ from detmap.support.dtypes import (
 
 # The rows of a table with a column per point of the recall grid, and one more.
 RECALL, WEIGHT_BEFORE, TAIL_FROM = range(3)
+SPARE_ROWS = 4  # that `notable` needs past its last
 
 
 @kernel
@@ -43,6 +44,28 @@ def points_reached(grid: Floats2D, recall: float, beyond: bool) -> int:
     ):
         reached += 1
     return reached
+
+
+def share_out(grid: Floats2D, objects: int, beyond: bool, hits: int, shares: Floats) -> None:
+    """A hit's share of AP is the weight of the grid's points that it is the first to reach."""
+    for rank in range(hits):
+        shares[rank] = 0.0
+    for point in range(grid.shape[1] - 1):
+        needed = hits_needed(grid[RECALL, point], objects, beyond)
+        if needed > min(hits, objects):
+            break
+        shares[needed - 1] += grid[WEIGHT_BEFORE, point + 1] - grid[WEIGHT_BEFORE, point]
+
+
+def areas_under(scored: Floats, found: int, epsilon: float, shares: Floats) -> tuple[float, float]:
+    """AP on the grid and the envelope's sum, from the detections scored down to each hit."""
+    best = ap = total = 0.0
+    for step in range(found):
+        rank = np.uint64(found - 1 - step)
+        best = max(best, (found - step) / (scored[rank] + epsilon))
+        ap += shares[rank] * best
+        total += best
+    return ap, total
 
 
 @kernel
@@ -84,27 +107,32 @@ def score_replicates(
             kept, with_hits = 0, ZERO
             for block in range(block_starts[label], block_starts[label + 1]):
                 passed = np.uint64(before[np.uint64(blocks[block, 1] - first)])
-                for _ in range(weights[replicate, np.uint64(blocks[block, 0])]):
-                    for row in range(blocks[block, 2], blocks[block, 3]):
+                repeats = weights[replicate, np.uint64(blocks[block, 0])]
+                start, end = blocks[block, 2], blocks[block, 3]
+                if end - start == 1 and repeats <= SPARE_ROWS:
+                    # A loop of random length would be mispredicted, so write too many and step on.
+                    hit, counts = hits[np.uint64(start)], scored[np.uint64(start)]
+                    for copy in range(SPARE_ROWS):
+                        slot = np.uint64(kept + copy)
+                        notable[slot, 0], notable[slot, 1], notable[slot, 2] = hit, counts, passed
+                    with_hits |= hit
+                    kept += repeats
+                    continue
+                for _ in range(repeats):
+                    for row in range(start, end):
                         slot, own = np.uint64(kept), np.uint64(row)
                         notable[slot, 0], notable[slot, 1] = hits[own], scored[own]
                         notable[slot, 2] = passed
                         with_hits |= hits[own]
                         kept += 1
 
-            # A hit's share of AP is the weight of the grid's points that it is the first to reach.
-            reached = 0
-            for rank in range(min(kept, count)):
-                last, reached = reached, points_reached(grid, (rank + 1) / count, beyond)
-                shares[rank] = grid[WEIGHT_BEFORE, reached] - grid[WEIGHT_BEFORE, last]
+            share_out(grid, count, beyond, kept, shares)
             for threshold in range(len(mixes)):
                 if not with_hits >> np.uint64(threshold) & ONE:
                     continue
-                found, others, total = envelope_at(notable, kept, threshold, epsilon, precision)
-                ap = 0.0
-                for rank in range(min(found, count)):
-                    ap += shares[rank] * precision[rank]
-                if grid[TAIL_FROM, 0] and found < count:
+                found, others = note_scored_before(notable, kept, threshold, precision)
+                ap, total = areas_under(precision, found, epsilon, shares)
+                if grid[TAIL_FROM, 0] and 0 < found < count:
                     tail = grid[TAIL_FROM, points_reached(grid, found / count, beyond)]
                     ap += found / (others + plain) * tail / (1 - found / count)
                 for mix in range(mixes.shape[1]):

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from detmap.ap.envelope import Bits, Ranking
+from detmap.ap.envelope import Bits, Ranking, flag
 from detmap.data import Classes, Images, beyond_limit
 from detmap.kernels import grouping
 from detmap.kernels.curves import count_objects
@@ -52,10 +52,6 @@ class FlagLayout:
 def operating_threshold(protocol: Protocol) -> int:
     """The threshold at which precision, recall and F1 are taken: 0.5, or else the lowest."""
     return protocol._position(0.5) or 0
-
-
-def flag(words: Words2D, at: Bits) -> Bools:
-    return np.asarray(words[at.word] & np.uint64(1 << at.first_bit) != 0)
 
 
 @dataclass(eq=False, repr=False)
@@ -122,6 +118,12 @@ class Matches:
         vars(part)["ranking"] = self.ranking
         return part
 
+    def in_units(self, unit: Indices, object_unit: Indices) -> Matches:
+        """Only for resampling, with other units in the images' place. It shares the ranking."""
+        part = replace(self, image=unit, object_image=object_unit)
+        vars(part)["ranking"] = self.ranking
+        return part
+
     def of_classes(self, wanted: Bools) -> Matches:
         places = np.cumsum(wanted, dtype=np.int32) - np.int32(1)
         columns = self._columns(
@@ -178,12 +180,19 @@ class Matches:
             changed["overlap"] = None
         return replace(self, protocol=protocol, **changed)
 
-    def within_class_limit(self) -> Matches:
-        """For matches that were made in parts. Cutting a class's lowest scores changes no other flag."""
+    def within_class_limit(self, *, of_one_source: bool = False) -> Matches:
+        """For matches that were made in parts. Cutting a class's lowest scores changes no other flag.
+
+        If the parts are of one source, its order settles ties.
+        """
         if self.protocol.max_per_class is None:
             return self
         score = np.where(self.rank == NO_LIMIT, np.finfo(float).min, self.score)
-        past = beyond_limit(self.label, len(self.classes), score, self.protocol.max_per_class)
+        order = self.record.argsort() if of_one_source else slice(None)
+        past = np.empty(len(score), bool)
+        past[order] = beyond_limit(
+            self.label[order], len(self.classes), score[order], self.protocol.max_per_class
+        )
         return replace(self, rank=np.where(past, np.int32(NO_LIMIT), self.rank))
 
     @cached_property
@@ -215,9 +224,7 @@ class Matches:
             score = self._highest_from_here_on()
             ranking = Ranking.of(self.label, len(self.classes), score, self.hits, self.ignored)
         if len(self.past_limit):
-            ranking = ranking.without(
-                grouping.take(self.rank, ranking.rows) >= self.protocol._limit
-            )
+            ranking = ranking.without(self.rank >= self.protocol._limit)
         if self.protocol.interpolation == "1000-cuts":
             ranking = replace(ranking, span=(self.score.min(initial=1), self.score.max(initial=0)))
         return ranking

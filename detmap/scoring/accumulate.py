@@ -1,22 +1,18 @@
-"""Everything that a result needs from the flags, class by class.
-
-A class with no detections tallies to zeros, so tallies over different classes simply add up.
-"""
+"""Everything that a result needs from the flags, class by class."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from detmap.ap.envelope import Bits, Envelopes
+from detmap.ap.envelope import Bits, Envelopes, flag
 from detmap.data import Classes
-from detmap.kernels import grouping
 from detmap.kernels.curves import count_hits
-from detmap.matching.matches import Matches, flag, operating_threshold
+from detmap.matching.matches import Matches, operating_threshold
 from detmap.migrations.moved import forwarding
 from detmap.protocols import Protocol
 from detmap.support import parallel
@@ -36,7 +32,7 @@ class Accumulated:
     by_area: list[Envelopes]
     recalls: Floats3D  # at each limit but the largest
     class_weights: Ints | None = None
-    # Of the metrics that need all classes' detections together, so that they do not add up.
+    # Of the metrics that need all classes' detections together.
     figures: dict[str, float | None] | None = None
     warnings: Sequence[str] = ()
     found_past_limit: int = 0  # the objects that only a detection past the limit finds
@@ -66,17 +62,6 @@ class Accumulated:
             found_past_limit=int(flag(matches.hits[:, matches.past_limit], operating).sum()),
         )
 
-    def __add__(self, other: Accumulated) -> Accumulated:
-        areas = zip(self.by_area, other.by_area, strict=True)
-        return replace(
-            self,
-            detections=self.detections + other.detections,
-            past_limit=self.past_limit + other.past_limit,
-            found_past_limit=self.found_past_limit + other.found_past_limit,
-            by_area=[one + another for one, another in areas],
-            recalls=self.recalls + other.recalls,
-        )
-
 
 def envelopes(
     matches: Matches,
@@ -88,7 +73,7 @@ def envelopes(
     """The sampled curves of each area range, or of the first few, by default at the largest limit."""
     ranking = matches.ranking
     if limit is not None and limit < matches.protocol._limit:
-        ranking = ranking.without(grouping.take(matches.rank, ranking.rows) >= limit)
+        ranking = ranking.without(matches.rank >= limit)
     interpolation = matches.protocol.interpolation
     runs = [matches.layout.runs(area) for area in range(areas or matches.layout.areas)]
     return ranking.envelopes(
@@ -127,14 +112,15 @@ def coco_scores(matches: Matches, recalls: Floats, limits: Sequence[int]) -> Arr
     ranking, layout = matches.ranking, matches.layout
     shape = len(matches.classes), layout.areas, len(limits), layout.thresholds, len(recalls)
     scores = np.full(shape, -1.0)
-    notable = np.flatnonzero(ranking.hits.any(axis=0))
+    ranked_hits = np.array([ranking.flags_of(word)[0] for word in range(layout.words)])
+    notable = np.flatnonzero(ranked_hits.any(axis=0))
     starts, rank = np.searchsorted(notable, ranking.starts), matches.rank[ranking.rows[notable]]
     for area, label in np.argwhere(matches.objects).tolist():
         (first, end), part = ranking.starts[label : label + 2], slice(*starts[label : label + 2])
         rows, objects = notable[part], matches.objects[area, label]
         needed = np.searchsorted(np.arange(objects + 1) / objects, recalls)
         best = ranking.score[first] if first < end else 0.0  # recall 0 needs no hit
-        hits, levels = ranking.hits[:, rows], ranking.score[rows]
+        hits, levels = ranked_hits[:, rows], ranking.score[rows]
         for threshold in range(layout.thresholds):
             hit = flag(hits, layout.bit(threshold, area))
             for place, limit in enumerate(limits):

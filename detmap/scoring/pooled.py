@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from detmap.ap.envelope import flag
 from detmap.ap.plain_areas import AREAS
 from detmap.kernels import grouping
-from detmap.matching.matches import Matches, flag, operating_threshold
+from detmap.matching.matches import Matches, operating_threshold
 from detmap.protocols import Protocol
 from detmap.protocols.metrics import summary_of
 from detmap.support.dtypes import Array, Bools, Floats, Indices, Ints

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from detmap.matching.matches import Matches
 from detmap.scoring.rows import Row
-from detmap.support.dtypes import Bools, Ints
+from detmap.support.dtypes import Ints
 
 
 class SideReading(Row):
@@ -51,18 +51,23 @@ class Method(NamedTuple):
     images_by: str
     classes_by: str
 
+    @classmethod
+    def of(cls, written: Any) -> Method:
+        """From the input as it was written."""
+        dt = SideReading.of(written.labels.format, written.box_format, written.normalized)
+        return cls(
+            SideReading.of(*written.truth.read_as), dt, written.images_by, written.classes.by
+        )
+
     def counted(self, matches: Matches) -> Reading:
         per_image, per_class = detections_per_image(matches), np.diff(matches.ranking.starts)
-        images = int(np.count_nonzero(per_image)), len(per_image)
-        return self.with_counts(*images, per_class > 0, matches.objects[0] > 0)
-
-    def with_counts(self, detected: int, images: int, found: Bools, present: Bools) -> Reading:
-        """`found` and `present` say of each class if it has detections, and if it has objects."""
-        joined = int((found & present).sum())
+        detected = int(np.count_nonzero(per_image))
+        present = matches.objects[0] > 0
+        joined = int(np.count_nonzero(per_class[present]))
         return Reading(
             gt=self.gt,
             dt=self.dt,
-            images=JoinReading(by=self.images_by, joined=detected, total=images),
+            images=JoinReading(by=self.images_by, joined=detected, total=len(per_image)),
             classes=JoinReading(by=self.classes_by, joined=joined, total=int(present.sum())),
         )
 

@@ -58,7 +58,7 @@ class Result(Answer):
     def matches(self) -> Matches:
         if self.flags is None:
             raise InputError(
-                "a result from a cluster holds no matches. For curves and analyses, score in one process."
+                "this result was stored without its matches. For curves and analyses, score again."
             )
         return self.flags
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from detmap.ap.envelope import CURVE_POINTS, Ranking
+from detmap.ap.envelope import CURVE_POINTS, Ranking, flag
 from detmap.errors import InputError, show
 from detmap.kernels import grouping
-from detmap.matching.matches import Matches, flag, operating_threshold
+from detmap.matching.matches import Matches, operating_threshold
 from detmap.protocols import Protocol
 from detmap.support.dtypes import Array, Bools, Floats, Indices, Ints
 
@@ -44,8 +44,8 @@ class Sweep:
         """The swept rows, class by class. `labels` has the class of each."""
         order, starts = grouping.group(labels, classes)
         score = self.confidence.repeat(np.diff(self.tp + self.fp, prepend=0))[order]
-        hits = self.hit[None, order].astype(np.uint64)
-        return Ranking(starts, self.rows[order], score, hits, np.zeros_like(hits))
+        hits = self.hit[None].astype(np.uint64)
+        return Ranking(starts, order, score, hits, np.zeros_like(hits))
 
     def points_kept(self, confidences: float | Floats) -> Array:
         """How many of the points lie at or above each confidence."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from detmap.ap.envelope import Bits, blocks_of
+from detmap.ap.envelope import Bits, blocks_of, flag
 from detmap.ap.per_class import best_f1_point, f1_of
-from detmap.matching.matches import Matches, flag
+from detmap.matching.matches import Matches
 from detmap.scoring.operating_point import ClassRates, Tally
 from detmap.scoring.sweep import confidence_grid
 

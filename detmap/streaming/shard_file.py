@@ -11,10 +11,11 @@ from typing import IO, Any, Literal
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from detmap.ap.envelope import flag
 from detmap.data import Classes, Images, Remarks
 from detmap.errors import InputError
 from detmap.io.sources import reading
-from detmap.matching.matches import FlagLayout, Matches, flag
+from detmap.matching.matches import FlagLayout, Matches
 from detmap.migrations.rules import of_unmatched_past_limit, with_later_rules
 from detmap.protocols.rules import Protocol
 from detmap.streaming.shards import PER_IMAGE, Shard

@@ -44,6 +44,10 @@ class Shard:
         fed = np.bincount(detections.image, minlength=images) > 0
         return cls(matches, truth_fingerprints(truths), found, fed, True, remarks)
 
+    def of_images(self, wanted: Bools) -> Shard:
+        columns: dict[str, Any] = {name: getattr(self, name)[wanted] for name in PER_IMAGE}
+        return replace(self, matches=self.matches.of_images(wanted), **columns)
+
 
 def label_hashes(ids: Sequence[Id]) -> Ints:
     small = (

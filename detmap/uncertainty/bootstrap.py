@@ -149,8 +149,7 @@ def _replicate_ap(
     matches: Matches, scopes: Mapping[str, Scope], area: int, draws: Draws, pool: Pool
 ) -> Replicates:
     images, protocol = len(matches.images), matches.protocol
-    kind = PlainResampler if protocol.interpolation in PLAIN else Resampler
-    resampler = kind(matches, area, [scope.thresholds for scope in scopes.values()])
+    resampler = resampler_of(matches, area, [scope.thresholds for scope in scopes.values()])
     class_weights = 1 if matches.class_weights is None else matches.class_weights
     judged = np.flatnonzero(matches.objects[area] >= FEWEST_OBJECTS)
 
@@ -216,6 +215,13 @@ def _mean(values: Array, among: Array) -> Array:
         return np.asarray(np.nansum(values * among, axis=-1) / among.sum(axis=-1))
 
 
+def resampler_of(
+    matches: Matches, area: int, thresholds: Sequence[slice]
+) -> Resampler | PlainResampler:
+    kind = PlainResampler if matches.protocol.interpolation in PLAIN else Resampler
+    return kind(matches, area, thresholds)
+
+
 class PlainResampler:
     """The same as a `Resampler`, more slowly, for the areas that no kernel takes."""
 
@@ -227,7 +233,8 @@ class PlainResampler:
     def ap(self, weights: Indices2D) -> Array:
         figures = []
         for own in weights:
-            drawn = [ranked.resampled(own) for ranked in self.ranked]
+            counted = np.ones(len(own))  # no area depends on the number of images
+            drawn = [ranked._replace(images=counted).resampled(own) for ranked in self.ranked]
             ap = np.where(drawn[0].objects > 0, [ranked.plain_ap() for ranked in drawn], np.nan)
             figures.append([ap[chosen].mean(axis=0) for chosen in self.thresholds])
         ap = np.moveaxis(np.array(figures), 0, 1)
@@ -259,7 +266,7 @@ class Resampler:
         rules, done = (self.protocol._epsilon, self.grid, interpolation.startswith("trapezoid")), 0
         for thresholds, flags in self.runs:
             plain_image, _, _, _, hits, _ = flags
-            most = len(hits) * int(weights.max(initial=0)) + 1  # untouched pages cost nothing
+            most = len(hits) * int(weights.max(initial=0)) + kernels.SPARE_ROWS  # few are touched
             before, notable = (
                 np.empty(len(plain_image) + 1, np.int64),
                 np.empty((most, 3), np.uint64),
@@ -293,8 +300,9 @@ def _grid_table(interpolation: Interpolation) -> Floats2D:
 def _blocks(matches: Matches, run: Bits) -> tuple[Array, ...]:
     """The plain detections and the blocks of the others, as `sample_replicates` takes them."""
     ranking, shift, every = matches.ranking, np.uint64(run.first_bit), np.uint64(2**run.length - 1)
-    hits = ranking.hits[run.word] >> shift & every
-    scored = ~ranking.ignored[run.word] >> shift & every
+    hits, ignored = ranking.flags_of(run.word)
+    hits = hits >> shift & every
+    scored = ~ignored >> shift & every
     image = grouping.take(matches.image, ranking.rows)
     opens = np.ones(len(image) + 1, bool)
     opens[1:-1] = (image[1:] != image[:-1]) | (ranking.score[1:] != ranking.score[:-1])

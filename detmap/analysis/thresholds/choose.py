@@ -10,12 +10,13 @@ import numpy as np
 from detmap.analysis.thresholds.bounds import Rates, Sample
 from detmap.analysis.thresholds.goals import Goal
 from detmap.analysis.thresholds.result import ClassMean, ClassPoint, Point, ThresholdChoice
+from detmap.ap.envelope import flag
 from detmap.diagnostics.signs import of_high_cut
 from detmap.errors import InputError
 from detmap.evaluation.evaluation import Evaluation
 from detmap.evaluation.outcomes import Outcomes
 from detmap.kernels import grouping
-from detmap.matching.matches import Matches, flag
+from detmap.matching.matches import Matches
 from detmap.scoring.operating_point import Choice
 from detmap.scoring.rows import Counts
 from detmap.scoring.sweep import Sweep

@@ -4,25 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from detmap.analysis.thresholds.bounds import Rates
 from detmap.analysis.thresholds.goals import MEAN_F1, Goal, best_mean_f1
-from detmap.ap.envelope import Ranking
+from detmap.ap.envelope import flag
 from detmap.evaluation.outcomes import Outcomes
 from detmap.kernels import grouping
-from detmap.matching.matches import Matches, flag, operating_threshold
+from detmap.matching.matches import Matches, operating_threshold
 from detmap.protocols.metrics import Metric
 from detmap.scoring import accumulate, measures
 from detmap.scoring.measures import Scope
 from detmap.scoring.operating_point import Choice, Tally
 from detmap.scoring.sweep import Sweep
 from detmap.support import parallel
-from detmap.support.dtypes import Bools, Floats, Indices, Ints
-from detmap.uncertainty.bootstrap import Draws, Pool, Series, replicate
+from detmap.support.dtypes import Bools, Floats, Indices, Indices2D, Ints
+from detmap.uncertainty.bootstrap import Draws, Pool, Series, replicate, resampler_of
 
 
 class Trial(NamedTuple):
@@ -33,9 +32,17 @@ class Trial(NamedTuple):
     shortfall: float = 0.0  # from the targets
 
 
-def _objects(matches: Matches, images: Bools, area: int = 0) -> Ints:
-    rows = matches.counted(area) & images[matches.object_image]
+def _objects(matches: Matches, images: Bools) -> Ints:
+    rows = matches.counted() & images[matches.object_image]
     return np.bincount(matches.object_label[rows], minlength=len(matches.classes))
+
+
+def _patterns(masks: Sequence[Bools]) -> tuple[Indices, Indices2D]:
+    """Number the rows by the masks that they are in. Also give, by mask and number, 1 if they are."""
+    places = np.arange(len(masks), dtype=np.uint8)
+    packed = sum(mask.view(np.uint8) << place for mask, place in zip(masks, places, strict=True))
+    codes, patterns = grouping.distinct(np.asarray(packed))
+    return codes, (patterns >> places[:, None] & 1).astype(np.int32)
 
 
 class ByAp(NamedTuple):
@@ -50,21 +57,20 @@ class ByAp(NamedTuple):
         self, matches: Matches, limits: Sequence[Bools], searched: Sequence[Bools]
     ) -> list[list[Trial]]:
         """By each of `limits`, which say what detections are kept, and then by each set of images."""
-        objects = [_objects(matches, images, self.scope.area) for images in searched]
-        trials = []
-        for within in limits:
-            ranking = matches.ranking.only(within[matches.ranking.rows])
-            image = grouping.take(matches.image, ranking.rows)
-            parts = (ranking.without(~images[image]) for images in searched)
-            trials.append([Trial(ap) for ap in map(partial(self._ap, matches), parts, objects)])
-        return trials
+        # Rows that are kept in the same trials form a unit, and a trial is a resample of the units.
+        image_unit, in_sets = _patterns(searched)
+        row_unit, in_limits = _patterns([np.append(True, within) for within in limits])
+        unit = row_unit[1:] * np.int32(in_sets.shape[1]) + image_unit[matches.image]
+        object_unit = row_unit[0] * np.int32(in_sets.shape[1]) + image_unit[matches.object_image]
+        weights = np.kron(in_limits, in_sets)
+        by_unit = matches.in_units(unit, object_unit)
+        resampler = resampler_of(by_unit, self.scope.area, [self.scope.thresholds])
+        trials = [Trial(self._mean(matches, ap)) for ap in resampler.ap(weights)[0, 0]]
+        return [trials[at : at + len(searched)] for at in range(0, len(trials), len(searched))]
 
-    def _ap(self, matches: Matches, ranking: Ranking, objects: Ints) -> float:
-        protocol = matches.protocol
-        runs = [matches.layout.runs(self.scope.area)]
-        [curves] = ranking.envelopes(runs, objects[None], protocol.interpolation)
-        among = measures.averaged(protocol, objects) & self.scope.classes
-        return measures.mean(curves.ap[among, self.scope.thresholds]) or 0.0
+    def _mean(self, matches: Matches, ap: Floats) -> float:
+        among = measures.averaged(matches.protocol, ~np.isnan(ap)) & self.scope.classes
+        return measures.mean(ap[among]) or 0.0
 
     def value(self, matches: Matches, lowest: Floats) -> float:
         """`lowest` has each image's confidence."""

@@ -103,9 +103,13 @@ class Search:
             by_record = np.zeros(len(written.codes), np.int32)
             by_record[written.detections.every_record()] = self._places(kept)
             place = grouping.take(by_record, matches.record)
-            masks = [place < (limit or len(kept)) for limit in limits]
+            most = int(place.max(initial=0)) + 1
+            acting = [min(limit or most, most) for limit in limits]  # a higher one removes nothing
+            masks = {limit: place < limit for limit in acting}
             searched = [self.fold != left_out for left_out in range(FOLDS + 1)]
-            return self.objective.trials(matches, masks, searched)
+            trials = self.objective.trials(matches, list(masks.values()), searched)
+        by_limit = dict(zip(masks, trials, strict=True))
+        return [by_limit[limit] for limit in acting]
 
     def held_out(self, chosen: list[tuple[Postprocessing, Trial]]) -> tuple[Matches, Floats]:
         """Treat each fold as the search without it chose. Also give each image's confidence."""

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 import detmap
+from detmap.ap.envelope import flag
 from detmap.evaluation.outcomes.vocabulary import NONE, Outcome
 from detmap.evaluation.sources import NoShapes, Source
 from detmap.geometry.boxes import as_xywh
-from detmap.matching.matches import Matches, flag
+from detmap.matching.matches import Matches
 from detmap.scoring.operating_point import Choice, ClassRates, Tally, operating_point
 from detmap.scoring.rows import CountsRow, OperatingPoint
 from detmap.support import display, export
@@ -156,7 +157,6 @@ class Outcomes:
 
     @cached_property
     def by_class(self) -> Tally:
-        """Matching has counted the objects. A cluster's partition does not even hold them."""
         label = self.matches.label
         tp, fp = (np.bincount(label.take(rows), minlength=len(self.asked)) for rows in self.kept)
         return Tally(self.matches.objects[0] * self.asked, tp * self.asked, fp * self.asked)

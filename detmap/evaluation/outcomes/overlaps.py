@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from detmap.ap.envelope import flag
 from detmap.data import Boxes, Columns, Detections, Truths
 from detmap.evaluation.outcomes.vocabulary import NONE, Outcome
 from detmap.geometry.boxes import as_xywh
 from detmap.kernels import grouping
 from detmap.kernels.nearest import ALREADY_FOUND, OTHER_CLASS, OWN_CLASS, PARTNER, note_nearest
 from detmap.matching.matcher import find_matches, find_pairs, visit_overlaps
-from detmap.matching.matches import Matches, flag, operating_threshold
+from detmap.matching.matches import Matches, operating_threshold
 from detmap.protocols import Protocol
 from detmap.support.dtypes import Array, Bools, Bytes, Floats, Indices, Ints
 

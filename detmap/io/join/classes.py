@@ -17,7 +17,7 @@ from detmap.io.join.labels import Labels, Name, by_name, is_name, places_of
 from detmap.io.options import InputOptions
 from detmap.io.records import Header
 from detmap.kernels import grouping
-from detmap.support.dtypes import Array, Indices
+from detmap.support.dtypes import Indices
 from detmap.support.spelling import NOT_FOUND, Lookup, canonical, folded
 
 _STRAYS = "{first}: the ground truth has no class {examples}, so {count} of {total} play no part in the score."
@@ -84,18 +84,14 @@ class ClassJoin(NamedTuple):
         return truths, replace(coded, label=grouping.take(self.places, coded.label))
 
     def note_strays(self, coded: Detections, total: int, remarks: Remarks) -> None:
-        if NOT_FOUND in self.places:
-            strays = self.places[coded.label] == NOT_FOUND
-            counts = np.bincount(coded.label[strays], minlength=len(self.places))
-            self.note_counts(counts, total, remarks, coded.image[strays])
-
-    def note_counts(
-        self, counts: Array, total: int, remarks: Remarks, image: Array | None = None
-    ) -> None:
-        """Say how many detections are of classes that the ground truth lacks, given a count per label."""
-        if codes := np.flatnonzero(counts * (self.places == NOT_FOUND)).tolist():
+        """Say how many detections are of classes that the ground truth lacks."""
+        if NOT_FOUND not in self.places:
+            return
+        strays = self.places[coded.label] == NOT_FOUND
+        if codes := np.flatnonzero(np.bincount(coded.label[strays])).tolist():
             examples = tuple(in_id_order({self.meant[code] for code in codes}))
-            details = "detection", int(counts[codes].sum()), image, self.labels.source, examples
+            image = coded.image[strays]
+            details = "detection", len(image), image, self.labels.source, examples
             flag = self.options.advice("--class-map FILE").removesuffix(" FILE")
             remedy = f"pass {flag.removesuffix('=...')}" if flag else "renumber them"
             advice = f" If the two number or name their classes differently, {remedy}."
@@ -108,7 +104,7 @@ def is_real_name(label: Any) -> bool:
 
 
 def unjudged_line(detections: int) -> list[str]:
-    """For ground truth with no list of classes, what `note_counts` says of that with one."""
+    """For ground truth with no list of classes, what `note_strays` says of that with one."""
     notice = Notice("deviations", _UNJUDGED, "detection", detections)
     return [notice.text(detections)] if detections else []
 

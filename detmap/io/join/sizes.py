@@ -15,7 +15,7 @@ from detmap.io.records import Records
 
 def borrow_sizes(truth: Records, found: Records) -> None:
     """Give them to the ground truth's images that have none, and warn where the two differ."""
-    sizes = _stated_sizes(found, truth)
+    sizes = stated_sizes(found, truth.normalized)
     if not sizes:
         return
     images = catalogs.images_of(truth)
@@ -39,7 +39,8 @@ def borrow_sizes(truth: Records, found: Records) -> None:
         )
 
 
-def _stated_sizes(found: Records, truth: Records) -> dict[Any, Any]:
+def stated_sizes(found: Records, of_masks: bool) -> dict[Any, Any]:
+    """Width and height by image. With `of_masks`, the size of a mask is one."""
     if found.images is not None:
         listed = catalogs.images_of(found)
         keys = [name or key for name, key in zip(listed.file_names, listed.ids, strict=True)]
@@ -48,7 +49,7 @@ def _stated_sizes(found: Records, truth: Records) -> dict[Any, Any]:
             for k, size in zip(keys, frames_of(listed).tolist(), strict=True)
             if sum(size) > 0
         }
-    if truth.normalized and found.outlines and len(rows := np.flatnonzero(found.outlines.is_rle)):
+    if of_masks and found.outlines and len(rows := np.flatnonzero(found.outlines.is_rle)):
         names = found.file_name or found.image
         rows = rows[np.unique(names.codes[rows], return_index=True)[1]]
         sizes = found.outlines.rle_sizes[rows, ::-1].tolist()

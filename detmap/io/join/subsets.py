@@ -12,7 +12,7 @@ from detmap.errors import InputError, show
 from detmap.io.join.images import ImageFinder
 from detmap.io.join.labels import by_name
 from detmap.io.options import InputOptions
-from detmap.support.dtypes import Bools
+from detmap.support.dtypes import Bools, Ints
 from detmap.support.scalars import as_id
 from detmap.support.spelling import NOT_FOUND, Lookup
 
@@ -20,23 +20,32 @@ from detmap.support.spelling import NOT_FOUND, Lookup
 def narrow_images(
     truths: Truths, detections: Detections, options: InputOptions, remarks: Remarks
 ) -> tuple[Truths, Detections]:
+    if options.image_ids is None and not options.only_detected_images:
+        return truths, detections
     images = truths.images
+    objects, found = (np.bincount(s.image, minlength=len(images)) for s in (truths, detections))
+    wanted = wanted_images(images, objects, found > 0, options, remarks)
+    return (truths, detections) if wanted.all() else keep_images(truths, detections, wanted)
+
+
+def wanted_images(
+    images: Images, objects: Ints, is_detected: Bools, options: InputOptions, remarks: Remarks
+) -> Bools:
     wanted = np.ones(len(images), bool)
     if options.image_ids is not None:
         wanted = _chosen_images(options.image_ids, images, remarks)
     if options.only_detected_images:
-        undetected = wanted & (np.bincount(detections.image, minlength=len(images)) == 0)
+        undetected = wanted & ~is_detected
         wanted &= ~undetected
         if undetected.any():
             remarks.warnings.append(
                 f"left out {undetected.sum():,} of {len(images):,} images that have no detections, "
-                f"as asked, with their {undetected[truths.image].sum():,} objects. This can only "
+                f"as asked, with their {objects[undetected].sum():,} objects. This can only "
                 "raise the score."
             )
     if not wanted.all():
         remarks.deviations.append(f"scored {wanted.sum():,} of {len(images):,} images")
-        truths, detections = keep_images(truths, detections, wanted)
-    return truths, detections
+    return wanted
 
 
 def narrow_classes(
@@ -48,6 +57,14 @@ def narrow_classes(
         if not wanted.all():
             remarks.deviations.append(f"scored {wanted.sum():,} of {len(classes):,} classes")
             return keep_classes(truths, detections, wanted)
+    return truths, detections
+
+
+def judged_classes(
+    truths: Truths, detections: Detections, options: InputOptions
+) -> tuple[Truths, Detections]:
+    if truths.classes.unlisted and not options.protocol.class_agnostic:
+        return keep_classes(truths, detections, truths.classes.judged)
     return truths, detections
 
 
