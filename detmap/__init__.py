@@ -14,6 +14,7 @@ _MODULES = "curves", "plots", "compat", "dask", "torch", "ultralytics", "hugging
 _NAMES = {
     "analysis.diff": ("Difference", "diff"),
     "analysis.errors": ("ErrorAnalysis", "find_errors"),
+    "analysis.fix": ("Fixed", "fix"),
     "analysis.explain": ("Explanation", "explain"),
     "analysis.thresholds.result": ("ThresholdChoice",),
     "analysis.thresholds": ("threshold",),
@@ -49,6 +50,8 @@ if TYPE_CHECKING:  # with no __getattr__ in sight, a misspelt name is a type err
     from detmap.analysis.errors import find_errors as find_errors
     from detmap.analysis.explain import Explanation as Explanation
     from detmap.analysis.explain import explain as explain
+    from detmap.analysis.fix import Fixed as Fixed
+    from detmap.analysis.fix import fix as fix
     from detmap.analysis.thresholds import threshold as threshold
     from detmap.analysis.thresholds.result import ThresholdChoice as ThresholdChoice
     from detmap.analysis.tuning import Tuning as Tuning

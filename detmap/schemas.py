@@ -15,6 +15,7 @@ from detmap.analysis.diff import Difference
 from detmap.analysis.errors import ErrorAnalysis
 from detmap.analysis.errors.result import DetectionRow
 from detmap.analysis.explain import Explanation
+from detmap.analysis.fix import Fixed
 from detmap.analysis.reference import ReferenceCheck
 from detmap.analysis.thresholds.result import ThresholdChoice
 from detmap.analysis.tuning import Tuning
@@ -78,6 +79,7 @@ DOCUMENTS = {
     "errors": _document(ErrorAnalysis, confusion=_model("ConfusionMatrix", _MATRIX)),
     "eval": _RESULT,
     "explain": _document(Explanation, note=str),
+    "fix": _document(Fixed),
     "merge": _RESULT,
     "report": _model("Report", {"path": str, "findings": list[str]}),
     "threshold": _document(ThresholdChoice, kind=Literal["threshold"]),

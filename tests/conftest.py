@@ -38,6 +38,12 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [own for own in items if not own.get_closest_marker("long")]
 
 
+@pytest.fixture(autouse=True)
+def own_settings_folder(tmp_path_factory, monkeypatch):
+    """The viewer keeps a reviewer's decisions there."""
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.getbasetemp() / "settings"))
+
+
 @pytest.fixture
 def shared():
     if not SHARED.is_dir():

@@ -14,7 +14,9 @@ import click
 from detmap.cli.base import CRASHED, Group
 from detmap.version import __version__
 
-_COMMANDS = "audit compare convert diff errors eval explain merge report threshold tune view warmup"
+_COMMANDS = (
+    "audit compare convert diff errors eval explain fix merge report threshold tune view warmup"
+)
 
 
 class _Commands(UserDict[str, Any]):

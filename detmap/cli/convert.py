@@ -18,13 +18,20 @@ from detmap.cli.base import Command, emit
     "--out",
     required=True,
     metavar="DIR",
-    help="The folder for gt.json and dt.json. For GT alone, it may be a .json file.",
+    help="The folder to write. For COCO ground truth alone, it may be a .json file.",
 )
+@click.option(
+    "--to",
+    type=click.Choice(["coco", "yolo", "voc"], case_sensitive=False),
+    default="coco",
+    help="The format to write. Default: coco.",
+)
+@options.geometry
 @options.as_json
 @options.inputs
 @options.threads
 def command(gt: str, dt: str | None, as_json: bool, **settings: Any) -> None:
-    """Write the boxes of any format as COCO JSON."""
+    """Write any format as COCO, YOLO or VOC, with all that it can hold."""
     from detmap.evaluation.convert import convert
 
     paths = list(map(str, convert(gt, dt, **settings)))

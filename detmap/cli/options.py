@@ -172,40 +172,19 @@ limits = together(
     ),
 )
 rules = together(many("--iou", float, "T", "Replace the protocol's IoU thresholds."), limits)
-inputs = together(
-    many("--classes", str, "CLASS", "Score only these classes, by id or name."),
-    many(
-        "--image-ids",
-        str,
-        "IMAGE",
-        "Score only these images, by id or file name, or those that a file lists.",
-    ),
-    click.option(
-        "--only-detected-images", is_flag=True, help="Leave out images that have no detections."
-    ),
-    click.option("--skip-invalid", is_flag=True, help="Leave out records that cannot be scored."),
-    click.option("--settings", metavar="FILE", help="First apply what detmap tune --save wrote."),
-    box_format("--box-format", "What the four numbers of a detection mean."),
-    box_format("--gt-box-format", "What the four numbers of a ground-truth box mean."),
-    click.option("--normalized", is_flag=True, help="The detections are fractions of the image."),
-    click.option(
-        "--gt-normalized", is_flag=True, help="The ground truth is in fractions of the image."
-    ),
-    click.option(
-        "--dt-format",
-        metavar="NAME",
-        help=f"The detections' format: {', '.join(names_for('detection'))}. Default: by content.",
-    ),
-    click.option(
-        "--gt-format",
-        metavar="NAME",
-        help=f"The ground truth's format: {', '.join(names_for('annotation'))}. Default: by content.",
-    ),
-    click.option(
-        "--class-map",
-        metavar="MAP",
-        help="Change the detections' classes: +1, -1, coco80, coco91, coco-voc, or a file.",
-    ),
+_skip_invalid = click.option(
+    "--skip-invalid", is_flag=True, help="Leave out records that cannot be scored."
+)
+_gt_box_format = box_format("--gt-box-format", "What the four numbers of a ground-truth box mean.")
+_gt_normalized = click.option(
+    "--gt-normalized", is_flag=True, help="The ground truth is in fractions of the image."
+)
+_gt_format = click.option(
+    "--gt-format",
+    metavar="NAME",
+    help=f"The ground truth's format: {', '.join(names_for('annotation'))}. Default: by content.",
+)
+_data_set = together(
     click.option(
         "--names", metavar="FILE", help="The names of numbered classes, one per line, from 0."
     ),
@@ -217,6 +196,38 @@ inputs = together(
     click.option(
         "--split", metavar="NAME", help="The split of a data set. Default for a data.yaml: val."
     ),
+)
+labels = together(_skip_invalid, _gt_box_format, _gt_normalized, _gt_format, _data_set)
+class_map = click.option(
+    "--class-map",
+    metavar="MAP",
+    help="Change the detections' classes: +1, -1, coco80, coco91, coco-voc, or a file.",
+)
+inputs = together(
+    many("--classes", str, "CLASS", "Score only these classes, by id or name."),
+    many(
+        "--image-ids",
+        str,
+        "IMAGE",
+        "Score only these images, by id or file name, or those that a file lists.",
+    ),
+    click.option(
+        "--only-detected-images", is_flag=True, help="Leave out images that have no detections."
+    ),
+    _skip_invalid,
+    click.option("--settings", metavar="FILE", help="First apply what detmap tune --save wrote."),
+    box_format("--box-format", "What the four numbers of a detection mean."),
+    _gt_box_format,
+    click.option("--normalized", is_flag=True, help="The detections are fractions of the image."),
+    _gt_normalized,
+    click.option(
+        "--dt-format",
+        metavar="NAME",
+        help=f"The detections' format: {', '.join(names_for('detection'))}. Default: by content.",
+    ),
+    _gt_format,
+    class_map,
+    _data_set,
     click.option("--image-labels", metavar="FILE", help="Open Images' verified labels per image."),
     click.option("--hierarchy", metavar="FILE", help="Open Images' hierarchy of classes, as JSON."),
 )

@@ -28,6 +28,13 @@ def images_under(folder: str | Path) -> list[str]:
     return photos
 
 
+def photos_of(images: Images, folder: str | Path) -> list[str | None]:
+    """Each image's path, if it is in the folder."""
+    paths = images_under(folder)
+    places, _ = FileNames(relative_names(folder, paths)).each(images.names)
+    return [None if place < 0 else paths[place] for place in places]
+
+
 def sizes_of(paths: Sequence[str]) -> list[dict[str, int]]:
     return list(parallel.stream(size_of, paths, "reading image sizes", ahead=1))
 

@@ -33,6 +33,18 @@ _TEXT = str, os.PathLike
 _KINDS: dict[str, Any] = {"images": _TEXT, "split": _TEXT, "hierarchy": (*_TEXT, Mapping)}
 
 
+class LabelKeywords(TypedDict, total=False):
+    """For the functions that read only ground truth."""
+
+    gt_format: str | None
+    gt_box_format: BoxFormat | None
+    gt_normalized: bool
+    images: PathLike | None
+    split: str | None
+    names: Names | None
+    skip_invalid: bool
+
+
 class EvaluatorKeywords(TypedDict, total=False):
     gt_format: str | None
     gt_box_format: BoxFormat | None

@@ -180,6 +180,8 @@ def _read_folder(given: Path, options: InputOptions, truth: Records | None) -> R
     every_form = {form for forms in allowed.values() for form in forms}
     if "yaml" in every_form and (given / "data.yaml").is_file():
         return _read_file(given / "data.yaml", options, truth)
+    if {path.name for path in islice(given.iterdir(), 3)} == {"gt.json", "dt.json"}:  # convert's
+        return _read_file(given / ("gt.json" if truth is None else "dt.json"), options, truth)
     folder = splits.folder_of(_labels_folder(given), options.split)
     files = files_under(folder)
     groups = {syntax: ending_in(files, *suffixes) for syntax, suffixes in _SUFFIXES.items()}

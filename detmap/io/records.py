@@ -95,6 +95,7 @@ class Records:
     deviations: list[str] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
     locator: Callable[[int], str] | None = None
+    label_file: Callable[[str], str] | None = None  # by an image's name, with a file per image
 
     def __len__(self) -> int:
         return len(self.boxes)

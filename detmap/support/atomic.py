@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
-from detmap.errors import DetmapError
+from detmap.errors import DetmapError, InputError
 from detmap.support import run_files
 
 PathLike = str | os.PathLike[str]
@@ -57,6 +57,41 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
             partial.unlink(missing_ok=True)
             raise
         waiting.append((target, partial))
+
+
+@contextmanager
+def new_folder(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary folder that becomes `path` once the block succeeds."""
+    import shutil
+
+    target = Path(os.path.realpath(path))
+    with _blaming(path):
+        run_files.refuse_inputs(path)
+        if target.exists() and not (target.is_dir() and not any(target.iterdir())):
+            raise InputError(
+                f"{os.fspath(path)} exists, and old labels must not mix with new ones.\n"
+                "Name a new folder, or remove that one."
+            )
+        partial = target.with_name(f".detmap-{os.urandom(8).hex()}.partial")
+        partial.mkdir(parents=True)
+        try:
+            yield partial
+            if target.exists():
+                target.rmdir()
+            partial.rename(target)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
+
+def link_or_copy(photo: Path, link: Path) -> None:
+    """Within a `new_folder`. Windows lets few users make links."""
+    import shutil
+
+    link.parent.mkdir(parents=True, exist_ok=True)
+    if os.name == "nt":
+        shutil.copyfile(photo, link)
+    else:
+        link.symlink_to(photo.resolve())
 
 
 def write_bytes(path: PathLike, data: bytes) -> None:

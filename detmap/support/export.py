@@ -44,23 +44,40 @@ def csv_lines(columns: Columns) -> Iterator[bytes]:
         yield written(zip(*parts, strict=True))
 
 
-def json_rows(columns: Columns) -> Iterator[bytes]:
-    """Columns of arrays, as a list with an object per row."""
+def json_rows(columns: Columns, others: Sequence[dict[str, Any]] | None = None) -> Iterator[bytes]:
+    """Columns of arrays, as a list with an object per row. `others` has each row's further keys."""
     yield b"["
     for first in range(0, len(next(iter(columns.values()))), _ROWS_AT_ONCE):
-        lists = [column[first : first + _ROWS_AT_ONCE].tolist() for column in columns.values()]
+        part = slice(first, first + _ROWS_AT_ONCE)
+        lists = [column[part].tolist() for column in columns.values()]
         rows = [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
-        yield ((", " if first else "") + json.dumps(rows)[1:-1]).encode()
+        if others:
+            rows = [row | own | row for row, own in zip(rows, others[part], strict=True)]
+        yield ((", " if first else "") + json.dumps(rows, default=_as_json)[1:-1]).encode()
     yield b"]"
 
 
 def write_data_set(
-    path: str | os.PathLike[str], sections: Mapping[str, Any], annotations: Columns
+    path: str | os.PathLike[str],
+    sections: Mapping[str, Any],
+    annotations: Columns,
+    others: Sequence[dict[str, Any]] | None = None,
 ) -> None:
     with replacing(path) as file:
-        file.write(json.dumps(sections)[:-1].encode() + b', "annotations": ')
-        file.writelines(json_rows(annotations))
+        file.write(json.dumps(sections, default=_as_json)[:-1].encode() + b', "annotations": ')
+        file.writelines(json_rows(annotations, others))
         file.write(b"}\n")
+
+
+def _as_json(value: Any) -> Any:
+    """What a user built in Python may hold arrays, and the bytes of an RLE."""
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def yolo_line(label: object, numbers: Iterable[float]) -> str:
+    return " ".join([str(label), *(f"{number:.10g}" for number in numbers)])
 
 
 def safe_paths(paths: Sequence[Sequence[str]]) -> list[str]:
@@ -90,6 +107,11 @@ def as_list(column: Any) -> list[Any]:
         np.where(np.isnan(column), np.array(None), column) if column.dtype.kind == "f" else column
     )
     return list(cells.tolist())
+
+
+def from_cell(text: str) -> str:
+    """Undo what keeps a spreadsheet from running it."""
+    return text[1:] if text == _as_cell(text[1:]) != text[1:] else text
 
 
 def _as_cell(value: object) -> object:

@@ -1,5 +1,8 @@
 import copy
 import csv
+import gzip
+import json
+import runpy
 import sys
 
 import pytest
@@ -112,3 +115,21 @@ def test_any_scene_gives_a_row_for_every_image(scene):
     audit = quietly(detmap.audit, *scene[: 1 + has_labels])
     assert {row.image_id for row in audit.images} == {row["id"] for row in truth["images"]}
     assert all(0 <= row.suspicion <= 1 for row in [*audit.images, *audit.issues])
+
+
+@pytest.mark.long
+def test_missing_labels_are_listed_even_where_half_are_missing(shared):
+    truth = json.loads(gzip.decompress((shared / "data/voc07/gt.json.gz").read_bytes()))
+    truth["annotations"] = truth["annotations"][::2]
+    issues = quietly(detmap.audit, truth, shared / "data/voc07/yolov2.json.gz").issues
+    assert sum(row.kind == "missing" and row.suspicion > 0.1 for row in issues) > 3000
+
+
+@pytest.mark.long
+def test_real_errors_are_found_sooner_than_by_the_obvious_rule(shared):
+    tool = runpy.run_path(str(shared / "tools/real_label_errors.py"))
+    files = (tool["FOLDER"] / f"{name}.json.gz" for name in ("gt", "cascade-rcnn"))
+    ours = tool["found"](quietly(detmap.audit, *files).issues)
+    obvious = tool["found"](tool["obvious_rule"]())
+    assert all(ours[depth] >= obvious[depth] for depth in obvious)
+    assert sum(ours.values()) >= 1.2 * sum(obvious.values())

@@ -34,6 +34,7 @@ COMMANDS = {
     "audit": PAIR,
     "report": [*PAIR, *RULES, *POINT, "--attributes", "images.csv", "--bootstrap", 0],
     "convert": PAIR,
+    "fix": ["gt.json", "review.csv", "--names", "names.txt"],
 }
 OUTPUTS = "--csv", "--plots", "--save", "--save-matches", "--save-protocol", "--out"
 
@@ -54,6 +55,7 @@ def inputs(tmp_path, monkeypatch):
     objects = [box | {"image_id": image} for image in range(12)]
     Path("gt.json").write_text(json.dumps(objects))
     Path("dt.json").write_text(json.dumps([row | {"score": 0.05} for row in objects]))
+    Path("review.csv").write_text("kind,object,class,x,y,w,h,decision\n")
     Path("names.txt").write_text("cat\n")
     Path("map.json").write_text('{"0": 0}')
     Path("images.csv").write_text(
@@ -185,13 +187,13 @@ def test_a_read_only_file_is_refused(tmp_path, monkeypatch):
 
 
 def test_a_failed_convert_leaves_the_old_pair(tmp_path, monkeypatch):
-    def full_disk(_):
+    def full_disk(*_):
         yield b"["
         raise OSError(28, "No space left on device")
 
     quietly(detmap.convert, *WAREHOUSE, out=tmp_path, classes=[1])
     before = contents(tmp_path)
-    monkeypatch.setattr("detmap.evaluation.convert.json_rows", full_disk)
+    monkeypatch.setattr("detmap.evaluation.convert.coco.json_rows", full_disk)
     with pytest.raises(DetmapError, match=r"dt\.json: No space"):
         detmap.convert(*WAREHOUSE, out=tmp_path)
     assert contents(tmp_path) == before

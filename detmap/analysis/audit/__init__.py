@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from detmap.analysis.audit import fixes, review
+from detmap.analysis.audit import review
 from detmap.analysis.audit.boxes import plain_boxes
-from detmap.analysis.audit.flagged import KINDS, MISSING, Flagged
+from detmap.analysis.audit.fixes import Edits
+from detmap.analysis.audit.flagged import KINDS, MISPLACED, MISSING, Flagged
 from detmap.analysis.audit.label_checks import check_labels
 from detmap.analysis.audit.result import Audit, IfFixed
 from detmap.analysis.audit.suspects import suspects
@@ -35,9 +36,11 @@ from detmap.support.dtypes import Bools
 __all__ = ["Audit", "audit"]
 
 LEAST_LISTED = 0.1  # suspicion
+# Planted errors are plainer than real ones, so a box that a model offers is worth a look at less.
+LEAST_OFFERED = 0.02
 _FIXED = 10, 100, 1000
 # Boxes of negative size are listed, not refused.
-_RULES = COCO.replace(malformed_shapes="expected", area_ranges=COCO.area_ranges[:1])
+READING_RULES = COCO.replace(malformed_shapes="expected", area_ranges=COCO.area_ranges[:1])
 
 
 @entry_point(ReadingOptions)
@@ -77,14 +80,14 @@ def audit(
     check_count(seed, "seed")
     given = [model for model in models if model is not None]
     has_models = bool(given) or is_matched(gt)
-    pipeline = Pipeline(gt, given if has_models else [[]], options, otherwise=_RULES)
+    pipeline = Pipeline(gt, given if has_models else [[]], options, otherwise=READING_RULES)
     evaluations = pipeline.evaluations()
     comparison = Comparison({f"model {at}": own for at, own in enumerate(evaluations, start=1)})
     loaded = evaluations[0].basis.loaded
     truths, found, asked = plain_boxes(comparison)
     found = found if has_models else []
     every = flag_all(truths, found, asked, seed)
-    listed = every.take(every.suspicion >= LEAST_LISTED)
+    listed = worth_a_look(every)
     notes = [_warnings(own.basis) for own in evaluations]
     if not has_models:
         notes = [
@@ -123,6 +126,11 @@ def flag_all(truths: Truths, models: list[Detections], asked: Bools, seed: int =
     return every.take(np.argsort(-every.suspicion, kind="stable"))
 
 
+def worth_a_look(flagged: Flagged) -> Flagged:
+    offers_box = np.isin(flagged.kind, [MISSING, MISPLACED])
+    return flagged.take(flagged.suspicion >= np.where(offers_box, LEAST_OFFERED, LEAST_LISTED))
+
+
 def _warnings(basis: Basis) -> list[str]:
     return [*basis.remarks.warnings, *_of_unlabelled(basis.loaded)]
 
@@ -147,11 +155,11 @@ def _if_fixed(
     labels: Truths, models: list[Detections], asked: Bools, doubted: Flagged
 ) -> Iterator[IfFixed]:
     def ap(truths: Truths, found: Detections) -> float | None:
-        matches = find_matches(truths, found, _RULES)
+        matches = find_matches(truths, found, READING_RULES)
         return mean_ap(matches, envelopes(matches)[0], Scope(classes=asked))
 
     counts = sorted({min(count, len(doubted.kind)) for count in _FIXED} - {0})
-    copies = [fixes.fixed(labels, doubted.take(slice(count))) for count in counts]
+    copies = [Edits.of(doubted.take(slice(n)), len(labels)).applied(labels) for n in counts]
     for model, found in enumerate(models, start=1):
         now = ap(labels, found)
         for count, truths in zip(counts, copies, strict=True):

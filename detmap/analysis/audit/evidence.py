@@ -104,6 +104,15 @@ class Evidence:
         """The same, for a detection of another class."""
         return self._best_pair(~self.alike * self.free * self.chance * self.pairs.iou**2)
 
+    @cached_property
+    def unexplained(self) -> Floats:
+        """Per label, from 0 to 1, how little a neighbour explains that the model missed it.
+
+        Objects that overlap often share one detection, or lose theirs to NMS.
+        """
+        shared = self._per_label(self.pairs.iou * self.alike * ~self.free)
+        return np.asarray(np.interp(shared, [2 * NEAR, SAME], [1, 0.05]))
+
     def detection_in(self, pair: Ints) -> Ints:
         return self._at(pair, self.pairs.found, -1)
 

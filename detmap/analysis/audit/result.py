@@ -88,9 +88,12 @@ class Audit(Answer):
         return export.as_frame(self._columns(table))
 
     def to_csv(self, path: str | os.PathLike[str], table: str = "issues") -> None:
-        """Write the same rows as `to_frame` gives."""
+        """Write the same rows as `to_frame` gives. The issues gain an empty `decision`, for `fix`."""
+        columns = dict(self._columns(table))
+        if table == "issues":
+            columns["decision"] = [None] * len(self.issues)
         with self._writing():
-            export.write_csv(self._columns(table), path)
+            export.write_csv(columns, path)
 
     def _columns(self, table: str) -> export.Columns:
         check_choice(table, TABLES, "table")
@@ -104,9 +107,12 @@ class Audit(Answer):
             for row in self.images[: self.top]
             if row.issues
         ]
+        likely = sum(row.suspicion >= 0.5 for row in self.issues)
         objects = sum(row.objects for row in self.classes)
         return [
             f"{len(self.issues):,} issues to review, among {objects:,} labels in {len(self.images):,} images.",
+            f"Start with the {likely:,} whose suspicion is 0.5 or more. "
+            "The Labels page of detmap view shows each, and detmap fix applies those that you accept.",
             *self._deviation_lines(),
             display.Table(["Kind", "Issues"], counts),
             self._issue_table(),

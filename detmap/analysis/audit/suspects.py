@@ -11,7 +11,7 @@ import numpy as np
 from detmap.analysis.audit import planting
 from detmap.analysis.audit.classifier import Classifier
 from detmap.analysis.audit.evidence import SAME, Evidence, Witness
-from detmap.analysis.audit.flagged import MISPLACED, MISSING, WRONG_CLASS, Flagged
+from detmap.analysis.audit.flagged import MISPLACED, MISSING, SPURIOUS, WRONG_CLASS, Flagged
 from detmap.analysis.audit.label_checks import frames_around
 from detmap.analysis.audit.overlaps import Overlaps, highest
 from detmap.data import Detections, Truths
@@ -22,6 +22,8 @@ _LABELS_LEARNT_FROM, _MOST_COPIES = 60_000, 20
 _FOLDS = 3
 _HALF_TRUSTED = 100  # with this many labels, what is learnt weighs as much as the plain rule
 _PRIOR = 0.5  # errors are taken to be this common, beside those planted
+_CLEAR_SHARE = 0.75
+_CLEAR_ODDS = 1
 
 
 class Doubts(NamedTuple):
@@ -64,22 +66,38 @@ def _doubts(truths: Truths, witness: Witness, seed: int) -> Doubts:
         (of_labels, evidence.of_labels(), truths.image),
         (of_missing, evidence.of_unlabelled(), witness.found.image[evidence.unlabelled]),
     )
+    priors = _prior_of_labels, _prior_of_missing
     # A real error is "sound" in every copy. So no image is judged by a network that has seen it.
     fold = rng.permutation(len(truths.images)) % _FOLDS
-    for (odds, features, image), lesson in zip(tasks, lessons, strict=True):
+    for (odds, features, image), lesson, prior in zip(tasks, lessons, priors, strict=True):
         for left_out in range(_FOLDS):
             taught, judged = fold[lesson.image] != left_out, fold[image] == left_out
             answers = lesson.answers[taught]
             if judged.any() and answers.any() and not answers.all():
                 network = Classifier.fit(lesson.features[taught], answers, rng)
-                learnt = network.log_odds(features[judged]) + np.log(_PRIOR)
+                learnt = network.log_odds(features[judged])
+                learnt += np.log(prior(network, lesson.features[taught & (lesson.answers > 0)]))
                 cells = judged, slice(learnt.shape[1])
                 odds[cells] = np.exp(trust * learnt) * odds[cells] ** (1 - trust)
+    of_labels[:, SPURIOUS] *= evidence.unexplained
     found = witness.found
     new_label = np.append(found.label, -1)[evidence.detection_in(evidence.rival)]
     new_box = np.vstack([found.boxes, np.full(4, np.nan)])[evidence.detection_in(evidence.nearby)]
     missing = replace(found.take(evidence.unlabelled), score=of_missing[:, 0], origin=None)
     return Doubts(of_labels, new_label, new_box, missing)
+
+
+def _prior_of_labels(network: Classifier, planted: Floats2D) -> float:
+    return _PRIOR
+
+
+def _prior_of_missing(network: Classifier, planted: Floats2D) -> float:
+    """The more labels really are missing, the less a planted gap stands out among them.
+
+    So the odds are raised until the clearer of the planted gaps have `_CLEAR_ODDS`.
+    """
+    clear = np.exp(np.quantile(network.log_odds(planted), _CLEAR_SHARE))
+    return max(_PRIOR, float(_CLEAR_ODDS / clear))
 
 
 def _lessons(truths: Truths, witness: Witness, rng: np.random.Generator) -> list[Lesson]:

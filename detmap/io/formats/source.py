@@ -17,6 +17,7 @@ from detmap.io.options import InputOptions
 from detmap.io.parsing import json_parse
 from detmap.io.records import Records, Role
 from detmap.support.scalars import number
+from detmap.support.spelling import without_extension
 
 if TYPE_CHECKING:
     from detmap.io.parsing.text_lines import Lines
@@ -59,6 +60,15 @@ class Source:
         """False if a folder of that name lies beside the labels, and holds more images than they."""
         folder = Path(self.paths[0] if self.paths else "").absolute().parent.parent / images
         return not folder.is_dir() or len(os.listdir(folder)) <= len(self.paths)
+
+    def file_of(self, image: str, suffix: str) -> str:
+        """The file that an image's labels are in, or would be."""
+        name = without_extension(image)
+        return self._by_image.get(name, os.path.join(self.folder, name + suffix))
+
+    @cached_property
+    def _by_image(self) -> dict[str, str]:
+        return dict(zip(map(without_extension, self.file_names), self.paths, strict=True))
 
     def shown(self, paths: list[str]) -> list[str]:
         """How messages name some of its files."""

@@ -43,6 +43,7 @@ def read(source: Source) -> Records:
         drawings.add_image(name, None, None)
     records = drawings.records()
     options = source.options
+    records.label_file = lambda image: source.file_of(image, ".xml")
     records.is_split = paths is not source.paths
     records.complete = bool(options.split) or source.labels_all_of("JPEGImages")
     if not (options.gt_box_format or options.protocol.iou_arithmetic == "pixels"):

@@ -123,6 +123,17 @@ class Outlines:
             whole.add(part, 1)
         return whole.outlines()
 
+    def as_json(self, row: int) -> dict[str, Any] | list[list[float]] | None:
+        """An RLE, or lists of numbers."""
+        start, end, height, width, kind = self.table[row, : KIND + 1].tolist()
+        numbers = self.numbers[start:end]
+        if kind == PACKED:
+            return {"size": [height, width], "counts": self.text[start:end].tobytes().decode()}
+        if kind == LENGTHS:
+            return {"size": [height, width], "counts": numbers.astype(np.int64).tolist()}
+        parts = np.split(numbers, np.flatnonzero(np.isnan(numbers)))
+        return [part[~np.isnan(part)].tolist() for part in parts] if kind in (LIST, LISTS) else None
+
     def flat(self) -> tuple[Ints, Ints, Floats]:
         """Where each record's numbers start and how many there are, however they were nested."""
         listed = self.listed

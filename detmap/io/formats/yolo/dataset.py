@@ -41,6 +41,7 @@ def read_folder(source: Source) -> Records:
     records = yolo_lines.as_records(source, source.lines, pose, stated=bool(settings))
     records = line_records.with_file_per_image(records, source)
     records.is_split = is_split
+    records.label_file = lambda image: source.file_of(image, ".txt")
     records.complete = False  # a background image needs no file
     _describe(
         records, settings if source.options.names is None else settings | {"names": None}, str(yaml)
@@ -129,7 +130,10 @@ def read_yaml(source: Source) -> Records:
     records = yolo_lines.as_records(source, lines, _pose_in(settings, source.name), stated=True)
     root = os.path.commonpath(list({path.rpartition(os.sep)[0] + os.sep for path in images}))
     records.images = entries = image_entries(relative_names(root, images))
-    if not labelled or any(map(os.path.exists, images)):  # CVAT exports labels without their images
+    records.label_file = lambda image: _label_of(os.path.join(root, image))
+    if isinstance(stated := settings.get("image_sizes"), dict):
+        records.images = _with_stated_sizes(entries, images, stated)
+    elif not labelled or any(map(os.path.exists, images)):  # CVAT exports no images
         sizes = image_files.sizes_of(images)
         records.images = [entry | size for entry, size in zip(entries, sizes, strict=True)]
         records.photos = root
@@ -153,6 +157,20 @@ def read_yaml(source: Source) -> Records:
     last = places[-1]
     records.is_coco = "coco" in str(last) and last.name in ("val2017.txt", "test-dev2017.txt")
     return records
+
+
+def _with_stated_sizes(
+    entries: list[dict[str, Any]], paths: list[str], stated: dict[Any, Any]
+) -> list[dict[str, Any]]:
+    """`convert` notes them when it has no photos, by each path below the split's folder."""
+
+    def size_of(path: str) -> dict[str, Any]:
+        size = stated.get(path.replace(os.sep, "/").rpartition("/images/val/")[2])
+        if isinstance(size, list) and len(size) == 2:
+            return {"width": size[0], "height": size[1]}
+        return image_files.sizes_of([path])[0]
+
+    return [entry | size_of(path) for entry, path in zip(entries, paths, strict=True)]
 
 
 def _splits_in(settings: dict[str, Any]) -> list[str]:
