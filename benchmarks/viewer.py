@@ -24,7 +24,7 @@ COLUMNS = {
     "Slowest filter": "{:,.0f} ms",
     "New confidence": "{:,.0f} ms",
     "New IoU": "{:,.0f} ms",
-    "First sort by suspicion": "{:,.0f} ms",
+    "The Labels page": "{:,.0f} ms",
     "Peak memory": "{:,.0f} MB",
 }
 FILTERS = [
@@ -65,7 +65,7 @@ def visit(driver: Any, folder: Path) -> list[float]:
             until(driver, lambda: not texts(driver, "[aria-busy=true]"))
             figures.append(time.perf_counter() - started)
             name = texts(driver, "#classes td a")[0]
-            for views in FILTERS, CONFIDENCES, IOUS, ["show=images&sort=suspicion"]:
+            for views in FILTERS, CONFIDENCES, IOUS, ["show=labels"]:
                 figures.append(
                     max(driver.execute_async_script(CHANGE, v.format(name=name)) for v in views)
                 )

@@ -57,6 +57,7 @@ jobs:
           python-version: "3.11"
       - run: pip install -e ".[dev]"
       - run: ruff check . && ruff format --check . && mypy && lint-imports
+      - run: npm ci --prefix .ci/pages && npm run --prefix .ci/pages check
       - run: zensical build --strict
       - run: .ci/package
       - run: .ci/versions --quick

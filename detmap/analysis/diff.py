@@ -190,9 +190,14 @@ def diff(
     comparison = Comparison(dict(zip("AB", pipeline.evaluations(), strict=True)))
     groups = groups_of(group_by, attributes, comparison.evaluations[0], comparison.images)
     draws = replace(draws, groups=groups)
-    compared = _metric_named(name, comparison.matches[0])
-    scopes = [{compared.name: resampled_scopes(own)[compared]} for own in comparison.matches]
-    return difference(comparison, 1, paired(comparison, scopes, draws), compared, draws, top)
+    return compared(comparison, name, draws, top)
+
+
+def compared(comparison: Comparison, name: str | None, draws: Draws, top: int) -> Difference:
+    """The second of two models against the first, by default on the protocol's headline."""
+    metric = _metric_named(name or comparison.evaluations[0].headline, comparison.matches[0])
+    scopes = [{metric.name: resampled_scopes(own)[metric]} for own in comparison.matches]
+    return difference(comparison, 1, paired(comparison, scopes, draws), metric, draws, top)
 
 
 def paired(

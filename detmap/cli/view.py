@@ -30,6 +30,11 @@ from detmap.support.atomic import write_text
     help="The address at which a proxy offers the port, as in `https://hub.example/proxy/{port}/`.",
 )
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
+@click.option(
+    "--review-file",
+    metavar="FILE",
+    help="Where the Labels page keeps your decisions. Default: among your own settings.",
+)
 @options.attributes
 @options.many("--slice-by", str, "NAME", "The image attributes to filter by. Default: all.")
 @options.confidence

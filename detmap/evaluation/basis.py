@@ -147,6 +147,9 @@ class Basis:
         if is_narrowed and not self.protocol.class_agnostic:
             sides = loaded.every_class
         elif self.is_aligned:
+            at_point = self._overlaps.get(self.point.iou)
+            if at_point and counted.matches is self.point.matches:
+                return at_point.at(counted.threshold)
             return Overlaps.of(counted.matches, counted.threshold, sides)
         return Overlaps.of(find_matches(*sides, self._at_one(counted.iou)), 0, sides)
 

@@ -112,6 +112,8 @@ def _treated(truths: Truths, protocol: Protocol, *treatments: str) -> Bools:
 
 def _as_one_class(columns: Columns, classes: int) -> Columns:
     """pycocotools joins an image's records in class order, and that settles ties."""
+    if not columns.label.any():
+        return columns
     by_class = columns.take(grouping.group(columns.label, classes)[0])
     return replace(by_class, label=np.zeros_like(by_class.label))
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from contextvars import ContextVar
+from typing import Any
 
 on_command_line = ContextVar("on_command_line", default=False)
 
@@ -52,6 +54,23 @@ def without_advice(message: str, lacking: Collection[str]) -> str:
     finding, *advice = re.split(_SENTENCE_START, message)
     usable = [sentence for sentence in advice if keywords_in(sentence).isdisjoint(lacking)]
     return message if usable == advice else finding + "".join(usable)
+
+
+def command_line(words: Sequence[Any], options: Mapping[str, Any]) -> str:
+    """A command to paste into a shell. An option that only Python can give is left out."""
+    import shlex
+
+    parts = ["detmap", *map(str, words)]
+    for name, value in options.items():
+        flag = "--" + name.replace("_", "-")
+        values = value if isinstance(value, list | tuple) else [value]
+        if value is True:
+            parts.append(flag)
+        elif value is not False and all(
+            isinstance(v, str | int | float | os.PathLike) for v in values
+        ):
+            parts += [word for own in values for word in (flag, str(own))]
+    return shlex.join(parts)
 
 
 def keywords_in(text: str) -> set[str]:

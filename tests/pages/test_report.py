@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import warnings
 
 import numpy as np
@@ -13,9 +14,13 @@ from browser import (
     labels_that_overlap,
     printed_pages,
     requested,
+    serious_faults,
     show,
     texts,
+    unreached_by_tab,
     until,
+    wider_than_a4,
+    words_broken_across_lines,
 )
 from common import WAREHOUSE, run
 from hypothesis import given
@@ -74,8 +79,8 @@ def test_the_whole_report(driver, warehouse, save, tmp_path):
     assert out.stat().st_size < 10e6
     show(driver, out)
 
-    assert texts(driver, "b, i, u") == [] and len(texts(driver, ".chart.js-plotly-plot")) == 6
-    for place in "#classes td", "#class-shown option", "#confusion .ytick text", "#confusions td":
+    assert texts(driver, "b, i, u") == [] and len(texts(driver, ".chart.js-plotly-plot")) == 5
+    for place in "#classes td", "#class-shown option", ".matrix th", "#confusions td":
         assert AWKWARD in texts(driver, place)
     assert AWKWARD in texts(driver, "#findings")[0] and "<u>1" in texts(driver, "#slices td")
 
@@ -98,7 +103,7 @@ def test_the_whole_report(driver, warehouse, save, tmp_path):
         by_ap = [row.name for row in sorted(result.per_class, key=lambda row: row.AP)]
         for expected in by_ap[::-1], by_ap:
             driver.find_element(
-                "css selector", f"#classes {part} th:nth-child(3) [role=button]"
+                "css selector", f"#classes {part} th:nth-child(3) button"
             ).send_keys(Keys.ENTER)
             assert texts(driver, f"#classes {part} td:first-child") == expected
 
@@ -162,7 +167,7 @@ def test_a_slice_that_is_low_by_chance_is_called_so(tmp_path):
         findings = quietly(
             detmap.report, *WAREHOUSE, out=tmp_path / "r.html", attributes=sites, bootstrap=100
         )
-        named += [finding for finding in findings if "furthest where site is" in finding]
+        named += [finding for finding in findings if "weakest slice is where site is" in finding]
     assert named and all(finding.endswith("Chance could explain that.") for finding in named)
 
 
@@ -205,9 +210,9 @@ def test_the_controls_outlast_a_change_of_model_and_back(driver, two_models):
     show(driver, two_models)
     by_iou = each(driver, "#by-iou", "node.data[0].y")
     enter(driver, "cut", 0.7)
-    driver.find_element("css selector", "#classes [data-model='1'] th:nth-child(3) span").send_keys(
-        Keys.ENTER
-    )
+    driver.find_element(
+        "css selector", "#classes [data-model='1'] th:nth-child(3) button"
+    ).send_keys(Keys.ENTER)
     driver.find_element("css selector", "#class-shown option:last-child").click()
     driver.find_element("css selector", "[data-show='0']").click()
     until(driver, lambda: driver.execute_script("return history.state?.model") == 0)
@@ -259,7 +264,47 @@ def test_a_second_model_that_collapses_at_night_is_named(warehouse, tmp_path):
         "bootstrap": 0,
     }
     findings = quietly(detmap.report, *WAREHOUSE, by_day, out=tmp_path / "r.html", **options)
-    assert any("for new where light is night" in finding for finding in findings)
+    assert any("for new is where light is night" in finding for finding in findings)
+    assert any("From old to new, AP falls furthest where light is night" in own for own in findings)
+
+
+def test_the_weakest_classes_are_the_lowest_under_the_mean(detr, tmp_path):
+    truth, models, options = detr
+    options = options | {"protocol": "voc"}
+    findings = quietly(
+        detmap.report, truth, models[512], out=tmp_path / "r.html", bootstrap=0, **options
+    )
+    rows = quietly(detmap.evaluate, truth, models[512], **options).per_class
+    lowest = sorted((row for row in rows if row.objects), key=lambda row: row.AP)[:3]
+    [weakest] = (finding for finding in findings if "weakest classes" in finding)
+    assert (
+        all(f"{row.name} ({row.AP:.3f}" in weakest for row in lowest)
+        and "under 10 objects" in weakest
+    )
+
+
+def test_the_report_suits_a_keyboard_a_screen_reader_and_a4(driver, two_models):
+    show(driver, two_models)
+    assert serious_faults(driver) == []
+    assert unreached_by_tab(driver) == []
+    assert wider_than_a4(driver) == []
+    assert re.search(r"Confusions .* Count [a-z ]+ \d", " ".join(printed_pages(driver)))
+    show(driver, two_models, 380)
+    assert words_broken_across_lines(driver) == []
+
+
+def test_a_finding_opens_its_models_tables_and_a_verdict_goes_with_its_target(driver, two_models):
+    show(driver, two_models)
+    driver.find_element("css selector", "[data-show='0']").click()
+    driver.find_element("css selector", "#findings a[href='#errors']").click()
+    assert driver.find_element("css selector", "#errors div[data-model='1']").is_displayed()
+    field = driver.find_element("id", "min-recall")
+    field.send_keys("0.5", Keys.UP)
+    assert each(driver, "#min-recall", "node.value") == ["0.51"] and texts(driver, "#verdict") == [
+        "Met."
+    ]
+    field.send_keys(Keys.CONTROL, "a", Keys.NULL, Keys.DELETE)
+    assert texts(driver, "#verdict") == [""]
 
 
 def test_a_perfect_model_has_no_weakest_class_and_a_high_cut_is_said(warehouse, tmp_path):

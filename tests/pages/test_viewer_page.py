@@ -1,5 +1,7 @@
 """The viewer, in real Chromium."""
 
+import json
+import shlex
 import shutil
 
 import pytest
@@ -10,19 +12,24 @@ from browser import (
     labels_that_overlap,
     printed_pages,
     requested,
+    serious_faults,
     show,
     texts,
+    unreached_by_tab,
     until,
+    wider_than_a4,
+    words_broken_across_lines,
 )
-from common import ROOT, WAREHOUSE
+from common import ROOT, WAREHOUSE, run
 from oracle import quietly
 from selenium.webdriver import ActionChains, Keys
+from viewing import ask
 
 import detmap
 
 FOLDER = WAREHOUSE[0].parent
 RETRAINED = FOLDER / "retrained.json"
-SCREENS = "", "#show=images", "#show=boxes", "#show=images&image=25"
+SCREENS = "", "#show=images", "#show=boxes", "#show=images&image=25", "#show=labels"
 pytestmark = pytest.mark.long
 
 
@@ -182,7 +189,77 @@ def test_a_phones_width_and_print(driver, viewer, screen):
     visit(driver, viewer.url + screen + ("&" if screen else "#") + "confidence=0", 380)
     assert fits_its_width(driver) and texts(driver, ".tag") and labels_that_overlap(driver) == []
     printed = " ".join(printed_pages(driver))
-    assert "retrained.json" in printed and "dock_0" in printed and "Export CSV" not in printed
+    assert "retrained.json" in printed and "dock_0" in printed and "Export" not in printed
+    assert words_broken_across_lines(driver) == []
+
+
+@pytest.mark.parametrize("screen", SCREENS)
+def test_each_screen_suits_a_keyboard_a_screen_reader_and_a4(driver, viewer, screen):
+    visit(driver, viewer.url + screen)
+    assert serious_faults(driver) == []
+    assert unreached_by_tab(driver) == []
+    assert wider_than_a4(driver) == []
+
+
+def focused(driver):
+    return driver.execute_script("return document.activeElement.id")
+
+
+def test_the_focus_and_the_place_outlast_paging_and_arrowing(driver, viewer):
+    visit(driver, viewer.url + "#show=images&against=-1")
+    last = each(driver, ".tile", "node.id")[-1]
+    driver.find_element("id", last).send_keys(Keys.ENTER)
+    settle(driver)
+    driver.find_element("id", "button-Next").send_keys(Keys.ENTER)
+    settle(driver)
+    assert focused(driver) == "button-Next"
+    for _ in range(12):
+        press(driver, Keys.RIGHT)
+    press(driver, Keys.ESCAPE)
+    assert (
+        "page=2" in driver.current_url and focused(driver) == each(driver, ".tile", "node.id")[12]
+    )
+    [box] = each(driver, ":focus", "node.getBoundingClientRect().toJSON()")
+    assert 0 <= box["top"] < box["bottom"] <= 900
+    driver.find_element("css selector", "nav.pager a").send_keys(Keys.ENTER)
+    settle(driver)
+    assert focused(driver) == each(driver, ".tile", "node.id")[0]
+
+
+def test_from_the_viewer_to_corrected_labels_and_a_new_score(driver, detr, tmp_path, monkeypatch):
+    truth, models, options = detr
+    options = options | {"protocol": "voc", "images": truth.with_name("images")}
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "settings"))
+    monkeypatch.chdir(tmp_path)
+    issues = quietly(detmap.audit, truth, models[512], **detr[2]).issues
+
+    def decisions():
+        return each(driver, ".issue", "node.dataset.decision")[:5]
+
+    with quietly(detmap.view, truth, models[512], **options) as viewer:
+        visit(driver, viewer.url + "#show=labels")
+        assert shown(driver) == len(issues)
+        assert texts(driver, ".issue a") == [row.file_name for row in issues[:24]]
+        press(driver, Keys.RIGHT, "a", "r", "a", "a", "u")
+        assert (
+            decisions() == ["accept", "reject", "accept", "", ""] and focused(driver) == "issue-3"
+        )
+        driver.refresh()
+        settle(driver)
+        assert decisions() == ["accept", "reject", "accept", "", ""]
+    with quietly(detmap.view, truth, models[512], **options) as viewer:
+        visit(driver, viewer.url + "#show=labels")
+        assert decisions() == ["accept", "reject", "accept", "", ""]
+        assert [row["decision"] for row in ask(viewer, "review.csv")][:4] == decisions()[:4]
+        now, fixed = texts(driver, "#effect b")
+        fix, score = (shlex.split(line)[1:] for line in texts(driver, "#commands")[0].splitlines())
+    assert run(*fix).exit_code == 0
+    assert (
+        f"{json.loads(run(*score, '--json').stdout)['metrics']['AP']:.3f}"
+        == fixed
+        != now
+        == "0.900"
+    )
 
 
 def test_names_stay_text(driver, warehouse):
@@ -194,7 +271,7 @@ def test_names_stay_text(driver, warehouse):
     with detmap.view(truth, found, labels=["<s>mine"]) as viewer:
         for screen in SCREENS:
             visit(driver, viewer.url + screen)
-            assert texts(driver, "i, u, s, body script, #content b") == []
+            assert texts(driver, "i, u, s, body script, #content b:not(#effect b)") == []
             assert all(part in texts(driver, "body")[0] for part in ("<i>", "<s>mine", name))
         visit(driver, viewer.url)
         assert "light: <u>1" in texts(driver, "#slices a")

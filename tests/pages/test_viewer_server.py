@@ -12,6 +12,7 @@ from collections import Counter
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
 from common import ROOT, WAREHOUSE, run
 from oracle import quietly
@@ -77,7 +78,7 @@ def test_any_input_is_counted_and_drawn(files, options):
     errors = quietly(detmap.find_errors, *files, **options)
     with quietly(detmap.view, *files, **options) as viewer:
         assert_counts_as_errors_does(viewer, errors)
-        assert ask(viewer, "findings")["costs"] == [row.cost for row in errors.errors]
+        assert ask(viewer, "costs") == [row.cost for row in errors.errors]
         shape = {"segm": "mask", "keypoints": "points", "obb": "corners"}.get(
             options.get("geometry"), "box"
         )
@@ -86,7 +87,9 @@ def test_any_input_is_counted_and_drawn(files, options):
         )
         marks = [mark for scene in scenes for mark in scene["panes"][0]["marks"]]
         assert marks and all(mark[shape] and mark["reason"].endswith(".") for mark in marks)
-        assert len(ask(viewer, "selection.csv", show="boxes", sort="suspicion")) == boxes(viewer)
+        assert len(ask(viewer, "selection.csv", show="boxes")) == boxes(viewer)
+        assert all(tile["reason"].endswith(".") for tile in ask(viewer, "labels")["tiles"])
+        assert all(row["now"] == row["fixed"] for row in ask(viewer, "effect"))
 
 
 def assert_changes_as_diff_does(viewer, difference):
@@ -132,13 +135,75 @@ def test_filters_and_sorts_agree_with_the_table_of_errors(viewer):
         assert [float(row["score"]) for row in rows] == sorted(kept.score[wanted], reverse=True)
 
 
-@pytest.mark.long
-def test_suspicion_is_that_of_audit(viewer):
-    audited = {
-        str(row.image_id): row.suspicion for row in detmap.audit(*WAREHOUSE, RETRAINED).images
-    }
-    rows = ask(viewer, "selection.csv", sort="suspicion")
-    assert {row["image_id"]: float(row["suspicion"]) for row in rows} == pytest.approx(audited)
+def test_the_top_bar_follows_the_iou_and_the_slice(viewer):
+    errors = detmap.find_errors(WAREHOUSE[0], RETRAINED, iou=0.75)
+    assert ask(viewer, "gallery", iou=0.75)["totals"][-1]["figure"] == ["AP at IoU 0.75", errors.AP]
+    assert ask(viewer, "costs", iou=0.75) == [row.cost for row in errors.errors]
+    sliced = detmap.evaluate(WAREHOUSE[0], RETRAINED, attributes=FOLDER / "attributes.csv")
+    for row in sliced.slices:
+        totals = ask(viewer, "gallery", attribute=row.attribute, value=row.value)["totals"][-1]
+        assert totals["figure"] == ["AP", pytest.approx(row.AP)]
+        assert (totals["images"], totals["recall"]) == (row.images, row.recall)
+
+
+def test_each_model_has_its_own_confidence(viewer):
+    usual = ask(viewer, "gallery")["totals"]
+    assert ask(viewer, "gallery", confidence=0.9)["totals"][0] == usual[0]
+    other, own = ask(viewer, "gallery", against_confidence=0.9)["totals"]
+    assert (other["confidence"], own) == (0.9, usual[1])
+    assert ask(viewer, "verdict").startswith("retrained.json is better than dt.json")
+
+
+def test_labelled_as_and_detected_as_take_in_every_outcome(viewer):
+    for name in detmap.evaluate(*WAREHOUSE).outcomes().class_names:
+        at = {"model": 0, "confidence": 0.7}
+        for side, outcome in ("true", "missed"), ("true", "hit"), ("predicted", "false"):
+            expected = boxes(viewer, outcome=outcome, **{"class": name}, **at)
+            assert boxes(viewer, outcome=outcome, **{side: name}, **at) == expected
+
+
+def test_order_captions_and_got_worse_count_the_chosen_class(viewer):
+    query = {"class": "crate", "model": 0, "against": 1}
+    tiles = ask(viewer, "gallery", change="worse", **query)["tiles"]
+    growth = [
+        after["fp"] + after["fn"] - before["fp"] - before["fn"]
+        for tile in tiles
+        for before, after in [[pane["counts"] for pane in tile["panes"]]]
+    ]
+    assert growth == sorted(growth, reverse=True) == [int(t["rankedBy"].split()[0]) for t in tiles]
+    confidences = (own["confidence"] for own in ask(viewer, "gallery", **query)["totals"])
+    before, after = (
+        np.array([row.fp + row.fn for row in own.outcomes().counts("image")])
+        for dt, confidence in zip((RETRAINED, WAREHOUSE[1]), confidences, strict=True)
+        for own in [
+            quietly(detmap.evaluate, WAREHOUSE[0], dt, classes="crate", confidence=confidence)
+        ]
+    )
+    assert len(tiles) == (after > before).sum() > 0
+
+
+def test_the_other_models_crop_shows_what_it_found(viewer):
+    tiles = ask(
+        viewer, "gallery", show="boxes", model=0, against=1, change="broken", outcome="missed"
+    )["tiles"]
+    assert tiles
+    for tile in tiles:
+        other, own = (pane["marks"] for pane in tile["panes"])
+        assert (own[0]["layer"], other[0]["layer"]) == ("missed", "hit")
+        assert other[1]["box"] == own[0]["box"]
+
+
+@pytest.mark.parametrize("kind", ["twelve bits", "float"])
+def test_a_deep_photo_is_stretched_past_its_hot_pixels(kind, tmp_path):
+    pixels = np.tile(np.linspace(100, 900, 64), (64, 1))
+    pixels[0, :3] = 65535 if kind == "twelve bits" else [np.nan, -3e38, np.inf]
+    Image.fromarray(pixels.astype(np.uint16 if kind == "twelve bits" else np.float32)).save(
+        tmp_path / "1.tif"
+    )
+    box = {"image_id": 1, "category_id": 1, "bbox": [1, 1, 9, 9]}
+    with quietly(detmap.view, [box], [box | {"score": 0.5}], images=tmp_path) as viewer:
+        shown = np.asarray(Image.open(io.BytesIO(get(viewer.url, "/photos/0")[1])).convert("L"))
+    assert shown[32, [1, 32, 62]].tolist() == pytest.approx([2, 130, 253], abs=8)
 
 
 def test_pages_and_arrows_follow_one_order(viewer):

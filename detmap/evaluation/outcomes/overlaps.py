@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -37,10 +37,19 @@ class Overlaps:
     matches: Matches
     threshold: int
     given: tuple[Truths, Detections]
+    # By the least overlap: each detection's closest object of its own class, and of another.
+    _closest: dict[float, tuple[Array, Array]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, matches: Matches, threshold: int, sides: tuple[Truths, Detections]) -> Overlaps:
         return cls(_with_those_left_out(matches, *sides), threshold, sides)
+
+    def at(self, threshold: int) -> Overlaps:
+        """It shares whatever has been worked out that does not depend on the IoU."""
+        other = replace(self, threshold=threshold)
+        shared = vars(self).keys() & {"detections", "objects", "by_image"}
+        vars(other).update({name: vars(self)[name] for name in shared})
+        return other
 
     @property
     def iou(self) -> float:
@@ -69,7 +78,9 @@ class Overlaps:
         """Per detection, the object that the matcher gave it, be that one that does not count."""
         matches = self.matches
         if self.threshold != operating_threshold(matches.protocol):  # only there are they noted
-            matches = find_matches(*self.given, matches.protocol.replace(iou_thresholds=self.iou))
+            rules = matches.protocol
+            rules = rules.replace(iou_thresholds=self.iou, area_ranges=rules.area_ranges[:1])
+            matches = find_matches(*self.given, rules)
         rows = np.flatnonzero(matches.partner != NONE)
         matched = np.full(len(self.hit), NONE, np.int32)
         matched[rows] = rows_of(self.matches.object_record, matches.partner[rows])
@@ -92,29 +103,57 @@ class Overlaps:
 
     @cached_property
     def nearest(self) -> Nearest:
-        found = self.detections
         floor = min(BACKGROUND_IOU, self.iou)
+        if floor not in self._closest:
+            members, highest = self._nearest_to(self.detections, floor)
+            self._closest[floor] = members[:, :2].T.copy(), highest[:, :2].T.copy()
+        members, highest = self._closest[floor]
+        own, other = highest
+        count = len(own)
+        nearest = Nearest(
+            np.full(count, Outcome.BACKGROUND, np.uint8),
+            np.full(count, NONE, np.int32),
+            np.full(count, np.nan),
+        )
+
+        def decide(rows: Array, kind: Outcome, member: Array, overlap: Array) -> None:
+            nearest.kind[rows] = kind
+            nearest.member[rows] = member
+            nearest.overlap[rows] = np.where(overlap < 0, np.nan, overlap)
+
+        def by_class(test: Bools, kind: Outcome, column: int) -> None:
+            rows = np.flatnonzero(test)
+            decide(rows, kind, members[column, rows], highest[column, rows])
+
+        # Only these can lie on an object that is found, which depends on the IoU.
+        close = np.flatnonzero(self.hit | (own >= self.iou))
+        partners, shared = self._nearest_to(self.detections.take(close), floor)
+
+        def by_match(test: Bools, kind: Outcome, column: int) -> None:
+            decide(close[test], kind, partners[test, column], shared[test, column])
+
+        # A later test outranks an earlier one.
+        by_class(np.maximum(own, other) > floor, Outcome.BOTH, OTHER_CLASS)
+        by_match(shared[:, ALREADY_FOUND] >= self.iou, Outcome.DUPLICATE, ALREADY_FOUND)
+        by_class(other >= self.iou, Outcome.CLASS, OTHER_CLASS)
+        by_class((own >= 0) & (own <= self.iou), Outcome.LOCALISATION, OWN_CLASS)
+        by_match(self.hit[close], Outcome.HIT, PARTNER)
+        return nearest
+
+    def _nearest_to(self, found: Detections, floor: float) -> tuple[Array, Array]:
+        """For some of `detections`, the members and overlaps that `note_nearest` gives."""
         members = np.full((len(found), 4), NONE, np.int32)
         highest = np.full((len(found), 4), -1.0)
-        sides = found.label, self.matched, self.objects.label, self.found_by(self.hit)
+        matched = self.matched[found.every_record()]
+        sides = found.label, matched, self.objects.label, self.found_by(self.hit)
 
         def note(rows: Indices, targets: Indices, overlaps: Floats) -> None:
             note_nearest(rows, targets, overlaps, *sides, members, highest)
 
         counted = self.objects.take(self.matches.counted())
-        visit_overlaps(counted, found, any_class(self.matches.protocol, floor), note)
-        own, other, again, _ = highest.T
-        tests = [
-            (self.hit, Outcome.HIT, PARTNER),
-            ((own >= 0) & (own <= self.iou), Outcome.LOCALISATION, OWN_CLASS),
-            (other >= self.iou, Outcome.CLASS, OTHER_CLASS),
-            (again >= self.iou, Outcome.DUPLICATE, ALREADY_FOUND),
-            (np.maximum(own, other) > floor, Outcome.BOTH, OTHER_CLASS),
-        ]
-        passed, kinds, columns = zip(*tests, strict=True)
-        kind = np.select(passed, kinds, Outcome.BACKGROUND).astype(np.uint8)
-        place = np.arange(len(found)), np.select(passed, columns, PARTNER)
-        return Nearest(kind, members[place], np.where(highest[place] < 0, np.nan, highest[place]))
+        unsorted = replace(found, origin=None, label=np.zeros_like(found.label))
+        visit_overlaps(counted, unsorted, any_class(self.matches.protocol, floor), note)
+        return members, highest
 
     def claimants(self, detections: Bools) -> Indices:
         """Per object, the best of these detections that finds it, or else that a fix would give it."""
@@ -123,10 +162,13 @@ class Overlaps:
         # As in tidecv, a detection that a crowd absorbs is no error, but a fix may still use it.
         takes_part = detections & (~self.ignored | (self.matched != NONE))
         rows = np.flatnonzero(takes_part & (kind <= Outcome.LOCALISATION))
-        rows = rows[np.argsort(-self.matches.score[rows], kind="stable")]
-        claimed, firsts = np.unique(member[rows], return_index=True)
+        best = np.full(len(self.objects), -np.inf)
+        np.maximum.at(best, member[rows], self.matches.score[rows])
+        rows = rows[self.matches.score[rows] == best[member[rows]]][
+            ::-1
+        ]  # the first is written last
         claimant = np.full(len(self.objects), NONE, np.int32)
-        claimant[claimed] = rows[firsts]
+        claimant[member[rows]] = rows
         claimant[self.matched[hits]] = np.flatnonzero(hits)
         return claimant
 

@@ -124,9 +124,11 @@ def report(
                     "result": results[name],
                     "errors": errors[name],
                     "difference": differences.get(name),
+                    "thin": charts.thin_classes(results[name]),
                 }
                 for name in names
             ],
+            names=names,
             best=names.index(best),
             deviations=comparison.deviations,
             findings=found,
@@ -134,6 +136,7 @@ def report(
             pictures=pictures,
             skeletons=skeletons(loaded),
             compared=charts.compared_classes(results, differences),
+            compared_slices=charts.compared_slices(results),
             short_names=display.shortened(names, 40),
             data=[charts.data_of(name, results[name], errors[name]) for name in names],
             plotly=plotly.get_plotlyjs(),

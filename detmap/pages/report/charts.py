@@ -12,8 +12,10 @@ from detmap.analysis.errors import ErrorAnalysis
 from detmap.evaluation.evaluation import Evaluation
 from detmap.evaluation.outcomes import Outcomes
 from detmap.matching.matches import operating_threshold
+from detmap.pages.shared.matrix import matrix_of
+from detmap.scoring.result import NO_VALUE
 from detmap.scoring.sweep import Sweep, confidence_grid
-from detmap.support.display import shortened
+from detmap.uncertainty.intervals import Support
 
 _ROUND_STEPS, MOST_SCORES = 1000, 50_000
 
@@ -21,7 +23,7 @@ _ROUND_STEPS, MOST_SCORES = 1000, 50_000
 def data_of(name: str, result: Evaluation, errors: ErrorAnalysis) -> dict[str, Any]:
     matches = result.matches
     at, drawn = operating_threshold(matches.protocol), curves.class_curves(result)
-    by_iou, (labels, matrix) = curves.ap_by_iou(result), errors.matrix.folded()
+    by_iou = curves.ap_by_iou(result)
     return {
         "name": name,
         "curveIou": float(drawn.iou_thresholds[at]),
@@ -40,7 +42,7 @@ def data_of(name: str, result: Evaluation, errors: ErrorAnalysis) -> dict[str, A
         "slider": _slider(result.basis.point),
         "errors": errors.errors,
         "bins": errors.calibration["bins"] if errors.calibration else [],
-        "confusion": {"labels": labels, "short": shortened(labels, 20), "matrix": matrix.tolist()},
+        "confusion": matrix_of(errors.matrix, errors.matrix.labels),
     }
 
 
@@ -74,10 +76,29 @@ def _slider(point: Outcomes) -> dict[str, Any]:
     }
 
 
+def thin_classes(result: Evaluation) -> list[bool]:
+    return list(Support.of(result.matches).thin.tolist())
+
+
+def compared_slices(models: dict[str, Evaluation]) -> list[dict[str, Any]]:
+    """Each slice's AP under every model."""
+    by_key = [
+        {(row.attribute, row.value): row.AP for row in model.slices or ()}
+        for model in models.values()
+    ]
+    return [
+        {"name": f"{row.attribute}: {row.value or NO_VALUE}", "objects": row.objects, "thin": False}
+        | {"AP": [own.get((row.attribute, row.value)) for own in by_key], "moved": None}
+        for row in next(iter(models.values())).slices or ()
+        if row.AP is not None
+    ]
+
+
 def compared_classes(
     models: dict[str, Evaluation], differences: dict[str, Difference]
 ) -> list[dict[str, Any]]:
     """Each class's AP under every model, and whether it moved from the first by more than chance."""
+    first, *_ = models.values()
     by_id = [{row.id: row.AP for row in model.per_class} for model in models.values()]
     moved = [
         {row.id for row in differences[name].per_class if row.moved}
@@ -86,8 +107,8 @@ def compared_classes(
         for name in models
     ]
     return [
-        {"name": row.name, "objects": row.objects}
+        {"name": row.name, "objects": row.objects, "thin": few}
         | {"AP": [own.get(row.id) for own in by_id], "moved": [row.id in own for own in moved]}
-        for row in next(iter(models.values())).per_class
+        for row, few in zip(first.per_class, thin_classes(first), strict=True)
         if row.AP is not None
     ]

@@ -13,7 +13,6 @@ from detmap.analysis.errors import doubtful_rows, worst_images
 from detmap.errors import counted, show
 from detmap.evaluation.outcomes import Outcomes
 from detmap.evaluation.outcomes.confusion import rows_in_cell
-from detmap.evaluation.outcomes.vocabulary import Outcome
 from detmap.pages.shared import scenes
 from detmap.pages.shared.photos import Box, Photos, UnreadablePhotoError
 from detmap.pages.shared.scenes import Scene
@@ -44,9 +43,7 @@ class _Album:
 
     def whole(self, image: int) -> Scene | None:
         rows = self.outcomes.on_image(image)
-        rows = rows[
-            (rows < self.outcomes.detections) | (self.outcomes.table.outcome[rows] != Outcome.HIT)
-        ]
+        rows = scenes.uncluttered(self.outcomes, rows, rows[:0])
         return self._scene(
             image, scenes.foremost(self.outcomes, rows, rows, _MOST_MARKS), crop=False
         )
@@ -71,7 +68,7 @@ class _Album:
             if "note" in scene:
                 self.unreadable[self.photos.names[image]] = "it is not in the folder of images"
                 return None
-            scene["marks"] = scenes.drawn(self.outcomes, rows)
+            scene["marks"] = scenes.drawn(self.outcomes, rows, explained=crop)
             self.room -= len(json.dumps(scene))
             if self.room >= 0:
                 return scene

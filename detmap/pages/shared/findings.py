@@ -49,6 +49,7 @@ class Finding(NamedTuple):
     rest: str = ""
     section: str = "summary"  # of the report
     filters: Mapping[str, str] = {}  # that show its boxes in the viewer
+    model: str | None = None  # whose tables bear it out
 
 
 def findings(
@@ -61,9 +62,12 @@ def findings(
     best = models[name]
     found = [_headline(name, best, several=several)]
     found += [_comparison(first, other, difference) for other, difference in differences.items()]
-    found += [*_errors(best, errors), *_classes(best), *_deployment(best, errors)]
+    details = [*_errors(best, errors), *_classes(best), *_deployment(best, errors)]
+    found += [finding._replace(model=name) for finding in details]
     for name, result in models.items():
-        found += _slices(result, f" for {name}" if several else "")
+        own = [*_slices(result, f" for {name}" if several else "")]
+        own += _slice_changes(first, models[first], name, result) if name != first else []
+        found += [finding._replace(model=name) for finding in own]
     return found
 
 
@@ -89,7 +93,7 @@ def _comparison(first: str, other: str, difference: Difference) -> Finding:
         rest += (
             f" For {thin:,} of {counted(len(rows), 'class')} there are too few objects to judge."
         )
-    return Finding(f"{lead}.", rest, "classes")
+    return Finding(f"{lead}.", rest, "compared", model=other)
 
 
 def _headline(model: str, result: Evaluation, *, several: bool) -> Finding:
@@ -142,22 +146,21 @@ def _errors(result: Evaluation, errors: ErrorAnalysis) -> Iterator[Finding]:
 
 
 def _classes(result: Evaluation) -> Iterator[Finding]:
-    thin = Support.of(result.matches).thin.tolist()
-    judged = [
-        row for row, few in zip(result.per_class, thin, strict=True) if row.objects and not few
-    ]
-    weakest = sorted(judged, key=lambda row: row["AP"])[: min(_NAMED, len(judged) // 2)]
-    highest = max((row["AP"] for row in judged), default=0)
-    weakest = [row for row in weakest if round(row["AP"], 3) < round(highest, 3)]
-    few = f"{sum(thin):,} of {counted(len(judged) + sum(thin), 'class')}"
-    rest = f"For {few} there are too few objects to judge." if any(thin) else ""
-    if weakest:
-        listed = ", ".join(f"{row.name} ({row.AP:.3f})" for row in weakest)
-        lead = f"The weakest {'classes are' if len(weakest) > 1 else 'class is'} {listed}."
-        rest = rest.replace("judge.", "judge, so those are not ranked.")
-        yield Finding(lead, rest, "classes", {"class": weakest[0].name, "outcome": "error"})
-    elif rest:
-        yield Finding(rest, section="classes")
+    pairs = zip(result.per_class, Support.of(result.matches).thin.tolist(), strict=True)
+    rows = sorted(((row, few) for row, few in pairs if row.objects), key=lambda own: own[0]["AP"])
+    mean = sum(row["AP"] for row, _ in rows) / max(len(rows), 1)
+    weak = [(row, few) for row, few in rows if round(row["AP"], 3) < round(mean, 3)][:_NAMED]
+    rule = f"under {FEWEST_OBJECTS} objects or {FEWEST_IMAGES} images"
+    if weak:
+        listed = ", ".join(f"{row.name} ({row.AP:.3f}{', few objects' * few})" for row, few in weak)
+        lead = f"The weakest {'classes are' if len(weak) > 1 else 'class is'} {listed}."
+        rest = f"By AP, against a mean over classes of {mean:.3f}."
+        if any(few for _, few in weak):
+            rest += f" “Few objects” is {rule}, so chance could explain that figure."
+        yield Finding(lead, rest, "classes", {"class": weak[0][0].name, "outcome": "error"})
+    elif thin := sum(few for _, few in rows):
+        few = f"{thin:,} of {counted(len(rows), 'class')}"
+        yield Finding(f"For {few} there are too few objects to judge: {rule}.", section="classes")
 
 
 def _deployment(result: Evaluation, errors: ErrorAnalysis) -> Iterator[Finding]:
@@ -237,8 +240,35 @@ def _slices(result: Evaluation, whose: str) -> Iterator[Finding]:
     # The worst of many slices is low by chance alone, so its interval is widened to suit.
     elif worst.interval and gap > _widening(len(rows)) * (worst.interval[1] - worst["AP"]):
         doubt = ""
-    rest = " ".join(filter(None, [f"It is {figures}", skipped, doubt]))
-    yield Finding(f"AP falls furthest{whose} {place}.", rest, "slices", filters)
+    rest = " ".join(filter(None, [f"AP is {figures}", skipped, doubt]))
+    yield Finding(f"The weakest slice{whose} is {place}.", rest, "slices", filters)
+
+
+def _slice_changes(
+    first: str, before: Evaluation, name: str, after: Evaluation
+) -> Iterator[Finding]:
+    earlier = {(row.attribute, row.value): row.AP for row in before.slices or ()}
+    changes = [
+        (row["AP"] - old, row)
+        for row in after.slices or ()
+        if row.objects >= FEWEST_OBJECTS
+        and row.images >= FEWEST_IMAGES
+        and (old := earlier.get((row.attribute, row.value))) is not None
+    ]
+    if not changes:
+        return
+    changes.sort(key=lambda pair: pair[0])
+    listed = [
+        f"{change:+.3f} where {row.attribute} is {row.value or 'not given'}"
+        for change, row in changes
+    ]
+    lead = f"From {first} to {name}, AP falls in no slice."
+    if round(changes[0][0], 3) < 0:
+        worst = changes[0][1]
+        place = f"where {worst.attribute} is {worst.value or 'not given'}"
+        lead = f"From {first} to {name}, AP falls furthest {place}."
+    more = f", and {len(listed) - _NAMED:,} more" if len(listed) > _NAMED else ""
+    yield Finding(lead, f"The change is {', '.join(listed[:_NAMED])}{more}.", "slices")
 
 
 def _widening(slices: int) -> float:

@@ -20,6 +20,7 @@ from detmap.io.image_sizes import NOMINAL_SIDE
 from detmap.io.parsing.exif import orientation
 
 MOST_PIXELS = 80_000_000  # under Pillow's own limit
+_STRETCHED_BETWEEN = 0.5, 99.5  # percentiles
 Box = tuple[float, float, float, float]  # xywh, in the units of the labels
 _TURNS: dict[int, Image.Transpose] = {  # by EXIF's orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -87,19 +88,33 @@ class Photos(NamedTuple):
 
 def _shrunk(file: Image.Image, oriented: int, frame: Any, side: int, part: Box) -> Image.Image:
     stored, (x, y, width, height) = file.size, part
+    # Pillow keeps only the high byte of a colour, which leaves twelve bits nearly black.
+    is_deep = file.mode.startswith(("I", "F")) or ";16" in str(getattr(file, "tile", ""))
     needed = math.ceil(side / max(width, height))
     file.draft("RGB", (needed, needed))
     turn = _TURNS.get(oriented)
     turned = file if turn is None else file.transpose(turn)
     # Labels whose size is that of the stored pixels were drawn before any turning.
     image = file if turned.size != file.size and stored == frame else turned
-    if image.mode.startswith(("I", "F")):  # converting would clip these to white
-        pixels = np.nan_to_num(np.asarray(image, np.float32))
-        scaled = (pixels - pixels.min()) * (255 / (np.ptp(pixels) or 1))
-        image = Image.fromarray(scaled.astype(np.uint8))
+    if is_deep:
+        image = _stretched(image)
     left, right = (min(edge, 1) * image.width for edge in (x, x + width))
     top, bottom = (min(edge, 1) * image.height for edge in (y, y + height))
     scale = side / max(right - left, bottom - top, 1e-9)
     scale = min(scale, 1) if part == (0, 0, 1, 1) else scale
     size = max(round((right - left) * scale), 1), max(round((bottom - top) * scale), 1)
     return image.convert("RGB").resize(size, box=(left, top, right, bottom), reducing_gap=3)
+
+
+def _stretched(image: Image.Image) -> Image.Image:
+    """By percentiles, since one hot pixel or a value for "no data" would flatten all the rest."""
+    pixels = np.asarray(image.convert("RGB") if len(image.getbands()) > 1 else image, np.float32)
+    sample = pixels.ravel()[:: pixels.size // 1_000_000 * 6 + 1]
+    sample = sample[np.isfinite(sample)].astype(np.float64)
+    # A border of "no data" may be far more than a percentile of the photo.
+    inner = sample[(sample > sample.min(initial=np.inf)) & (sample < sample.max(initial=-np.inf))]
+    sample = inner if len(inner) and np.ptp(inner) else np.append(sample, [] if len(sample) else 0)
+    low, high = np.percentile(sample, _STRETCHED_BETWEEN)
+    low, high = (low, high) if high > low else (sample.min(), sample.max())
+    levels = (np.clip(np.nan_to_num(pixels, nan=low), low, high) - low) * (255 / (high - low or 1))
+    return Image.fromarray(levels.astype(np.uint8))

@@ -8,20 +8,22 @@ from typing import Any
 import numpy as np
 
 from detmap.evaluation.outcomes import Outcomes
-from detmap.evaluation.outcomes.vocabulary import FALSE_POSITIVES, NONE, Outcome
+from detmap.evaluation.outcomes.vocabulary import FALSE_POSITIVES, Outcome
 from detmap.geometry.keypoints import Keypoints
 from detmap.geometry.masks import Masks
 from detmap.geometry.rotated import Quads
 from detmap.geometry.shapes import Shapes
 from detmap.io.load import Loaded
 from detmap.pages.shared.photos import Box, Photos
-from detmap.pages.shared.reasons import reason
+from detmap.pages.shared.reasons import Reason, Reasons
 from detmap.support.dtypes import Array, Floats2D
 
 Scene = dict[str, Any]
 Source = Callable[[int, Box], str]  # the address of a part of an image's photo
 _MARGIN, _LEAST_SHARE = 0.2, 0.08  # of a crop: around its boxes, and of the whole frame
+_MOST_IGNORED = 8
 _NEARBY = 0.3  # IoU
+_NO_REASON = Reason("", [])
 # COCO's person, counted from 1. Each row is a chain of joints.
 _PERSON = (
     (16, 14, 12, 13, 15, 17),
@@ -74,30 +76,54 @@ def foremost(outcomes: Outcomes, rows: Array, wanted: Array, most: int) -> Array
     return np.asarray(rows[np.lexsort(keys)[:most]])
 
 
+def uncluttered(outcomes: Outcomes, rows: Array, wanted: Array) -> Array:
+    """For a small picture: no found object, and ignored boxes only if they are few or wanted."""
+    outcome = outcomes.table.outcome[rows]
+    is_found = (outcome == Outcome.HIT) & (rows >= outcomes.detections)
+    is_ignored = (outcome == Outcome.IGNORED) & ~np.isin(rows, wanted)
+    return np.asarray(rows[~is_found & ~(is_ignored & (is_ignored.sum() > _MOST_IGNORED))])
+
+
 def with_partners(outcomes: Outcomes, rows: Array) -> Array:
-    partners = outcomes.table.partner[rows]
-    return np.append(rows, np.setdiff1d(partners[partners != NONE], rows))
+    """Add the rows that their reasons speak of. All are of one image."""
+    named = {other for reason in _reasons(outcomes, rows) for other in reason.named}
+    return np.append(rows, sorted(named - {*rows.tolist()})).astype(rows.dtype)
+
+
+def _reasons(outcomes: Outcomes, rows: Array) -> list[Reason]:
+    if not len(rows):
+        return []
+    return list(map(Reasons(outcomes, int(outcomes.image[rows[0]])).of, rows.tolist()))
+
+
+def overlaps_with(boxes: Floats2D, box: Array) -> Array:
+    """IoU, of xywh boxes."""
+    ends = np.minimum(boxes[:, :2] + boxes[:, 2:], box[:2] + box[2:])
+    shared = np.maximum(ends - np.maximum(boxes[:, :2], box[:2]), 0).prod(axis=1)
+    return np.asarray(
+        shared / np.maximum(boxes[:, 2:].prod(axis=1) + box[2:].prod() - shared, 1e-9)
+    )
 
 
 def near(outcomes: Outcomes, image: int, box: Array, most: int = 6) -> Array:
     """The rows that overlap a box, from the closest."""
     rows = outcomes.on_image(image)
-    boxes = outcomes.boxes(rows)
-    sides = np.minimum(boxes[:, :2] + boxes[:, 2:], box[:2] + box[2:]) - np.maximum(
-        boxes[:, :2], box[:2]
-    )
-    shared = np.maximum(sides, 0).prod(axis=1)
-    iou = shared / np.maximum(boxes[:, 2:].prod(axis=1) + box[2:].prod() - shared, 1e-9)
+    iou = overlaps_with(outcomes.boxes(rows), box)
     return np.asarray(rows[np.argsort(-iou, kind="stable")[: min(most, (iou >= _NEARBY).sum())]])
 
 
-def drawn(outcomes: Outcomes, rows: Array, wanted: Array | None = None) -> list[dict[str, Any]]:
-    """Rows that are not `wanted` are drawn faintly."""
+def drawn(
+    outcomes: Outcomes, rows: Array, wanted: Array | None = None, *, explained: bool = True
+) -> list[dict[str, Any]]:
+    """Rows that are not `wanted` are drawn faintly. A reason that names a box not drawn is left out."""
     faint = ~outcomes.shown(rows) | (wanted is not None and ~np.isin(rows, wanted))
-    columns = rows.tolist(), outcomes.boxes(rows).round(2).tolist(), faint.tolist()
+    present = set(rows.tolist())
+    reasons = _reasons(outcomes, rows) if explained else [_NO_REASON] * len(rows)
+    reasons = [own if present.issuperset(own.named) else _NO_REASON for own in reasons]
+    columns = rows.tolist(), outcomes.boxes(rows).round(2).tolist(), faint.tolist(), reasons
     return [
-        _mark(outcomes, row) | {"box": box, "faint": is_faint}
-        for row, box, is_faint in zip(*columns, strict=True)
+        _mark(outcomes, row) | {"box": box, "faint": is_faint, "reason": text, "named": named}
+        for row, box, is_faint, (text, named) in zip(*columns, strict=True)
     ]
 
 
@@ -119,7 +145,6 @@ def _mark(outcomes: Outcomes, row: int) -> dict[str, Any]:
         "score": float(outcomes.matches.score[row]) if is_detection else None,
         "overlap": None if np.isnan(overlap) else overlap,
         "partner": int(outcomes.table.partner[row]),
-        "reason": reason(outcomes, row),
         **_shape(
             side.shapes,
             row if is_detection else row - outcomes.detections,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import secrets
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from detmap.evaluation.options import ScoringOptions
 from detmap.evaluation.pipeline import Pipeline
 from detmap.io.options import Unpack
 from detmap.pages.viewer.content import Content
+from detmap.pages.viewer.review import Review
 from detmap.pages.viewer.viewer import Viewer, base_address, listening
 from detmap.support.parallel import thread_count
 
@@ -29,6 +31,7 @@ def view(
     slice_by: str | Sequence[str] | None = None,
     attributes: Any = None,
     confidence: Any = None,
+    review_file: str | os.PathLike[str] | None = None,
     **options: Unpack[ScoringOptions],
 ) -> Viewer:
     """Start the viewer in the background, on this machine only. It needs the `view` extra.
@@ -51,6 +54,8 @@ def view(
     confidence
         The confidence threshold to start at: a number, or a choice from `threshold` or its file.
         By default each model is at its best F1, as in `evaluate`.
+    review_file
+        Where the Labels page keeps your decisions. By default, among your own settings.
     **options
         As for `evaluate`. `images` is the folder of the photos.
 
@@ -82,6 +87,13 @@ def view(
         content = Content.of(
             comparison, truth.name if truth else None, options.get("images"), slice_by, attributes
         )
+        review = Review(
+            content,
+            truth,
+            [path_of(own, 1) for own in pipeline.inputs.models],
+            options,
+            review_file,
+        )
         content.warnings = delivered(content.warnings)
-        served = application(content, thread_count(), secret, any_host=proxy is not None)
+        served = application(content, review, thread_count(), secret, any_host=proxy is not None)
         return Viewer(served, socket.dup(), url)

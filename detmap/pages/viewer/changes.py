@@ -35,16 +35,16 @@ class Places(NamedTuple):
     def of(cls, content: Content, model: int, query: Query, rows: Array) -> Places:
         outcomes = content.outcomes(model, query)
         image = content.comparison.image_places[model][outcomes.image[rows]]
-        label = class_codes(content, outcomes.matches.classes)[outcomes.label[rows]]
+        label = _class_codes(content, outcomes.matches.classes)[outcomes.label[rows]]
         return cls(image, label, outcomes.boxes(rows), outcomes.scores(rows))
 
 
-def class_codes(content: Content, classes: Classes) -> Array:
+def _class_codes(content: Content, classes: Classes) -> Array:
     """The same for every model. It is 0 for a class that was not asked about."""
     return places_in(content.comparison.classes.ids, classes.ids) + 1
 
 
-def same_places(content: Content, one: Places, other: Places) -> tuple[Array, Array]:
+def _same_places(content: Content, one: Places, other: Places) -> tuple[Array, Array]:
     """The positions in each of the boxes that coincide, one to one."""
     count = int(max(one.label.max(initial=0), other.label.max(initial=0))) + 1
     classes, no = Classes(list(range(count)), [""] * count), np.zeros(len(one.image), bool)
@@ -77,7 +77,7 @@ def changes(content: Content, query: Query, before: int, after: int) -> dict[str
         Places.of(content, model, query, rows)
         for model, rows in zip((before, after), false, strict=True)
     )
-    gone, added = map(np.delete, false, same_places(content, *places))
+    gone, added = map(np.delete, false, _same_places(content, *places))
 
     _, was, now = np.intersect1d(
         old.matches.object_record,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -23,11 +23,12 @@ from detmap.io.image_sizes import PHOTO_SIZE
 from detmap.pages.shared.photos import Photos
 from detmap.pages.viewer.query import Query
 from detmap.protocols.values import UNLABELLED
-from detmap.scoring.operating_point import Choice
+from detmap.scoring.operating_point import Choice, Tally
 from detmap.scoring.result import NO_VALUE
 from detmap.support.dtypes import Array
 from detmap.uncertainty.attributes import attribute, from_table, own_fields, places_by_value
 
+_ABSENT = -2  # a class that only another model has
 _MOST_VALUES_UNASKED = 50
 _NOT_ATTRIBUTES = {
     *("id", "file_name", "im_name", "width", "height", "license", "date_captured"),
@@ -46,6 +47,8 @@ class Content:
     warnings: list[str]
     # Per model, the last confidence and IoU that were asked for, with their outcomes.
     _latest: dict[int, tuple[Any, Outcomes]] = field(default_factory=dict)
+    # Per model, the last figure of the top bar, with the IoU and slice that it is for.
+    last_figures: dict[int, tuple[Any, ...]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -96,18 +99,49 @@ class Content:
         return [model] if against in (NONE, model) else [against, model]
 
     def outcomes(self, model: int, query: Query) -> Outcomes:
-        asked = query.confidence, query.iou
+        is_chosen = model == self.shown(query)[-1]
+        confidence = query.confidence if is_chosen else query.against_confidence
+        asked = confidence, query.iou
         basis = self.comparison.evaluations[model].basis
         if asked == (None, None):
             return basis.outcomes()
         if model not in self._latest or self._latest[model][0] != asked:
             self._latest.pop(model, None)  # so that both are never in memory
-            choice = None if query.confidence is None else Choice(query.confidence)
+            choice = None if confidence is None else Choice(confidence)
             self._latest[model] = asked, basis.outcomes(choice, query.iou)
         return self._latest[model][1]
 
-    def errors(self, model: int, query: Query) -> Array:
-        return self.comparison.errors(model, self.outcomes(model, query))
+    def label_of(self, model: int, key: str) -> int:
+        """NONE for the background."""
+        keys = self.class_keys[model]
+        if key == BACKGROUND:
+            return NONE
+        if key in keys:
+            return keys.index(key)
+        if key in (names := self.comparison.evaluations[model].basis.outcomes().class_names):
+            return names.index(key)
+        if not any(key in own for own in self.class_keys):
+            raise InputError(f"there is no class {show(key)}.")
+        return _ABSENT
+
+    def by_image(self, model: int, query: Query) -> Tally:
+        """For each of the comparison's images, in the chosen class if there is one."""
+        outcomes = self.outcomes(model, query)
+        if query.label is not None:
+            chosen = np.arange(len(outcomes.asked)) == self.label_of(model, query.label)
+            narrowed = replace(outcomes, chosen=chosen & outcomes.asked)
+            vars(narrowed)["kept"] = outcomes.kept
+            outcomes = narrowed
+        return Tally(*(self.comparison.on_all_images(model, own) for own in outcomes.by_image))
+
+    def slice_in(self, query: Query) -> Array | None:
+        """Its images, if one is chosen."""
+        if query.attribute is None:
+            return None
+        members = self.slices.get(query.attribute, {}).get(query.value or "")
+        if members is None:
+            raise InputError(f"no image has {show(query.attribute)} = {show(query.value)}.")
+        return members
 
     def free_memory(self) -> None:
         self._latest.clear()

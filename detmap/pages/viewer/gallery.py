@@ -7,9 +7,9 @@ from urllib.parse import urlencode
 
 import numpy as np
 
-from detmap.errors import InputError
-from detmap.evaluation.outcomes import tables
-from detmap.evaluation.outcomes.vocabulary import NONE, in_words
+from detmap.errors import InputError, counted
+from detmap.evaluation.outcomes import Outcomes, tables
+from detmap.evaluation.outcomes.vocabulary import NONE, Outcome, in_words
 from detmap.pages.shared import scenes
 from detmap.pages.shared.scenes import Scene, Source
 from detmap.pages.viewer.query import LARGE, THUMBNAIL
@@ -20,7 +20,7 @@ _PER_PAGE = {"images": 24, "boxes": 48, "overview": 4}
 _MARKS_ON_THUMBNAIL, _MARKS_ON_LARGE = 80, 2000
 
 
-def _source(side: int, run: str) -> Source:
+def photo_source(side: int, run: str) -> Source:
     """`run` keeps the browser's cache of one data set from serving another on the same port."""
     return lambda image, part: (
         f"photos/{image}?" + urlencode({"side": side, "part": ",".join(map(str, part)), "run": run})
@@ -34,16 +34,17 @@ def page(selection: Selection, run: str) -> dict[str, Any]:
     number = min(query.page, pages)
     places, source = (
         selection.first(number * size)[(number - 1) * size :].tolist(),
-        _source(THUMBNAIL, run),
+        photo_source(THUMBNAIL, run),
     )
     if query.show == "boxes":
         tiles = [_crop(selection, place, source) for place in places]
     else:
         images = selection.images[places].tolist()
         tiles = [_whole(selection, image, source, _MARKS_ON_THUMBNAIL) for image in images]
-    if query.sort == "suspicion":
-        for tile, place in zip(tiles, places, strict=True):
-            tile["suspicion"] = selection.keys[place]
+        if query.sort == "errors":
+            counts, noun = selection.ranked_by
+            for tile, image in zip(tiles, images, strict=True):
+                tile["rankedBy"] = counted(int(counts[image]), noun)
     return {
         "boxes": len(selection.image_of_box),
         "images": len(selection.images),
@@ -72,7 +73,7 @@ def large(selection: Selection, run: str) -> dict[str, Any]:
         name: _address(selection, order[at]) if 0 <= at < len(order) else None
         for name, at in (("previous", rank - 1), ("next", rank + 1))
     }
-    scene = _whole(selection, image, _source(LARGE, run), _MARKS_ON_LARGE)
+    scene = _whole(selection, image, photo_source(LARGE, run), _MARKS_ON_LARGE)
     number = max(rank, 0) // _PER_PAGE[query.show] + 1
     return steps | {"scene": scene, "rank": rank, "total": len(is_open), "page": number}
 
@@ -94,15 +95,19 @@ def _whole(selection: Selection, image: int, source: Source, most: int) -> Scene
         )
         every = outcomes.on_image(own)
         wanted = _shared(selection.parts.get(model, every[:0]), every)
-        rows = scenes.foremost(outcomes, every, wanted, most)
-        if most == _MARKS_ON_LARGE:
-            rows = scenes.with_partners(outcomes, rows)
         stress = wanted if query.narrows_boxes and model in selection.parts else None
+        if stress is None and query.label is not None:
+            stress = every[outcomes.label[every] == content.label_of(model, query.label)]
+        if is_large := most == _MARKS_ON_LARGE:
+            rows = scenes.with_partners(outcomes, scenes.foremost(outcomes, every, wanted, most))
+        else:
+            few = scenes.uncluttered(outcomes, every, wanted if query.outcome else every[:0])
+            rows = scenes.foremost(outcomes, few, wanted, most)
         panes.append(
             {
                 "model": model,
-                "marks": scenes.drawn(outcomes, rows, stress),
-                "counts": outcomes.by_image.total([] if own == NONE else [own]),
+                "marks": scenes.drawn(outcomes, rows, stress, explained=is_large),
+                "counts": selection.tallies[model].total([image]),
                 "hidden": len(np.setdiff1d(every, rows)),
             }
         )
@@ -119,17 +124,34 @@ def _shared(many: Array, few: Array) -> Array:
 def _crop(selection: Selection, place: int, source: Source) -> Scene:
     content, query, (owner, row) = selection.content, selection.query, selection.box(place)
     address, own = _address(selection, place), content.outcomes(owner, query)
-    pair = scenes.with_partners(own, np.array([row]))
-    panes, boxes = [], own.boxes(pair)
+    panes, boxes = [], []
     for model in selection.shown:
-        outcomes, image = (
-            content.outcomes(model, query),
-            content.comparison.own_images[model][address["image"]],
-        )
-        rows = pair if model == owner else scenes.near(outcomes, int(image), boxes[0])
+        outcomes = content.outcomes(model, query)
+        image = int(content.comparison.own_images[model][address["image"]])
+        rows = np.array([row]) if model == owner else _in_its_place(own, row, outcomes, image)
+        rows = scenes.with_partners(outcomes, rows)
         panes.append({"model": model, "marks": scenes.drawn(outcomes, rows)})
-    backdrop = scenes.backdrop(content.photos, address["image"], boxes, source, crop=True)
-    return backdrop | address | {"panes": panes, "subject": scenes.drawn(own, pair[:1])[0]}
+        boxes.append(outcomes.boxes(rows))
+    backdrop = scenes.backdrop(
+        content.photos, address["image"], np.vstack(boxes), source, crop=True
+    )
+    return backdrop | address | {"panes": panes, "owner": owner}
+
+
+def _in_its_place(own: Outcomes, row: int, other: Outcomes, image: int) -> Array:
+    """What another model makes of the same object, or else has in the same place. Its subject is first."""
+    is_hit = row < own.detections and own.table.outcome[row] == Outcome.HIT
+    member = (own.table.partner[row] if is_hit else row) - own.detections
+    if member < 0:
+        rows = scenes.near(other, image, own.boxes(np.array([row]))[0])
+        return np.asarray(rows[rows < other.detections][:1])
+    rows = other.on_image(image)
+    rows = rows[rows >= other.detections]
+    rows = rows[
+        other.matches.object_record[rows - other.detections] == own.matches.object_record[member]
+    ]
+    is_found = other.table.outcome[rows] == Outcome.HIT
+    return np.asarray(np.where(is_found, other.table.partner[rows], rows))
 
 
 def table(selection: Selection) -> dict[str, Array]:
@@ -146,13 +168,11 @@ def table(selection: Selection) -> dict[str, Array]:
     else:
         columns["selected_boxes"] = selection.boxes_per_image[image]
         for model in selection.shown:
-            tally = content.outcomes(model, query).by_image
+            tally = selection.tallies[model]
             suffix = "" if model == selection.model else "_before"
             for name in "tp", "fp", "fn", "errors":
-                columns[name + suffix] = content.comparison.on_all_images(
-                    model, getattr(tally, name)
-                )[image]
-    return columns | ({"suspicion": selection.keys[order]} if query.sort == "suspicion" else {})
+                columns[name + suffix] = getattr(tally, name)[image]
+    return columns
 
 
 def _box_columns(selection: Selection) -> dict[str, Array]:

@@ -45,11 +45,24 @@ class PhotoQuery(_Checked):
     ] = (0, 0, 1, 1)
 
 
+class LabelsQuery(_Checked):
+    kind: str | None = None
+    label: str | None = Field(None, alias="class")
+    decided: Literal["accept", "reject", "open"] | None = None
+    page: int = Field(1, ge=1)
+
+
+class Decision(_Checked):
+    issue: int = Field(ge=0)
+    decision: Literal["accept", "reject"] | None = None
+
+
 class Query(_Checked):
     model: int | None = Field(None, ge=0)
     against: int | None = Field(None, ge=-1)  # the model beside it, or -1 for none
     iou: float | None = Field(None, gt=0, le=1)
     confidence: float | None = None
+    against_confidence: float | None = None  # that of the model beside it
 
     # Of boxes.
     label: str | None = Field(None, alias="class")
@@ -67,7 +80,7 @@ class Query(_Checked):
     name: str | None = None
 
     show: Literal["overview", "images", "boxes"] = "images"
-    sort: Literal["errors", "score", "lowest", "suspicion", "name"] = "errors"
+    sort: Literal["errors", "score", "lowest", "name"] = "errors"
     page: int = Field(1, ge=1)
     image: int | None = Field(None, ge=0)  # the one that is open, by its number
     box: str | None = Field(None, pattern=r"^[0-9]{1,4}-[0-9]{1,10}$")  # a model and its row
@@ -81,6 +94,10 @@ class Query(_Checked):
 
     @property
     def narrows_boxes(self) -> bool:
-        named = self.label, self.outcome, self.true, self.predicted
+        return self.label is not None or self.narrows_within_class
+
+    @property
+    def narrows_within_class(self) -> bool:
+        named = self.outcome, self.true, self.predicted
         bounds = self.min_score, self.max_score, self.min_size, self.max_size
         return self.change in ("broken", "fixed") or any(own is not None for own in named + bounds)

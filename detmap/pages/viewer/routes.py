@@ -1,4 +1,4 @@
-"""What the server answers. It reads only the page's own files and the data set's photos."""
+"""What the server answers. It reads the page's files and the photos, and writes only a review list."""
 
 from __future__ import annotations
 
@@ -22,10 +22,10 @@ from detmap.pages.shared.photos import UnreadablePhotoError
 from detmap.pages.viewer import figures, gallery
 from detmap.pages.viewer.content import Content
 from detmap.pages.viewer.gate import Gate
-from detmap.pages.viewer.query import THUMBNAIL, PhotoQuery, Query
+from detmap.pages.viewer.query import THUMBNAIL, Decision, LabelsQuery, PhotoQuery, Query
+from detmap.pages.viewer.review import Review
 from detmap.pages.viewer.selection import Selection
-from detmap.pages.viewer.suspicion import Suspicion
-from detmap.support.export import csv_lines
+from detmap.support.export import Columns, csv_lines
 from detmap.support.parallel import using_threads
 
 # Without a proxy, any other name means that some web site has pointed its own name at this machine.
@@ -43,14 +43,22 @@ _THUMBNAILS_KEPT, _DECODED_AT_ONCE = 600, 2
 Done = TypeVar("Done")
 
 
-def application(content: Content, threads: int | None, secret: str, *, any_host: bool) -> Starlette:
-    answers = _Answers(content, threads)
+def application(
+    content: Content, review: Review, threads: int | None, secret: str, *, any_host: bool
+) -> Starlette:
+    answers = _Answers(content, review, threads)
     routes = [
         *(
             Route(f"/api/{name}", answers.endpoint(name))
             for name in ("study", "overview", "gallery", "image")
         ),
         Route("/api/findings", answers.findings),
+        Route("/api/costs", answers.costs),
+        Route("/api/verdict", answers.verdict),
+        Route("/api/labels", answers.labels),
+        Route("/api/decision", answers.decision, methods=["POST"]),
+        Route("/api/effect", answers.effect),
+        Route("/api/review.csv", answers.review_list),
         Route("/api/selection.csv", answers.selection),
         Route("/photos/{image}", answers.photo),
         *_page_files(),
@@ -87,10 +95,17 @@ def _json(document: Any) -> Response:
     return Response(json.dumps(document, allow_nan=False), 200, _HEADERS, "application/json")
 
 
+def _download(columns: Columns, name: str) -> Response:
+    saving = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return StreamingResponse(csv_lines(columns), 200, _HEADERS | saving, "text/csv")
+
+
 class _Answers:
-    def __init__(self, content: Content, threads: int | None) -> None:
+    def __init__(self, content: Content, review: Review, threads: int | None) -> None:
         self._content, self._threads, self._run = content, threads, secrets.token_hex(4)
-        self._suspicion = cache(partial(Suspicion.of, content))
+        self._review = review
+        self._costs = lru_cache(100)(partial(figures.ap_lost, content))
+        self._verdict = cache(partial(figures.verdict, content))
         self._advice = cache(partial(figures.advice, content))
         self._thumbnail = lru_cache(_THUMBNAILS_KEPT)(content.photos.jpeg)
         # A lock would let the server's forty threads take turns, and each would keep its own memory.
@@ -121,7 +136,7 @@ class _Answers:
         return respond
 
     def _selected(self, query: Query) -> Selection:
-        return Selection(self._content, query, self._suspicion)
+        return Selection(self._content, query)
 
     def _page(self, query: Query) -> dict[str, Any]:
         return gallery.page(self._selected(query), self._run)
@@ -130,11 +145,38 @@ class _Answers:
         model = self._content.shown(Query.of(request.query_params))[-1]
         return _json(self._on(self._advising, partial(self._advice, model)))
 
+    def costs(self, request: Request) -> Response:
+        query = Query.of(request.query_params)
+        model = self._content.shown(query)[-1]
+        return _json(self._on(self._advising, partial(self._costs, model, query.iou)))
+
+    def verdict(self, request: Request) -> Response:
+        shown = self._content.shown(Query.of(request.query_params))
+        return _json(
+            self._on(self._advising, partial(self._verdict, *shown)) if shown[1:] else None
+        )
+
+    def labels(self, request: Request) -> Response:
+        query = LabelsQuery.of(request.query_params)
+        source = gallery.photo_source(THUMBNAIL, self._run)
+        return _json(self._on(self._selecting, partial(self._review.page, query, source)))
+
+    def decision(self, request: Request) -> Response:
+        given = Decision.of(request.query_params)
+        return _json(
+            self._on(self._selecting, partial(self._review.decide, given.issue, given.decision))
+        )
+
+    def effect(self, _: Request) -> Response:
+        return _json(self._on(self._advising, self._review.effect))
+
+    def review_list(self, _: Request) -> Response:
+        return _download(self._on(self._selecting, self._review.table), "review.csv")
+
     def selection(self, request: Request) -> Response:
         query = Query.of(request.query_params)
         columns = self._on(self._selecting, lambda: gallery.table(self._selected(query)))
-        saving = {"Content-Disposition": 'attachment; filename="selection.csv"'}
-        return StreamingResponse(csv_lines(columns), 200, _HEADERS | saving, "text/csv")
+        return _download(columns, "selection.csv")
 
     def photo(self, request: Request) -> Response:
         number, asked = request.path_params["image"], PhotoQuery.of(request.query_params)

@@ -7,23 +7,22 @@ from functools import cached_property
 
 import numpy as np
 
-from detmap.errors import InputError, show
+from detmap.errors import InputError
 from detmap.evaluation.outcomes import Outcomes
-from detmap.evaluation.outcomes.confusion import BACKGROUND, rows_in_cell
+from detmap.evaluation.outcomes.confusion import rows_in_cell
 from detmap.evaluation.outcomes.vocabulary import NONE, Outcome, among
 from detmap.io.image_sizes import NOMINAL_SIDE
 from detmap.pages.viewer.changes import Parts, changes
 from detmap.pages.viewer.content import Content
 from detmap.pages.viewer.query import OUTCOME_FILTERS, Query
-from detmap.pages.viewer.suspicion import Suspicion
+from detmap.scoring.operating_point import Tally
 from detmap.support.dtypes import Array, Bools, Floats
-
-_ABSENT = -2  # a class that only another model has
 
 
 class Selection:
-    def __init__(self, content: Content, query: Query, suspicion: Callable[[], Suspicion]) -> None:
-        self.content, self.query, self._suspicion = content, query, suspicion
+    def __init__(self, content: Content, query: Query) -> None:
+        self.content = content
+        self.query = query
         self.shown = content.shown(query)
         self.model = self.shown[-1]
         if query.change and len(self.shown) < 2:
@@ -43,18 +42,19 @@ class Selection:
         self.facets = {name: int(per_outcome[own].sum()) for name, own in OUTCOME_FILTERS.items()}
 
     @cached_property
+    def tallies(self) -> dict[int, Tally]:
+        return {model: self.content.by_image(model, self.query) for model in self.shown}
+
+    @cached_property
     def growth(self) -> Array:
         """Per image, how many more errors the chosen model makes than the other."""
-        before, after = (self.content.errors(model, self.query) for model in self.shown)
+        before, after = (self.tallies[model].errors for model in self.shown)
         return np.asarray(after - before)
 
     def _allowed_images(self) -> Bools:
         content, query = self.content, self.query
         allowed = np.ones(len(content.comparison.images), bool)
-        if query.attribute is not None:
-            members = content.slices.get(query.attribute, {}).get(query.value or "")
-            if members is None:
-                raise InputError(f"no image has {show(query.attribute)} = {show(query.value)}.")
+        if (members := content.slice_in(query)) is not None:
             allowed = np.bincount(members, minlength=len(allowed)) > 0
         if query.name:
             part = query.name.strip().casefold()
@@ -68,28 +68,38 @@ class Selection:
             return changes(self.content, self.query, *self.shown)[self.query.change]
         return {self.model: self.content.outcomes(self.model, self.query).listed}
 
-    def _label(self, model: int, key: str | None) -> int | None:
-        keys = self.content.class_keys[model]
-        if key is None or key == BACKGROUND:
-            return None if key is None else NONE
-        if key in keys:
-            return keys.index(key)
-        if key in (names := self.content.outcomes(model, self.query).class_names):
-            return names.index(key)
-        if not any(key in own for own in self.content.class_keys):
-            raise InputError(f"there is no class {show(key)}.")
-        return _ABSENT
+    def _labelled_or_detected_as(self, model: int, outcomes: Outcomes) -> Array:
+        """Both together, or either as background, are a part of the confusion matrix."""
+        query = self.query
+        true, predicted = (
+            None if key is None else self.content.label_of(model, key)
+            for key in (query.true, query.predicted)
+        )
+        partner = outcomes.table.partner
+        if None not in (true, predicted) or NONE in (true, predicted):
+            rows = rows_in_cell(outcomes, true, predicted)
+            if query.outcome != "missed":
+                return rows
+            pairs = rows[outcomes.table.outcome[rows] == Outcome.CLASS]
+            return np.union1d(rows, partner[pairs][partner[partner[pairs]] == pairs])
+        # A box is labelled or detected as its own class, or as that of the one that it lies on.
+        rows = outcomes.listed
+        is_own_side = (rows >= outcomes.detections) == (predicted is None)
+        lies_on = among(
+            outcomes.table.reason[rows], [Outcome.HIT, Outcome.CLASS, Outcome.DUPLICATE]
+        )
+        label = np.where(lies_on, outcomes.label[partner[rows]], NONE)
+        label = np.where(is_own_side, outcomes.label[rows], label)
+        return np.asarray(rows[label == (true if predicted is None else predicted)])
 
     def _narrowed(self, model: int, outcomes: Outcomes, rows: Array) -> Array:
         query = self.query
         if query.true is not None or query.predicted is not None:
-            cell = rows_in_cell(
-                outcomes, self._label(model, query.true), self._label(model, query.predicted)
-            )
+            cell = self._labelled_or_detected_as(model, outcomes)
             # With --classes, a mix-up is listed if either of its classes is asked about.
             rows = cell if rows is outcomes.listed else np.intersect1d(cell, rows)
         if query.label is not None:
-            rows = rows[outcomes.label[rows] == self._label(model, query.label)]
+            rows = rows[outcomes.label[rows] == self.content.label_of(model, query.label)]
         if not self._allowed.all():
             rows = rows[
                 self._allowed[self.content.comparison.image_places[model]][outcomes.image[rows]]
@@ -128,7 +138,12 @@ class Selection:
 
     @cached_property
     def images(self) -> Array:
-        return np.flatnonzero(self.boxes_per_image if self.query.narrows_boxes else self._allowed)
+        query = self.query
+        # An image that got better may have no box of the class left.
+        is_change = query.change in ("worse", "better") and not query.narrows_within_class
+        return np.flatnonzero(
+            self.boxes_per_image if query.narrows_boxes and not is_change else self._allowed
+        )
 
     def box(self, place: int) -> tuple[int, int]:
         """Its model and its row."""
@@ -145,14 +160,9 @@ class Selection:
         return np.asarray(keys, np.float64)
 
     def _box_keys(self) -> Array:
-        content, query = self.content, self.query
+        query = self.query
         if query.sort == "name":
             return np.asarray(-self._name_order()[self.image_of_box])
-        if query.sort == "suspicion":
-            of_boxes = self._suspicion().of_boxes
-            return np.concatenate(
-                [of_boxes(content, m, query, rows) for m, rows in self.parts.items()]
-            )
         scores = self.column(Outcomes.scores) * (-1 if query.sort == "lowest" else 1)
         if query.sort != "errors":
             return np.where(np.isnan(scores), -np.inf, scores)
@@ -165,17 +175,20 @@ class Selection:
         query, count = self.query, len(self.content.comparison.images)
         if query.sort == "name":
             return -self._name_order()
-        if query.sort == "suspicion":
-            return self._suspicion().of_images
         if query.sort != "errors":
             np.maximum.at(highest := np.full(count, -np.inf), self.image_of_box, self._box_keys())
             return highest
+        return self.ranked_by[0]
+
+    @cached_property
+    def ranked_by(self) -> tuple[Array, str]:
+        """Per image, the count that "most errors" sorts by, and the words for one of it."""
+        query = self.query
         if query.change in ("worse", "better"):
-            return np.asarray(np.abs(self.growth))
-        if not query.narrows_boxes:
-            return self.content.errors(self.model, query)
-        errors = np.bincount(self.image_of_box[self.column(Outcomes.is_error)], minlength=count)
-        return np.asarray(errors + self.boxes_per_image / (self.boxes_per_image.max(initial=0) + 1))
+            return np.abs(self.growth), "more error" if query.change == "worse" else "fewer error"
+        if query.narrows_within_class:
+            return self.boxes_per_image, "selected box"
+        return self.tallies[self.model].errors, "error"
 
     def _name_order(self) -> Array:
         names = self.content.folded_names

@@ -31,7 +31,9 @@ const Charts = (() => {
       svg.setAttribute("viewBox", `0 0 ${svg.getAttribute("width")} ${svg.getAttribute("height")}`);
     }
   });
-  addEventListener("afterprint", () => document.querySelectorAll(".main-svg").forEach((svg) => svg.removeAttribute("viewBox")));
+  addEventListener("afterprint", () => {
+    for (const svg of document.querySelectorAll(".main-svg")) svg.removeAttribute("viewBox");
+  });
 
   // `label` is a class's place, or -1 for the mean.
   function curves(label) {
@@ -61,31 +63,6 @@ const Charts = (() => {
     });
   }
 
-  function confusion(shown) {
-    const { labels, short, matrix } = models[shown].confusion;
-    const places = [...labels.keys()];
-    const ticks = { tickvals: places, ticktext: short.map(text), showgrid: false, ticks: "" };
-    const shares = matrix.map((row) => {
-      const total = row.reduce((sum, count) => sum + count);
-      return row.map((count) => (count ? Math.sqrt(count / total) : 0));
-    });
-    const annotations = places.flatMap((y) => places.filter((x) => matrix[y][x]).map((x) => ({
-      x, y, text: String(matrix[y][x]), showarrow: false, font: { size: 11, color: shares[y][x] > 0.7 ? "#fff" : "#1c2430" },
-    })));
-    Object.assign(document.getElementById("confusion").style, {
-      height: `${Math.max(340, 130 + 30 * labels.length)}px`, minWidth: `${130 + 30 * labels.length}px`,
-    });
-    const heat = {
-      type: "heatmap", z: shares, zmin: 0, zmax: 1, xgap: 2, ygap: 2, showscale: false,
-      colorscale: [[0, "#f5f7f9"], [1, colour(shown)]], hoverinfo: "text",
-      hovertext: matrix.map((row, y) => row.map((count, x) => `${text(labels[y])} as ${text(labels[x])}: ${count}`)),
-    };
-    draw("confusion", [heat], {
-      annotations, showlegend: false,
-      xaxis: axis("Predicted", { ...ticks, tickangle: -40 }), yaxis: axis("True", { ...ticks, autorange: "reversed" }),
-    });
-  }
-
   function errors() {
     const kinds = models[0].errors.toSorted((a, b) => b.cost - a.cost).map(({ kind }) => kind);
     const bars = (model, at) => ({
@@ -106,5 +83,5 @@ const Charts = (() => {
     });
   }
 
-  return { curves, confidence, confusion, errors };
+  return { curves, confidence, errors };
 })();

@@ -1,5 +1,5 @@
 "use strict";
-// A photo with its marks, as SVG. pictures/scenes.py makes the data. Users' text is only ever set as text.
+// A photo with its marks, as SVG. scenes.py makes the data. Users' text is only ever set as text.
 class Drawing {
   // Each has a sign and a kind of line, so colour is not the only cue.
   static LAYERS = {
@@ -9,8 +9,14 @@ class Drawing {
     found: { name: "Label found", sign: "•" },
     ignored: { name: "Ignored", sign: "–" },
     below: { name: "Under the threshold", sign: "↓" },
+    doubted: { name: "The label in doubt", sign: "?" },
+    suggested: { name: "Suggested", sign: "+" },
+    label: { name: "Other labels", sign: "•" },
+    detected: { name: "Closest detection", sign: "↓" },
   };
-  static #sizes = new ResizeObserver((entries) => entries.forEach(({ target }) => target.drawing.layOut()));
+  static #sizes = new ResizeObserver((entries) => {
+    for (const { target } of entries) /** @type {any} */ (target).drawing.layOut();
+  });
 
   static #node(tag, attributes = {}, ...children) {
     const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -36,12 +42,18 @@ class Drawing {
     return `${Drawing.LAYERS[layer].sign} ${Labels.shorten(name)}${score === null || !this.scores ? "" : ` ${Drawing.score(score)}`}`;
   }
 
-  // The first marks are drawn on top, and get the best places for their labels.
+  // The first marks are drawn on top, and after the misses get the best places for their labels.
   constructor(scene, marks, { skeletons = new Map(), labelled = ["false", "missed", "hit"], mostLabels = 12, scores = true } = {}) {
     const node = Drawing.#node;
-    Object.assign(this, { marks, view: scene.view, labelled, mostLabels, scores, hidden: new Set(), selected: new Set() });
+    this.marks = marks;
+    this.view = scene.view;
+    this.labelled = labelled;
+    this.mostLabels = mostLabels;
+    this.scores = scores;
+    this.hidden = new Set();
+    this.selected = new Set();
     this.shapes = new Map(this.marks.map((mark) => [mark.id, Drawing.#shape(mark, skeletons.get(mark.class))]));
-    this.world = node("g", {}, node("rect", { class: "frame", ...Drawing.#rectangle([0, 0, ...scene.frame]) }));
+    this.world = node("g", {}, node("rect", { class: "frame", ...Drawing.#rectangle([0, 0, scene.frame[0], scene.frame[1]]) }));
     this.tags = node("g", { class: "tags" });
     this.svg = node("svg", { role: "img", "aria-label": scene.name }, this.world, this.tags);
     this.element = Object.assign(document.createElement("div"), { className: "drawing", drawing: this });
@@ -102,8 +114,9 @@ class Drawing {
     this.svg.setAttribute("viewBox", `0 0 ${room.width} ${room.height}`);
     this.world.setAttribute("transform", `translate(${left} ${top}) scale(${scale})`);
 
-    const isShown = ({ layer, faint }) => !faint && this.labelled.includes(layer) && !this.hidden.has(layer) && !this.hidden.has("labels");
+    const isShown = ({ layer, faint }) => (!faint || layer === "below") && this.labelled.includes(layer) && !this.hidden.has(layer) && !this.hidden.has("labels");
     const named = this.marks.filter((mark) => (this.selected.size ? this.selected.has(mark.id) : isShown(mark)));
+    named.sort((a, b) => Number(b.layer === "missed") - Number(a.layer === "missed"));
     const items = named.map((mark) => {
       const [markX, markY, markWidth, markHeight] = mark.box.map((value) => value * scale);
       return { mark, text: this.#text(mark), box: [markX + left, markY + top, markWidth, markHeight] };

@@ -1,5 +1,5 @@
 // The address holds the whole view, so Back and shared links work.
-const SETTING = ["model", "against", "confidence", "iou"];
+const SETTING = ["model", "against", "confidence", "against_confidence", "iou"];
 
 export const current = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
@@ -21,8 +21,8 @@ export function go(address, { replace = false } = {}) {
   dispatchEvent(new Event("hashchange"));
 }
 
-export async function ask(what, view = {}) {
-  const reply = await fetch(`api/${what}?${encode(view)}`).catch(() => {
+export async function ask(what, view = {}, method = "GET") {
+  const reply = await fetch(`api/${what}?${encode(view)}`, { method }).catch(() => {
     throw new Error("the viewer has stopped. Start it again, and reload this page.");
   });
   if (!reply.ok) throw new Error(await reply.text());

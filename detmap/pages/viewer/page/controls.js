@@ -1,10 +1,11 @@
 // The models, the confidence and the IoU. They are made once, so that a slider keeps its grip.
-import { changed, go } from "./address.js";
-import { byId, field, make, offer } from "./dom.js";
+import { changed, current, go } from "./address.js";
+import { byId, field, make, offer } from "./elements.js";
 import { study } from "./study.js";
 
 const IOU_STOPS = Array.from({ length: 19 }, (_, step) => (step + 1) / 20);
 
+// A field's own arrows would step by 1, so they go from stop to stop, as the slider's do.
 function dial(key, name, limits) {
   const slider = make("input", { type: "range", id: `${key}-slider`, ariaLabel: `${name} slider`, min: 0 });
   const number = make("input", { type: "number", id: key, ariaLabel: name, step: "any", ...limits });
@@ -17,6 +18,14 @@ function dial(key, name, limits) {
   };
   slider.onchange = () => (sliding = false);
   number.onchange = () => number.reportValidity() && go(changed({ [key]: number.value }));
+  number.onkeydown = (event) => {
+    const value = number.valueAsNumber;
+    const next = { ArrowUp: stops.find((stop) => stop > value), ArrowDown: stops.findLast((stop) => stop < value) };
+    if (!(event.key in next)) return;
+    event.preventDefault();
+    number.value = next[event.key] ?? value;
+    number.onchange();
+  };
   function show(value, levels) {
     if (sliding) return;
     stops = levels;
@@ -28,24 +37,31 @@ function dial(key, name, limits) {
 }
 
 const confidence = dial("confidence", "Confidence", { placeholder: "per class" });
+const otherConfidence = dial("against_confidence", "Its confidence", { placeholder: "per class" });
 const iou = dial("iou", study.overlap, { min: 0.01, max: 1 });
 const reset = make("a", { id: "reset", title: "Go back to the confidence and overlap that the viewer started with" }, "Reset");
 const [model, against] = ["model", "against"].map((id) => make("select", { id }));
 model.onchange = () => {
-  const other = against.value === model.value ? model.shown : against.value;
-  go(changed({ model: model.value, against: other, box: null }));
+  const view = current();
+  const swapped = { against: model.shown, confidence: view.against_confidence, against_confidence: view.confidence };
+  go(changed({ model: model.value, box: null, ...(against.value === model.value ? swapped : { against: against.value, confidence: null }) }));
 };
-against.onchange = () => go(changed({ against: against.value, box: null, ...(against.value < 0 && { change: null }) }));
-if (study.models.length > 1) byId("controls").append(field("Model", model), field("Beside", against));
-byId("controls").append(confidence.element, iou.element, reset);
+against.onchange = () => go(changed({ against: against.value, against_confidence: null, box: null, ...(against.value < 0 && { change: null }) }));
+const several = study.models.length > 1;
+const fields = several ? [field("Model", model), confidence.element, field("Beside", against), otherConfidence.element] : [confidence.element];
+byId("controls").append(...fields, iou.element, reset);
+byId("controls").classList.toggle("several", several);
 
 export function showControls(view, totals) {
   const own = totals.at(-1);
   const names = study.models.map(({ name }, at) => [at, name]);
-  offer(model, names, (model.shown = own.model));
+  model.shown = own.model;
+  offer(model, names, own.model);
   offer(against, [[-1, "nothing"], ...names.filter(([at]) => at !== own.model)], totals.length > 1 ? totals[0].model : -1);
   confidence.show(own.confidence, study.models[own.model].stops);
+  otherConfidence.element.hidden = totals.length < 2;
+  otherConfidence.show(totals[0].confidence, study.models[totals[0].model].stops);
   iou.show(own.iou, IOU_STOPS);
-  reset.href = changed({ confidence: null, iou: null });
-  reset.hidden = !("confidence" in view || "iou" in view);
+  reset.href = changed({ confidence: null, against_confidence: null, iou: null });
+  reset.hidden = !("confidence" in view || "against_confidence" in view || "iou" in view);
 }

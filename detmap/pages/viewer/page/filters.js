@@ -1,11 +1,12 @@
 // The gallery's filters. They are made once, so that typing keeps its place.
 import { changed, current, go } from "./address.js";
-import { byId, field, make, offer, whole } from "./dom.js";
+import { byId, field, make, offer, whole } from "./elements.js";
 import { CHANGES, OUTCOMES, study } from "./study.js";
 
 const ANY = ["", "any"];
-const SORTS = { errors: "most errors", score: "highest score", lowest: "lowest score", suspicion: "most suspect labels", name: "file name" };
+const SORTS = { errors: "most errors", score: "highest score", lowest: "lowest score", name: "file name" };
 const KINDS = new Set(["class", "localisation", "both", "duplicate", "background", "unexplained"]);
+/** @type {Record<string, any>} */
 const inputs = {};
 
 function input(tag, key, properties = {}) {

@@ -1,16 +1,17 @@
 // One image, with the list of its boxes.
 import { changed, current, go } from "./address.js";
-import { counted, make, whole } from "./dom.js";
+import { counted, isForPage, make, whole } from "./elements.js";
 import { outcomeOf, skeletons, study } from "./study.js";
 import { Zoom } from "./zoom.js";
 
+const MOST_IGNORED = 8;
 const hidden = new Set(); // layers stay as they are from image to image
+let choseIgnored = false; // until then, they are hidden where they would bury the photo
 let zoomed = {}; // and the zoom, for as long as the image stays
 let keys = {};
 
 addEventListener("keydown", (event) => {
-  const isTyping = event.target.matches?.("input:not([type=checkbox]), select");
-  if (document.body.dataset.screen !== "image" || isTyping || event.altKey || event.ctrlKey || event.metaKey || !keys[event.key]) return;
+  if (document.body.dataset.screen !== "image" || !isForPage(event) || !keys[event.key]) return;
   event.preventDefault();
   keys[event.key]();
 });
@@ -19,12 +20,13 @@ function layers(drawings) {
   const toggle = (layer, name) => {
     const onchange = ({ target }) => {
       hidden[target.checked ? "delete" : "add"](layer);
+      choseIgnored ||= layer === "ignored";
       for (const drawing of drawings) drawing.update({ hidden });
     };
     return make("label", {}, make("input", { type: "checkbox", id: `layer-${layer}`, checked: !hidden.has(layer), onchange }), name);
   };
   return make("div", { className: "legend layers" },
-    ["false", "missed", "hit", "found", "ignored"].map((layer) => toggle(layer, Drawing.key(layer))),
+    ["false", "missed", "hit", "found", "below", "ignored"].map((layer) => toggle(layer, Drawing.key(layer))),
     toggle("labels", "Names"),
     study.hasPhotos && toggle("photo", "Photo"),
   );
@@ -46,7 +48,7 @@ function linked(pane, drawing, zoom, box) {
   const rows = new Map(drawing.marks.filter(({ layer }) => layer !== "found").map((mark) => [mark.id, row(mark)]));
   let held = marks.get(box);
   function light(mark = held) {
-    const selected = new Set(mark ? [mark.id, mark.partner] : []);
+    const selected = new Set(mark ? [mark.id, ...mark.named] : []);
     drawing.update({ selected });
     for (const [id, own] of rows) own.ariaPressed = String(selected.has(id));
   }
@@ -74,6 +76,8 @@ function linked(pane, drawing, zoom, box) {
 }
 
 export function large(view, { scene, previous, next, rank, total, page }) {
+  const ignored = Math.max(...scene.panes.map(({ marks }) => marks.filter(({ layer }) => layer === "ignored").length));
+  if (!choseIgnored) hidden[ignored > MOST_IGNORED && view.outcome !== "ignored" ? "add" : "delete"]("ignored");
   const options = { skeletons, labelled: ["false", "missed", "hit", "ignored"], mostLabels: 150 };
   const drawings = scene.panes.map(({ marks }) => Object.assign(new Drawing(scene, marks, options), { hidden }));
   const zoom = new Zoom(drawings, scene.view, zoomed.image === scene.image ? zoomed.view : null, (own) => (zoomed = { image: scene.image, view: own }));
@@ -82,9 +86,9 @@ export function large(view, { scene, previous, next, rank, total, page }) {
   const step = (to) => () => to && current().image === view.image && go(changed(to), { replace: true });
   const [closer, further, fit] = [() => zoom.by(1.5), () => zoom.by(1 / 1.5), () => zoom.show(zoom.whole)];
   keys = { ArrowLeft: step(previous), ArrowRight: step(next), Escape: () => go(closed), "+": closer, "=": closer, "-": further, 0: fit };
-  const button = (text, title, onclick, disabled) => make("button", { type: "button", className: "button", title, ariaLabel: title, onclick, disabled }, text);
+  const button = (text, title, onclick, disabled) => make("button", { id: `button-${title.split(" (")[0].replace(" ", "-")}`, type: "button", className: "button", title, ariaLabel: title, onclick, disabled }, text);
   const pane = (own, at) => make("div", { className: "pane" },
-    make("h3", {}, study.models[own.model].name, make("span", { className: "quiet" }, ` ${whole(own.counts.tp)} found, ${whole(own.counts.fp)} false, ${whole(own.counts.fn)} missed`)),
+    make("h3", {}, study.models[own.model].name, make("span", { className: "quiet" }, ` ${view.class ? `${view.class}: ` : ""}${whole(own.counts.tp)} found, ${whole(own.counts.fp)} false, ${whole(own.counts.fn)} missed`)),
     drawings[at].element,
     linked(own, drawings[at], zoom, own.model === owner ? box : undefined),
   );

@@ -1,22 +1,24 @@
 import { ask, changed, current, only } from "./address.js";
 import { showControls } from "./controls.js";
-import { byId, counted, make } from "./dom.js";
+import { byId, counted, make } from "./elements.js";
 import { showFilters } from "./filters.js";
 import { gallery } from "./gallery.js";
 import { large } from "./large.js";
 import { overview } from "./overview.js";
+import { keepPlace } from "./place.js";
+import { review } from "./review.js";
 import { study } from "./study.js";
 import { totals } from "./totals.js";
 
-const TABS = { overview: "Overview", images: "Images", boxes: "Boxes" };
-const SCREENS = { overview, gallery, image: large };
-const scrolls = new Map(); // by the place, whatever the confidence and IoU
-let place = null;
+const TABS = { overview: "Overview", images: "Images", boxes: "Boxes", labels: "Labels" };
+const SCREENS = { overview, gallery, image: large, labels: review };
+const GALLERIES = ["images", "boxes"];
 let busy = false;
 
 function showTabs(shown) {
   const tab = ([show, name]) => {
-    const href = show === "overview" ? only({}) : changed({ show, image: null, box: null });
+    const keepsFilters = GALLERIES.includes(show) && GALLERIES.includes(shown);
+    const href = keepsFilters ? changed({ show, image: null, box: null }) : only(show === "overview" ? {} : { show });
     return make("a", { href, ariaCurrent: show === shown ? "page" : null }, name);
   };
   byId("tabs").replaceChildren(...Object.entries(TABS).map(tab));
@@ -24,18 +26,19 @@ function showTabs(shown) {
 
 async function render() {
   const view = { show: "overview", ...current() };
-  const screen = "image" in view ? "image" : view.show === "overview" ? "overview" : "gallery";
-  showTabs(view.show);
+  const screen = "image" in view ? "image" : GALLERIES.includes(view.show) || !(view.show in TABS) ? "gallery" : view.show;
   const answer = await ask(screen, view);
-  scrolls.set(place, scrollY);
-  showControls(view, answer.totals);
-  showFilters(screen === "gallery" && view, answer);
+  const restorePlace = keepPlace(view);
+  showTabs(view.show);
   document.body.dataset.screen = screen;
-  byId("totals").replaceChildren(totals(answer.totals));
+  if (answer.totals) {
+    showControls(view, answer.totals);
+    byId("totals").replaceChildren(totals(view, answer.totals));
+  }
+  showFilters(screen === "gallery" && view, answer);
   Drawing.release(byId("content"));
   byId("content").replaceChildren(SCREENS[screen](view, answer));
-  place = JSON.stringify({ ...view, confidence: null, iou: null });
-  scrollTo(0, scrolls.get(place) ?? 0);
+  restorePlace();
 }
 
 // One request at a time, and then the latest view: a slider can outrun the server.

@@ -1,32 +1,45 @@
 // The first page. Every figure on it is a link to its boxes.
 import { ask, only } from "./address.js";
 import { confusions } from "./confusions.js";
-import { decimal, make, whole } from "./dom.js";
+import { all, decimal, make, whole } from "./elements.js";
 import { tiles } from "./gallery.js";
 import { CHANGES, OUTCOMES, study } from "./study.js";
 import { COUNT_HEADINGS, count, countCells, link, moved, named, rate, table, words } from "./tables.js";
 
-const advice = new Map(); // by model: its findings and costs, once they have come
+const slow = new Map(); // the answers that the page does not wait for, by what was asked
 const section = (title, note, ...parts) => make("section", {}, make("h2", {}, title), note && make("p", { className: "note" }, note), parts);
 
-// Draw at once with what is known, and again when the findings come.
-function whenAdvised(model, draw) {
-  if (!advice.has(model)) {
-    const entry = { known: null };
-    entry.coming = ask("findings", { model }).catch((error) => ({ findings: [{ lead: "No findings:", rest: error.message, filters: {} }] }));
-    entry.coming.then((known) => (entry.known = known));
-    advice.set(model, entry);
-  }
-  const { known, coming } = advice.get(model);
-  const part = make("div", {}, draw(known));
-  if (!known) coming.then((late) => part.replaceChildren(draw(late)));
+// Draw at once with what is known, and again when the answers come. Each question is a name and a view.
+function whenKnown(questions, draw) {
+  const part = make("div");
+  const entries = questions.map(([what, view]) => {
+    const key = JSON.stringify([what, view]);
+    if (!slow.has(key)) slow.set(key, { key, ask: () => ask(what, view) });
+    return slow.get(key);
+  });
+  const show = () => {
+    part.ariaBusy = String(entries.some((entry) => !entry.isDone));
+    part.replaceChildren(draw(...entries.map((entry) => entry.known)), ...entries.filter((entry) => entry.error).map(({ error }) => make("p", { className: "note" }, error)));
+  };
+  show();
+  // A slider that has moved on by then needs no answer.
+  setTimeout(async () => {
+    if (!part.isConnected || part.ariaBusy === "false") return;
+    for (const entry of entries) {
+      entry.coming ??= entry.ask().then((known) => Object.assign(entry, { known }), (error) => Object.assign(entry, { error: error.message }));
+    }
+    for (const entry of await Promise.all(entries.map(({ coming }) => coming))) entry.isDone = true;
+    const at = all("a, button, [tabindex]", part).indexOf(document.activeElement);
+    show();
+    all("a, button, [tabindex]", part)[at]?.focus();
+  }, 150);
   return part;
 }
 
 function findings(known) {
   const item = ({ lead, rest, filters }) =>
-    make("li", {}, make("strong", {}, Object.keys(filters).length ? link({ confidence: null, iou: null, ...filters }, lead) : lead), ` ${rest}`);
-  return make("ul", { id: "findings", ariaBusy: String(!known) }, known?.findings.map(item) ?? make("li", { className: "quiet" }, "Weighing the errors…"));
+    make("li", {}, make("strong", {}, Object.keys(filters).length ? link({ confidence: null, against_confidence: null, iou: null, ...filters }, lead) : lead), ` ${rest}`);
+  return make("ul", { id: "findings" }, known?.findings.map(item) ?? make("li", { className: "quiet" }, "Weighing the errors…"));
 }
 
 function changes(counts, [before, after]) {
@@ -34,7 +47,8 @@ function changes(counts, [before, after]) {
     link({ change, show: change === "worse" || change === "better" ? "images" : "boxes" }, make("b", {}, whole(counts[change])), text);
   const title = `From ${study.models[before.model].name} to ${study.models[after.model].name}`;
   const note = "By false positives and misses. In the tables below, a small number is the change between the two.";
-  return section(title, note, make("div", { id: "changes" }, Object.entries(CHANGES).map(card)));
+  const verdict = whenKnown([["verdict", { model: after.model, against: before.model }]], (text) => make("p", { id: "verdict" }, text ?? "Resampling the images…"));
+  return section(title, null, verdict, make("p", { className: "note" }, note), make("div", { id: "changes" }, Object.entries(CHANGES).map(card)));
 }
 
 function classes(models, totals) {
@@ -45,17 +59,17 @@ function classes(models, totals) {
   const cells = (row) => {
     const [filters, before] = [{ class: row.key }, others.get(row.key) ?? none];
     const name = named(row.key, filters);
-    if (!row.objects) name.node = [name.node, make("small", {}, "no objects")];
+    if (!row.objects || row.thin) name.node = [name.node, " ", make("small", {}, row.objects ? "few objects" : "no objects")];
     return [name, count(row.objects), moved(rate(row.AP), before?.AP, decimal), ...countCells(row, filters, before)];
   };
-  return table("classes", ["Class", "Objects", "AP", ...COUNT_HEADINGS], rows.toSorted((a, b) => !a.objects - !b.objects).map(cells));
+  return table("classes", ["Class", "Objects", "AP", ...COUNT_HEADINGS], rows.toSorted((a, b) => Number(!a.objects) - Number(!b.objects)).map(cells));
 }
 
-function kinds(models, iou, known) {
+function kinds(models, costs) {
   const rows = study.kinds.map(([kind, meaning], at) => {
     const outcome = kind === "missed" ? "unexplained" : kind;
     const boxes = moved(count(models.at(-1).kinds[at], { outcome }), models.at(-2)?.kinds[at]);
-    return [named(OUTCOMES[outcome], { outcome }), words(meaning), boxes, rate(known?.iou === iou ? known.costs[at] : null)];
+    return [named(OUTCOMES[outcome], { outcome }), words(meaning), boxes, rate(costs?.[at])];
   });
   return table("kinds", ["Error", "Meaning", "Boxes", "AP lost"], rows);
 }
@@ -71,18 +85,19 @@ function sizes(models) {
   return table("sizes", ["Size", ...COUNT_HEADINGS], bands.map(cells));
 }
 
-function slices(models) {
+function slices(models, advice) {
+  const ap = (known, row) => known?.slices.find(([attribute, value]) => attribute === row.attribute && value === row.value)?.[2];
   const cells = (row, at) => {
     const filters = { attribute: row.attribute, value: row.value };
     const images = { ...filters, show: "images" };
-    return [named(`${row.attribute}: ${row.value}`, images), count(row.images, images), ...countCells(row, filters, models.at(-2)?.slices[at])];
+    return [named(`${row.attribute}: ${row.value}`, images), count(row.images, images), moved(rate(ap(advice.at(-1), row)), models.length > 1 ? (ap(advice[0], row) ?? null) : undefined, decimal), ...countCells(row, filters, models.at(-2)?.slices[at])];
   };
-  return table("slices", ["Slice", "Images", ...COUNT_HEADINGS], models.at(-1).slices.map(cells));
+  return table("slices", ["Slice", "Images", "AP", ...COUNT_HEADINGS], models.at(-1).slices.map(cells));
 }
 
 export function overview(view, answer) {
   const { models, totals } = answer;
-  const { model, iou } = totals.at(-1);
+  const { model } = totals.at(-1);
   const own = study.models[model];
   const worst = answer.tiles.slice(0, totals.length > 1 ? 2 : 4);
   const remark = (kind) => (text) => make("p", { className: "warning" }, make("strong", {}, `${kind}: `), text);
@@ -91,11 +106,11 @@ export function overview(view, answer) {
     study.deviations.map(remark("Differs from the standard")),
     answer.changes && changes(answer.changes, totals),
     section(["Worst images", make("a", { href: only({ show: "images" }) }, "See all")], null, tiles({ ...view, show: "images" }, worst)),
-    section(`Findings for ${own.name}`, ("confidence" in view || "iou" in view) && "These are for the confidence and overlap that the viewer started with.", whenAdvised(model, findings)),
-    section("Classes", "AP is the protocol's own, over all confidences. The counts follow the controls above.", classes(models, totals)),
-    section("Kinds of error", "“AP lost” is what fixing that kind alone would gain, at any confidence.", whenAdvised(model, (known) => kinds(models, iou, known))),
-    section("Confusions", "The background column holds misses, and its row false positives.", confusions(answer.confusions, answer.matrix, own.classes)),
-    study.slices.length > 0 && section("Slices", null, slices(models)),
+    section(`Findings for ${own.name}`, ("confidence" in view || "iou" in view) && "These are for the confidence and overlap that the viewer started with.", whenKnown([["findings", { model }]], findings)),
+    section("Classes", "AP is the protocol's own, over all confidences. The counts follow the controls above. “Few objects” is under 10, or in under 5 images.", classes(models, totals)),
+    section("Kinds of error", "“AP lost” is what fixing that kind alone would gain, at this overlap and any confidence.", whenKnown([["costs", { model, iou: view.iou }]], (costs) => kinds(models, costs))),
+    section("Confusions", "The background column holds misses, and its row false positives.", confusions(answer.confusions, answer.matrix)),
+    study.slices.length > 0 && section("Slices", null, whenKnown(totals.map((point) => ["findings", { model: point.model }]), (...advice) => slices(models, advice))),
     study.sizes && section("Sizes", "The square root of the area. A true positive has its object's size.", sizes(models)),
     make("p", { className: "note" }, own.reading),
   );

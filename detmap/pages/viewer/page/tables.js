@@ -1,6 +1,6 @@
 // Tables in which every count leads to its boxes.
 import { only } from "./address.js";
-import { decimal, make, whole } from "./dom.js";
+import { decimal, make, whole } from "./elements.js";
 
 const FIRST_ROWS = 25;
 // By table, so that these outlast a change of confidence.
@@ -33,31 +33,27 @@ export function countCells({ tp, fp, fn, precision, recall }, filters, before) {
   ];
 }
 
-export function table(id, headings, rows) {
+export function table(id, headings, cells) {
+  const rows = cells.map((own) => ({ own, values: own.map(({ value }) => value) }));
+  const heading = (text, column) => make("th", { scope: "col", className: cells[0]?.[column].text ? "text" : cells[0]?.[column].moves ? "moves" : "" }, text);
   const body = make("tbody");
+  const element = make("table", { id }, make("thead", {}, make("tr", {}, headings.map(heading))), body);
   const more = make("button", { type: "button", className: "more", onclick: unfold }, `Show all ${whole(rows.length)}`);
+  const inOrder = Sorting.attach(element, rows, (sort) => {
+    sorts.set(id, sort);
+    fill();
+  });
   function unfold() {
     unfolded.add(id);
     fill();
+    body.rows[FIRST_ROWS]?.querySelector("a")?.focus();
   }
-  const heads = headings.map((heading, column) => {
-    const onclick = () => {
-      const last = sorts.get(id);
-      sorts.set(id, { column, rising: last?.column === column ? !last.rising : Boolean(rows[0][column].text) });
-      fill();
-    };
-    return make("th", { scope: "col", className: rows[0]?.[column].text ? "text" : rows[0]?.[column].moves ? "moves" : "" }, make("button", { type: "button", onclick }, heading));
-  });
   function fill() {
     const most = unfolded.has(id) ? Infinity : FIRST_ROWS;
-    const { column, rising } = sorts.get(id) ?? {};
-    const compare = (a, b) => (a.text ? a.value.localeCompare(b.value, undefined, { numeric: true }) : a.value - b.value);
-    const sorted = column in heads ? rows.toSorted((a, b) => (rising ? 1 : -1) * compare(a[column], b[column])) : rows;
-    heads.forEach((head, at) => (head.ariaSort = at === column ? (rising ? "ascending" : "descending") : null));
     const cell = ({ node, text }) => make("td", { className: text ? "text" : "" }, node);
-    body.replaceChildren(...sorted.slice(0, most).map((row) => make("tr", {}, row.map(cell))));
+    body.replaceChildren(...inOrder(sorts.get(id)).slice(0, most).map(({ own }) => make("tr", {}, own.map(cell))));
     more.hidden = rows.length <= most;
   }
   fill();
-  return make("div", { className: "scroll", tabIndex: 0 }, make("table", { id }, make("thead", {}, make("tr", {}, heads)), body), more);
+  return Dom.scrolling(headings[0], element, more);
 }

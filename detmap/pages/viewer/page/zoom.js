@@ -2,8 +2,12 @@
 const MOST_ZOOM = 60;
 
 export class Zoom {
+  dragged = 0;
+
   constructor(drawings, whole, view, onChange) {
-    Object.assign(this, { drawings, whole, onChange });
+    this.drawings = drawings;
+    this.whole = whole;
+    this.onChange = onChange;
     this.show(view ?? whole);
     for (const drawing of drawings) this.#listenTo(drawing);
   }
@@ -53,9 +57,9 @@ export class Zoom {
       const last = pointers.get(event.pointerId);
       if (!last) return;
       const other = [...pointers.values()].find(({ pointerId }) => pointerId !== event.pointerId);
-      const [[fromX, fromY], [toX, toY], [x, y, ...size]] = [pointAt(last), pointAt(event), this.view];
+      const [[fromX, fromY], [toX, toY], [x, y, width, height]] = [pointAt(last), pointAt(event), this.view];
       if (other) this.by(apart(event, other) / apart(last, other), pointAt(other));
-      else this.show([x + fromX - toX, y + fromY - toY, ...size]);
+      else this.show([x + fromX - toX, y + fromY - toY, width, height]);
       this.dragged += apart(event, last);
       pointers.set(event.pointerId, event);
     };

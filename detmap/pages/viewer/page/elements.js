@@ -1,12 +1,5 @@
-// Text is only ever added as text, so a name that holds markup stays a name.
-export function make(tag, properties = {}, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children.flat(Infinity).filter((child) => child !== null && child !== undefined && child !== false));
-  return node;
-}
-
-export const byId = (id) => document.getElementById(id);
-export const whole = (count) => count.toLocaleString("en");
+// Small parts that the viewer's pages are made of.
+export const { make, byId, all, whole } = Dom;
 export const decimal = (value) => (Number.isFinite(value) ? value.toFixed(3) : "–");
 export const counted = (count, one, many = `${one}s`) => `${whole(count)} ${count === 1 ? one : many}`;
 export const field = (name, ...inputs) => make("label", { className: "field" }, make("span", {}, name), make("span", { className: "inputs" }, inputs));
@@ -18,3 +11,6 @@ export function offer(select, choices, chosen) {
   select.offered = key;
   select.value = chosen ?? "";
 }
+
+// Whether a key was pressed for the page, and not for a field or the browser.
+export const isForPage = (event) => !(event.target.matches?.("input:not([type=checkbox]), select") || event.altKey || event.ctrlKey || event.metaKey);

@@ -1,0 +1,1 @@
+declare const Plotly: { react(id: string, traces: object[], layout: object, config: object): void };
