@@ -26,6 +26,7 @@ _NAMES = {
     "evaluation.evaluator": ("Evaluator",),
     "evaluation.match": ("match",),
     "evaluation.merge": ("merge",),
+    "predicting": ("predict",),
     "protocols": ("Protocol", "get_protocol"),
     "pages.report": ("report",),
     "scoring.result": ("Result",),
@@ -69,6 +70,7 @@ if TYPE_CHECKING:  # with no __getattr__ in sight, a misspelt name is a type err
     from detmap.pages.report import report as report
     from detmap.pages.viewer import Viewer as Viewer
     from detmap.pages.viewer import view as view
+    from detmap.predicting import predict as predict
     from detmap.protocols import Protocol as Protocol
     from detmap.protocols import get_protocol as get_protocol
     from detmap.scoring.result import Result as Result

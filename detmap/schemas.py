@@ -81,6 +81,7 @@ DOCUMENTS = {
     "explain": _document(Explanation, note=str),
     "fix": _document(Fixed),
     "merge": _RESULT,
+    "predict": _RESULT,
     "report": _model("Report", {"path": str, "findings": list[str]}),
     "threshold": _document(ThresholdChoice, kind=Literal["threshold"]),
     "tune": _document(Tuning, kind=Literal["settings"]),

@@ -203,7 +203,7 @@ class_map = click.option(
     metavar="MAP",
     help="Change the detections' classes: +1, -1, coco80, coco91, coco-voc, or a file.",
 )
-inputs = together(
+chosen = together(
     many("--classes", str, "CLASS", "Score only these classes, by id or name."),
     many(
         "--image-ids",
@@ -211,6 +211,9 @@ inputs = together(
         "IMAGE",
         "Score only these images, by id or file name, or those that a file lists.",
     ),
+)
+inputs = together(
+    chosen,
     click.option(
         "--only-detected-images", is_flag=True, help="Leave out images that have no detections."
     ),

@@ -106,7 +106,9 @@ class Graph:
         mask_sizes = self._submit(operator.attrgetter("normalized"), truths[0])
         outlines = [self._submit(Outline.of, own, settled, mask_sizes) for own in found]
         truth = [self._submit(Outline.of, own, settled) for own in truths if truth_pieces]
-        stage = partial(stages.joining, names=(str(gt), str(dt)), workers=self.workers)
+        stage = partial(
+            stages.joining, names=(str(gt) if truth_pieces else "", str(dt)), workers=self.workers
+        )
         joined = self._submit(stage, truth or truths[0], outlines, settled)
         joining = self._item(joined, 0)
         plan = self._submit(operator.attrgetter("plan"), joining)

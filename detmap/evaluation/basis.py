@@ -40,6 +40,7 @@ class Basis:
     slice_by: Any = None
     group_by: str | None = None
     threads: int | None = None
+    seconds_per_image: float | None = None  # the model's, if `predict` ran it
 
     @property
     def has_shapes(self) -> bool:
@@ -105,6 +106,7 @@ class Basis:
             self,
             source=source.storable() if isinstance(source, ReadInput) else source,
             threads=None,
+            seconds_per_image=None,
         )
 
     @cached_property

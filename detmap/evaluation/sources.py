@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -59,7 +59,10 @@ class ReadInput:
     @classmethod
     def of(cls, loaded: Loaded, gt: Any, dt: Any) -> ReadInput:
         paths = [own for own in (gt, dt) if isinstance(own, str | os.PathLike)]
-        if not all(os.path.isfile(path) or os.path.isdir(path) for path in paths):  # a pipe
+        is_spent = any(isinstance(own, Iterator) for own in (gt, dt))
+        if is_spent or not all(
+            os.path.isfile(own) or os.path.isdir(own) for own in paths
+        ):  # a pipe
             return cls(loaded.written, None)
         gt, dt = (
             os.path.abspath(own) if isinstance(own, str | os.PathLike) else own for own in (gt, dt)

@@ -13,7 +13,7 @@ import numpy as np
 from detmap.data import POSITION, Classes, Detections, Images, Remarks, Truths, frames_of
 from detmap.errors import InputError, show
 from detmap.io import catalogs, checks, image_sizes
-from detmap.io.join import subsets
+from detmap.io.join import class_maps, subsets
 from detmap.io.join.classes import ClassJoin, find_classes, without_strays
 from detmap.io.join.images import join_images
 from detmap.io.join.labels import Labels, is_name
@@ -103,7 +103,7 @@ def _joined_to(truth: Records, dt: Any, options: InputOptions) -> Loaded:
         checks.check_roles(truth, found)
         checks.check_split(options, truth, found)
         borrow_sizes(truth, found)
-        return join(truth, found, options)
+        return join(truth, found, _with_stated_map(found, options))
     except InputError as error:
         with suppress(AttributeError, TypeError, KeyError):  # the lists may be what is wrong
             names = [entry.get("name") for entry in truth.categories or ()]
@@ -111,6 +111,13 @@ def _joined_to(truth: Records, dt: Any, options: InputOptions) -> Loaded:
             if advice := recognition.advice(truth.images or (), classes, options.protocol):
                 error.args = (f"{error} Also, {advice}",)
         raise
+
+
+def _with_stated_map(found: Records, options: InputOptions) -> InputOptions:
+    """`predict` notes its class map in the file. That is never a path, which would be read."""
+    stated = found.info.get("class_map") if isinstance(found.info, dict) else None
+    is_map = isinstance(stated, dict) or (stated is not None and class_maps.is_arithmetic(stated))
+    return replace(options, class_map=stated) if is_map and options.class_map is None else options
 
 
 def read_truth(gt: Any, options: InputOptions, name: str = "") -> tuple[Records, InputOptions]:

@@ -18,7 +18,7 @@ from detmap.io.formats import FORMATS, Format, columns
 from detmap.io.formats.source import Source
 from detmap.io.options import InputOptions
 from detmap.io.records import Records, Role
-from detmap.io.sources import is_saved_matches, plain_file, reading
+from detmap.io.sources import UNFINISHED, is_saved_matches, plain_file, reading
 from detmap.kernels.json_records import NAME_KEYS
 from detmap.support.checks import as_column
 
@@ -61,6 +61,11 @@ def _read(given: Any, options: InputOptions, truth: Records | None, name: str) -
             None if options.protocol._conditions else scan(role, options.protocol.geometry)
         )
         return _read(given.dataset, options, truth, name) if scanned is None else scanned
+    if (
+        not isinstance(given, np.ndarray)
+        and (run := _as_run(given, options, role, name)) is not None
+    ):
+        return run
     if isinstance(given, np.ndarray):
         return columns.from_array(given, name, role)
     if hasattr(given, "with_format"):  # Hugging Face's
@@ -86,6 +91,18 @@ def _read(given: Any, options: InputOptions, truth: Records | None, name: str) -
     head = head if first is given else f"[{head}"
     formats = [format for format in FORMATS if "json" in format.forms(role)]
     return _read_source(Source(name, given, options, truth, "json", Path(), [], head), formats)
+
+
+def _as_run(given: Any, options: InputOptions, role: Role, name: str) -> Records | None:
+    """Its records, if it is what a model's library gave."""
+    from detmap.io import outputs
+
+    is_data_set = outputs.supervision.is_data_set(given)
+    if not (is_data_set or isinstance(given, Iterator) or outputs.is_run(given)):
+        return None
+    from detmap.io.outputs import run
+
+    return (run.read_data_set if is_data_set else run.read)(given, options, role, name)
 
 
 def _keys_in(value: Any, depth: int = 5) -> Iterator[Any]:
@@ -154,6 +171,10 @@ def _syntax_of(path: Path) -> tuple[str, str]:
         raise InputError(
             f"{path.name} holds saved matches, which have no shapes.\n"
             "Give it to merge, threshold or diff."
+        )
+    if head.startswith(UNFINISHED):
+        raise InputError(
+            f"{path.name} is an unfinished run.\nRun detmap predict again to finish it."
         )
     if head.startswith((b"\x80", b"PK\x03\x04", b"\x93NUMPY", b"\xd0\xcf")):
         raise InputError(

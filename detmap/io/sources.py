@@ -14,6 +14,9 @@ from detmap.support.run_files import note_read
 
 MAX_UNPACKED_BYTES = 16 << 30
 MAX_PARSED_BYTES = 2 << 30  # for a file that is parsed whole, into Python objects
+UNFINISHED = (
+    b"An unfinished run of detmap predict, which cannot be scored. "  # how its journal starts
+)
 _SMALL_FILE = 1 << 16
 _READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _GZIP = b"\x1f\x8b"

@@ -10,7 +10,7 @@ import numpy as np
 from detmap.data import Id, Keys
 from detmap.errors import InputError, show
 from detmap.geometry.spec import spec_of
-from detmap.io import checks
+from detmap.io import checks, outputs
 from detmap.io.formats.columns import as_boxes
 from detmap.io.options import InputOptions
 from detmap.io.records import Records, Role
@@ -77,29 +77,29 @@ def entries_of(preds: Any, targets: Any, options: InputOptions) -> tuple[list[An
     """Both sides as a dict per image, on the host. With no targets, the predictions give the ids."""
     found = _as_entries(preds, "preds", options.box_format)
     truth = [] if targets is None else _as_entries(targets, "targets", box_format_of(options))
+    if targets is None:
+        found = [
+            own if "image_id" in own else {**own, "image_id": own.get("file_name")} for own in found
+        ]
     protocol = options.protocol
     both = on_host([*found, *truth], (*_KEYS, *protocol._spec.batch_keys, *protocol._fields))
     return both[: len(found)], both[: len(found)] if targets is None else both[len(found) :]
 
 
 def _as_entries(given: Any, name: str, box_format: str | None) -> list[Mapping[str, Any]]:
-    entries = list(given) if isinstance(given, list | tuple) else [given]
-    for place, entry in enumerate(entries):
-        if type(entry) is dict or isinstance(entry, Mapping):
-            continue
-        if not hasattr(entry, "xyxy"):
-            raise InputError(
-                f"{name}[{place}] is {show(entry)}.\nGive a dict of boxes and labels per image."
-            )
-        if box_format != "xyxy":
-            raise InputError(
-                f"{name}[{place}] is supervision's, so its boxes are xyxy.\nSet box_format to that."
-            )
-        labels = entry.data.get("class_name") if entry.class_id is None else entry.class_id
-        fields = {"boxes": entry.xyxy, "labels": labels, "scores": entry.confidence}
-        fields["masks"] = getattr(entry, "mask", None)
-        entries[place] = {**getattr(entry, "metadata", {}), **entry.data, **fields}
-    return entries
+    if isinstance(given, Mapping) and "labels" not in given and outputs.is_run(given):
+        return [
+            {
+                **outputs.as_entry(own, f"{name}[{show(key)}]", box_format),
+                "image_id": key if type(key) is int else str(key),
+            }
+            for key, own in given.items()
+        ]
+    is_batch = isinstance(given, list | tuple) and not (
+        given and outputs.pipeline.recognises(given)
+    )
+    entries = enumerate(given if is_batch else [given])
+    return [outputs.as_entry(own, f"{name}[{at}]", box_format) for at, own in entries]
 
 
 def image_id(entry: Mapping[str, Any], name: str, place: int) -> Id | None:

@@ -174,7 +174,10 @@ def client():
 @given(data=st.data())
 def test_dask_gives_evaluates_answer(class_list, client, data):
     truth, results, options = data.draw(cases("bbox", class_list))
-    with tempfile.TemporaryDirectory() as folder, mock.patch("detmap.dask.graph.PIECE_BYTES", 500):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch("detmap.dask.pieces.BYTES_PER_PIECE", 500),
+    ):
         (lines := Path(folder, "dt.jsonl")).write_text("\n".join(map(json.dumps, results)))
         for protocol in ON_A_CLUSTER:
             whole = quietly(detmap.evaluate, truth, lines, protocol=protocol, **options)
@@ -186,7 +189,7 @@ def test_dask_gives_evaluates_answer(class_list, client, data):
 
 @pytest.mark.long
 def test_dask_numbers_the_classes_from_the_whole_file(warehouse, save, client, monkeypatch):
-    monkeypatch.setattr("detmap.dask.graph.PIECE_BYTES", 3000)
+    monkeypatch.setattr("detmap.dask.pieces.BYTES_PER_PIECE", 3000)
     writer = Writer(*warehouse, save)
     rows = [
         row | {"image_id": writer.image(row)["file_name"], "category_id": row["category_id"] - 1}

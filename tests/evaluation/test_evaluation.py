@@ -172,8 +172,8 @@ def test_the_report_and_the_viewer_draw_the_same_classes(detr, tmp_path):
     with quietly(evaluation.view) as viewer:
         *names, _ = ask(viewer, "overview")["matrix"]["names"]
     quietly(evaluation.report, page := tmp_path / "report.html", bootstrap=0)
-    drawn = json.dumps([*names, "other classes", "background"])
-    assert len(names) == 12 and f'"labels": {drawn}' in page.read_text(encoding="utf-8")
+    drawn = json.dumps([*names, "background"])
+    assert len(names) == 12 and f'"names": {drawn}' in page.read_text(encoding="utf-8")
 
 
 FUNCTIONS = {"eval": "evaluate", "errors": "find_errors"} | {

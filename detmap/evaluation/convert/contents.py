@@ -123,7 +123,7 @@ def _read_shapes(
             is_pose = geometry == "keypoints"
             if source.outlines is None or (is_pose and source.format == "yolo" and not source.pose):
                 continue
-            if is_pose and source.format not in ("coco", "yolo", "columns", "objects"):
+            if is_pose and source.format not in ("coco", "yolo", "columns", "outputs"):
                 continue
             fractions = source.normalized or (
                 options.normalized if truth else options.gt_normalized

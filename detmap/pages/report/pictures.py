@@ -13,8 +13,9 @@ from detmap.analysis.errors import doubtful_rows, worst_images
 from detmap.errors import counted, show
 from detmap.evaluation.outcomes import Outcomes
 from detmap.evaluation.outcomes.confusion import rows_in_cell
+from detmap.io.pixels import UnreadablePhotoError
 from detmap.pages.shared import scenes
-from detmap.pages.shared.photos import Box, Photos, UnreadablePhotoError
+from detmap.pages.shared.photos import Box, Photos
 from detmap.pages.shared.scenes import Scene
 from detmap.support.dtypes import Array
 

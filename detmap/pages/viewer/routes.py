@@ -18,7 +18,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 from detmap.errors import DetmapError
-from detmap.pages.shared.photos import UnreadablePhotoError
+from detmap.io.pixels import UnreadablePhotoError
 from detmap.pages.viewer import figures, gallery
 from detmap.pages.viewer.content import Content
 from detmap.pages.viewer.gate import Gate
