@@ -18,9 +18,11 @@ nav:
       - glossary.md
   - How to:
       - usage.md
+      - predict.md
       - training.md
       - frameworks.md
       - pycocotools.md
+      - questions.md
       - map-is-zero.md
       - tools-disagree.md
       - outcomes.md

@@ -23,6 +23,7 @@ _KINDS = {
     "analysis.errors.costs": "ErrorCost",
     "analysis.errors.result": "Confusion DetectionRow ErrorAnalysis ImageRow",
     "analysis.explain": "ClassDelta Explanation Step",
+    "analysis.fix.changes": "Fixed",
     "analysis.thresholds.result": "ClassMean ClassPoint Point ThresholdChoice",
     "analysis.tuning.calibration": "CalibrationError FittedCalibration",
     "analysis.tuning.result": "Settings SurfacePoint Tuning",

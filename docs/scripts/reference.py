@@ -40,6 +40,7 @@ MEANINGS = {
     "errors": "errors.md#outputs",
     "eval": "results.md",
     "explain": "tools-disagree.md#from-python",
+    "fix": "audit.md#review-and-fix",
     "threshold": "thresholds.md#the-result",
     "tune": "tuning.md#the-result",
 }

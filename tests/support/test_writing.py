@@ -68,7 +68,8 @@ def inputs(tmp_path, monkeypatch):
 
 
 def test_the_list_has_every_command_and_flag_that_writes():
-    assert {name for name in cli.list_commands(None) if outputs_of(name)} == COMMANDS.keys()
+    writing = {name for name in cli.list_commands(None) if outputs_of(name)}
+    assert writing == {*COMMANDS, "predict"}  # which needs a model: see tests/predicting
     for name in cli.list_commands(None):
         for option in cli.get_command(None, name).params:
             says_so = (getattr(option, "help", None) or "").startswith(("Write", "Save", "Draw"))
