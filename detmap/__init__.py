@@ -16,6 +16,7 @@ _NAMES = {
     "analysis.errors": ("ErrorAnalysis", "find_errors"),
     "analysis.fix": ("Fixed", "fix"),
     "analysis.explain": ("Explanation", "explain"),
+    "analysis.rank": ("Leaderboard", "rank"),
     "analysis.thresholds.result": ("ThresholdChoice",),
     "analysis.thresholds": ("threshold",),
     "ap.per_class": ("ap_per_class", "compute_ap", "smooth"),
@@ -53,6 +54,8 @@ if TYPE_CHECKING:  # with no __getattr__ in sight, a misspelt name is a type err
     from detmap.analysis.explain import explain as explain
     from detmap.analysis.fix import Fixed as Fixed
     from detmap.analysis.fix import fix as fix
+    from detmap.analysis.rank import Leaderboard as Leaderboard
+    from detmap.analysis.rank import rank as rank
     from detmap.analysis.thresholds import threshold as threshold
     from detmap.analysis.thresholds.result import ThresholdChoice as ThresholdChoice
     from detmap.analysis.tuning import Tuning as Tuning

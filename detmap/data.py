@@ -27,6 +27,17 @@ PAST_LIMIT = 4  # only AP leaves it out
 ABSENT, PRESENT, PARTIAL = "neg_category_ids", "pos_category_ids", "not_exhaustive_category_ids"
 # An image's video or camera, and its id within that. And a mark on one that ultralytics leaves out.
 GROUP, FRAME, CORRUPT = "group", "id_in_group", "has_corrupt_labels"
+# The fields that say which video an image is from.
+VIDEO_FIELDS = (
+    GROUP,
+    "video_id",
+    "video",
+    "video_name",
+    "videoName",
+    "vid_id",
+    "seq_id",
+    "sequence_id",
+)
 POSITION = "position"  # of an image among those of the ground truth, from 1, if a rule asks for it
 # On an image whose shapes were saved just as a framework matched them: that framework's protocol.
 MATCHED_BY = "matched_by"

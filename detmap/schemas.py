@@ -12,10 +12,12 @@ from pydantic import BaseModel, ConfigDict, create_model
 from detmap.analysis.audit import Audit
 from detmap.analysis.audit.result import Issue
 from detmap.analysis.diff import Difference
+from detmap.analysis.diff.result import Regression
 from detmap.analysis.errors import ErrorAnalysis
 from detmap.analysis.errors.result import DetectionRow
 from detmap.analysis.explain import Explanation
 from detmap.analysis.fix import Fixed
+from detmap.analysis.rank import Leaderboard
 from detmap.analysis.reference import ReferenceCheck
 from detmap.analysis.thresholds.result import ThresholdChoice
 from detmap.analysis.tuning import Tuning
@@ -50,6 +52,9 @@ def _described(hint: Any) -> Any:
     if origin in (list, Annotated):
         inner = _described(get_args(hint)[0])
         return origin[inner] if origin is list else inner
+    if origin is dict:
+        key, value = get_args(hint)
+        return origin[key, _described(value)]
     if origin is None and isinstance(hint, type) and issubclass(hint, Row):
         return _model(
             hint.__name__, _hints(hint) | ({"class": str} if hint in (DetectionRow, Issue) else {})
@@ -75,13 +80,19 @@ DOCUMENTS = {
     "audit": _document(Audit),
     "compare": _document(ReferenceCheck),
     "convert": _model("Converted", {"gt": str, "dt": OnRequest[str]}),
-    "diff": _document(Difference, regression=OnRequest[bool], tolerance=OnRequest[float]),
+    "diff": _document(
+        Difference,
+        regression=OnRequest[bool],
+        regressions=OnRequest[list[Regression]],
+        tolerance=OnRequest[float],
+    ),
     "errors": _document(ErrorAnalysis, confusion=_model("ConfusionMatrix", _MATRIX)),
     "eval": _RESULT,
     "explain": _document(Explanation, note=str),
     "fix": _document(Fixed),
     "merge": _RESULT,
     "predict": _RESULT,
+    "rank": _document(Leaderboard),
     "report": _model("Report", {"path": str, "findings": list[str]}),
     "threshold": _document(ThresholdChoice, kind=Literal["threshold"]),
     "tune": _document(Tuning, kind=Literal["settings"]),

@@ -164,6 +164,9 @@ def explain(
     rules = {"protocol": from_protocol, "geometry": geometry, "sigmas": sigmas}
     pipeline = Pipeline(gt, [dt], {**options, **rules}, count=1)
     first = pipeline.protocol
+    for end in first, get_protocol(to_protocol):
+        end._check_has_scores("explain")
+    first._check_has_boxes("explain")
     last = choose_protocol(to_protocol, geometry=first.geometry, sigmas=sigmas)
     if last.default_sigmas == "coco":  # it has none of its own for another skeleton
         last = last.replace(sigmas=last.sigmas or first.sigmas)

@@ -15,8 +15,8 @@ from detmap.cli.base import CRASHED, Group
 from detmap.version import __version__
 
 _COMMANDS = (
-    "audit compare convert diff errors eval explain fix merge predict report threshold tune view "
-    "warmup"
+    "audit compare convert diff errors eval explain fix merge predict rank report threshold tune "
+    "view warmup"
 )
 
 

@@ -51,7 +51,8 @@ groups = together(
     click.option(
         "--group-by",
         metavar="ATTRIBUTE",
-        help="Images that belong together, such as a video's frames: an image attribute, or folder.",
+        help="Images that belong together, such as a video's frames: an image attribute, folder or "
+        "none. Default: any videos that are found.",
     ),
     attributes,
 )
@@ -124,12 +125,17 @@ goal = together(
 top = click.option(
     "--top", type=int, default=10, metavar="N", help="The length of each list. Default: 10."
 )
-slices = many("--slice-by", str, "NAME", "Add AP for each value of these image attributes.")
+slices = many(
+    "--slice-by",
+    str,
+    "NAME",
+    "Add the figures for each value of these image attributes, or of folder.",
+)
 geometry = together(
     click.option(
         "--geometry",
         type=click.Choice(list(GEOMETRIES), case_sensitive=False),
-        help="What is scored: boxes (default), masks, keypoints or rotated boxes.",
+        help="What is scored: boxes (default), masks, keypoints, rotated boxes or points.",
     ),
     many("--sigmas", float, "S", "The OKS sigmas of keypoints, one per point. Default: COCO's 17."),
 )
@@ -139,7 +145,7 @@ protocol = together(
         metavar="NAME",
         help="The rules to score by: coco (default), ultralytics, ultralytics@VERSION, voc, voc07, lvis, "
         "openimages, kaist, citypersons, crowdhuman, widerface, lvis-fixed, dota, visdrone, crowdpose, "
-        "or a .yaml or .json file.",
+        "nwpu, or a .yaml or .json file.",
     ),
     click.option(
         "--rule",
@@ -148,7 +154,25 @@ protocol = together(
         metavar="RULE=VALUE",
         help="Change one of the protocol's rules, as in crowds=dropped.",
     ),
-    many("--metrics", str, "NAME", "Add metrics: MR (log-average miss rate), FROC or oLRP."),
+    many(
+        "--metrics",
+        str,
+        "NAME",
+        "Add metrics: MR (log-average miss rate), FROC, oLRP; MAE, RMSE, NAE of counts; AUROC per image; "
+        "mIoU, Dice of the hits; recall@P0.9, precision@R0.8.",
+    ),
+    click.option(
+        "--no-scores",
+        is_flag=True,
+        default=None,
+        help="For detections with no scores, or a second set of labels: give F1, and no AP.",
+    ),
+    click.option(
+        "--radius",
+        type=float,
+        metavar="R",
+        help="How near a point must be, in pixels. Default: the object's own radius, or inside its box.",
+    ),
     click.option(
         "--ignore",
         multiple=True,
@@ -230,6 +254,12 @@ inputs = together(
     ),
     _gt_format,
     class_map,
+    many("--merge-classes", str, "NAME=A,B", "Score several classes as one, on both sides."),
+    click.option(
+        "--count-unknown-classes",
+        is_flag=True,
+        help="Count detections of a class that the ground truth lacks as false.",
+    ),
     _data_set,
     click.option("--image-labels", metavar="FILE", help="Open Images' verified labels per image."),
     click.option("--hierarchy", metavar="FILE", help="Open Images' hierarchy of classes, as JSON."),

@@ -10,10 +10,23 @@ from detmap.cli import options
 from detmap.cli.base import CHECK_FAILED, Command, emit, say
 
 
+def _number(flag: str, metavar: str, help: str) -> options.Decorator:
+    return click.option(flag, type=float, metavar=metavar, help=help)
+
+
 @click.command("threshold", cls=Command)
 @click.argument("gt")
 @click.argument("dt", required=False)
 @options.goal
+@_number(
+    "--min-sensitivity", "S", "The least share of the images with a class in which it is found."
+)
+@_number("--min-specificity", "S", "The least share of the images without a class that are passed.")
+@_number("--max-false-alarms", "S", "The largest share of the empty images to have any detection.")
+@click.option("--metric", metavar="NAME", help="Count best: take the least MAE, RMSE or bias.")
+@_number("--prevalence", "S", "The share of images that will hold an object. Default: this data's.")
+@_number("--miss-cost", "C", "The cost of missing a class in an image. Take the least cost.")
+@_number("--false-alarm-cost", "C", "The cost of a false alarm in an image. Default: 1.")
 @click.option(
     "--assurance",
     type=float,

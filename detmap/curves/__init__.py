@@ -11,6 +11,7 @@ from detmap.curves.detection import (
     class_curves,
     froc,
 )
+from detmap.curves.per_image import PresenceCurves, presence
 
 __all__ = [
     "ApByIou",
@@ -18,6 +19,7 @@ __all__ = [
     "ClassCurves",
     "Froc",
     "PrecisionRecall",
+    "PresenceCurves",
     "Roc",
     "ap_by_iou",
     "average_precision",
@@ -25,5 +27,6 @@ __all__ = [
     "class_curves",
     "froc",
     "precision_recall",
+    "presence",
     "roc",
 ]

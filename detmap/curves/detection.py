@@ -206,6 +206,7 @@ def _counted_along(matches: Matches, at: Bits, grid: Floats, labels: Ints) -> Fl
 
 
 def _classes(result: Result) -> tuple[Bools, list[str]]:
+    result.matches.protocol._check_has_scores("a curve")
     present = result.matches.objects[0] > 0
     if not present.any():
         raise InputError(

@@ -44,6 +44,7 @@ def evaluate(
     slice_by: str | Sequence[str] | None = None,
     attributes: Any = None,
     group_by: str | None = None,
+    counts_by: Any = None,
     save_matches: str | os.PathLike[str] | None = None,
     **options: Unpack[ScoringOptions],
 ) -> Evaluation:
@@ -57,7 +58,7 @@ def evaluate(
     scheduler
         An address or a Client. Without one, a local cluster of `threads` processes is started
         and closed.
-    confidence, bootstrap, seed, slice_by, attributes, group_by, save_matches, **options
+    confidence, bootstrap, seed, slice_by, attributes, group_by, counts_by, save_matches, **options
         As for `detmap.evaluate`.
 
     Returns
@@ -69,7 +70,7 @@ def evaluate(
     --------
     >>> evaluate("gt.json", "detections/*.parquet")  # doctest: +SKIP
     """
-    extras = Extras.of(bootstrap, seed, slice_by, attributes, group_by)
+    extras = Extras.of(bootstrap, seed, slice_by, attributes, group_by, counts_by)
     pipeline = Pipeline(gt, [dt], options, count=1, confidence=confidence)
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())

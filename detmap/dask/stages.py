@@ -53,6 +53,7 @@ class Joining(NamedTuple):
     box_format: BoxFormat
     image: Indices  # per row of the detections' joined outlines
     faults: list[Fault]  # of those rows
+    listed: Classes  # the ground truth's, before the join
 
 
 class Start(NamedTuple):
@@ -116,7 +117,7 @@ def joining(
     remarks = Remarks()
     detected = outlines.joined(found, names[1])
     whole = truth.copy() if isinstance(truth, Records) else outlines.joined(truth, names[0])
-    checks.check_roles(whole, detected)
+    checks.check_roles(whole, detected, options)
     checks.check_split(options, whole, detected)
     borrow_sizes(whole, detected)
     normalized = detected.normalized or options.normalized
@@ -129,7 +130,8 @@ def joining(
     labels = Labels.joined([outline.labels for outline in found], names[1])
     classes = ClassJoin.of(labels, whole.header, truths, options, remarks)
     image, images, images_by = join_images(detected, truths.images, whole.header)
-    truths = catalogs.renumbered(truths, images, classes.classes)
+    listed = truths.classes
+    truths = classes.relabelled(catalogs.renumbered(truths, images, truths.classes))
     truths = load.with_sizes_for(detected, whole.header, truths, options, remarks)
     box_format = checks.box_format_of(detected, options.box_format)
     remarks = remarks.followed_by(Remarks(detected.warnings, detected.deviations))
@@ -141,7 +143,9 @@ def joining(
     method = Method(SideReading.of(*whole.header.read_as), dt, images_by, classes.by)
     plan = Plan(options, truths.images, truths.classes, runs, method, remarks)
     frame = replace(truths.take(np.arange(0)), shapes=None, fields=None)
-    decided = Joining(plan, frame, whole.placeholders, classes, box_format, image, detected.faults)
+    decided = Joining(
+        plan, frame, whole.placeholders, classes, box_format, image, detected.faults, listed
+    )
     return decided, shares.dealt(truths, runs, 0) if isinstance(truth, Records) else []
 
 
@@ -153,8 +157,8 @@ def dealt_objects(
     remarks.count(piece.role, len(piece))
     options = replace(plan.options, gt_box_format=joining.frame.box_format)
     piece = replace(piece.copy(), placeholders=joining.placeholders)
-    truths = load.truths_of(piece, options, remarks, lists=(plan.images, plan.classes))
-    return remarks, shares.dealt(truths, plan.runs, start.records)
+    truths = load.truths_of(piece, options, remarks, lists=(plan.images, joining.listed))
+    return remarks, shares.dealt(joining.classes.relabelled(truths), plan.runs, start.records)
 
 
 def dealt_detections(

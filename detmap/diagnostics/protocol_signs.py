@@ -19,6 +19,7 @@ from detmap.support.dtypes import Bools
 _FIRST_UNCLIPPED = (8, 3, 168)  # earlier releases clip boxes before they match them
 _ROUNDING = 0.01  # pixels, of the numbers in its files
 _SAMPLE = 1 << 14
+_FEWEST_TIED = 3
 
 
 def warnings(truths: Truths, detections: Detections, protocol: Protocol) -> Iterator[str]:
@@ -69,6 +70,12 @@ def note_detections(
 
 def of_matches(matches: Matches) -> Iterator[str]:
     protocol = matches.protocol
+    if not protocol.no_scores and _hangs_on_order(matches):
+        yield (
+            f"every score is {matches.score[0]:g}, so the detections are ranked by the order of the "
+            "images and of the file, and AP changes with that. Give the model's own scores. If it "
+            "has none, pass --no-scores."
+        )
     if protocol.order == "file":
         rising = (np.diff(matches.score) > 0) & (np.diff(matches.image) == 0)
         if images := len(np.unique(matches.image[1:][rising])):
@@ -83,6 +90,15 @@ def of_matches(matches: Matches) -> Iterator[str]:
                 f"{protocol.name} scores each class's best {protocol.max_per_class:,} detections, but "
                 f"{few:,} of the classes have fewer. Save more of them for a higher AP."
             )
+
+
+def _hangs_on_order(matches: Matches) -> bool:
+    """Whether one score is shared by all, and some of them are right where others are wrong."""
+    score = matches.score
+    if len(score) < _FEWEST_TIED or score[0] != score[-1] or score.min() != score.max():
+        return False
+    outcomes = matches.hits | matches.ignored
+    return bool(score[0] in (1, 100) or (outcomes != outcomes[:, :1]).any())
 
 
 def _scores_alike(name: str, protocol: Protocol) -> bool:

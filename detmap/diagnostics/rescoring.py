@@ -22,6 +22,7 @@ from detmap.io.load import Written
 from detmap.matching.matcher import find_matches
 from detmap.matching.matches import Matches
 from detmap.protocols import Protocol
+from detmap.protocols.metrics import name_at_50
 from detmap.scoring import accumulate, measures
 from detmap.support.dtypes import Array
 from detmap.support.spelling import NOT_FOUND
@@ -62,7 +63,9 @@ def trial(truths: Truths, detections: Detections, protocol: Protocol) -> Trial:
         detections = replace(detections, label=np.zeros_like(detections.label))
     matches = find_matches(truths, detections.take(detections.label != NOT_FOUND), rules)
     envelopes = accumulate.envelopes(matches)[0]
-    ap = measures.mean_ap(matches, envelopes) or 0.0
+    ap = (
+        measures.usual_at(matches, 0) if rules.no_scores else measures.mean_ap(matches, envelopes)
+    ) or 0.0
     return Trial(ap, int(np.count_nonzero(matches.hits)), matches, envelopes)
 
 
@@ -76,7 +79,8 @@ def misreading(written: Written, protocol: Protocol) -> str | None:
             continue
         current = trial(truths, detections, rules)
         if current.ap >= SUSPICIOUS_AP50 or (
-            candidates is _class_fixes and protocol.class_agnostic
+            candidates is _class_fixes
+            and (protocol.class_agnostic or written.options.merge_classes)
         ):
             continue
         tried = [
@@ -118,11 +122,12 @@ def _verdict(
     after = trial(truths, detections, protocol)
     if not (after.beats(before) if must_beat else after.ap > before.ap):
         return None
+    name = name_at_50(protocol)
     causes = " and ".join(fix.cause for fix in fixes)
     remedies = " and ".join(fix.remedy for fix in fixes)
     return (
-        f"{written.labels.source}: {causes}. Scored as written, AP50 is {before.ap:.2f}; with {remedies}, "
-        f"AP50 would be {after.ap:.2f}.{fixes[-1].postscript}"
+        f"{written.labels.source}: {causes}. Scored as written, {name} is {before.ap:.2f}; with {remedies}, "
+        f"{name} would be {after.ap:.2f}.{fixes[-1].postscript}"
     )
 
 

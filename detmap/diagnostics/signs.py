@@ -12,8 +12,9 @@ from detmap.geometry.boxes import sizes
 from detmap.io.load import Loaded, Written
 from detmap.matching.matches import Matches, operating_threshold
 from detmap.protocols import Protocol
-from detmap.scoring.accumulate import Accumulated, envelopes
-from detmap.scoring.measures import Scope, mean_ap
+from detmap.protocols.metrics import name_at_50
+from detmap.scoring.accumulate import Accumulated
+from detmap.scoring.measures import Scope, mean_ap, usual_at
 from detmap.scoring.reading import detections_per_image
 from detmap.support.dtypes import Bools, Floats, Ints
 from detmap.support.spelling import NOT_FOUND
@@ -50,9 +51,8 @@ def _figure_on(detected: Bools, matches: Matches) -> str:
     """Images without detections add only objects, so nothing is matched or ranked again."""
     part = matches.with_objects_of(detected)
     at = matches.protocol._position(0.5)
-    [curves] = envelopes(part, areas=1)
-    ap = mean_ap(part, curves, Scope() if at is None else Scope.at(at)) or 0.0
-    return f"{'AP' if at is None else 'AP50'} would be {ap:.2f}"
+    name = matches.protocol._usual_metric if at is None else name_at_50(matches.protocol)
+    return f"{name} would be {usual_at(part, at) or 0:.2f}"
 
 
 def mistakes_in(written: Written, protocol: Protocol, tied: set[Id] | None = None) -> list[str]:
@@ -132,7 +132,12 @@ def _repeats(detections: Detections) -> Bools:
 def of_high_cut(scores: Floats) -> Iterator[str]:
     lowest, highest = scores.min(initial=np.inf), scores.max(initial=0)
     scale = 1 if highest <= 1 else 100
-    if len(scores) and highest <= 100 and lowest >= _HIGH_CUT * scale:
+    if (
+        len(scores)
+        and (lowest, highest) != (1, 1)
+        and highest <= 100
+        and lowest >= _HIGH_CUT * scale
+    ):
         yield (
             f"the lowest score is {lowest:g}, so the detections seem to be cut at a confidence "
             "already. That lowers AP and hides every threshold below it. Save them again with a "
@@ -165,6 +170,7 @@ def known_fix(
     low, misnamed = is_low(scored), may_be_misnamed(matches, strays=strays)
     is_one_class = len(written.labels.written) == 1 and np.count_nonzero(matches.objects[0]) > 1
     protocol = matches.protocol
+    misnamed &= not written.options.merge_classes
     if is_one_class and len(written.detections):
         from detmap.diagnostics.mistakes import single_class_run
 

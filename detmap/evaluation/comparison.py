@@ -61,15 +61,7 @@ class Comparison:
         return self.on_all_images(model, outcomes.by_image.errors)
 
     def attributed(self, notes: Sequence[Sequence[str]]) -> list[str]:
-        """Each model's notes. One that is not shared by all says whose it is."""
-        # Each model would keep other images.
-        refused = ["only_detected_images"] if len(self) > 1 else []
-        named = (
-            note if all(note in other for other in notes) else f"for {name}, {note}"
-            for name, own in zip(self.names, notes, strict=True)
-            for note in own
-        )
-        return [without_advice(note, refused) for note in dict.fromkeys(named)]
+        return attributed(self.names, notes)
 
     @property
     def deviations(self) -> list[str]:
@@ -106,6 +98,18 @@ class Comparison:
                         f"image {show(self.images.ids[unlike[0]])} has other objects for one model than "
                         "for another.\nScore all models against one ground truth."
                     )
+
+
+def attributed(names: Sequence[str], notes: Sequence[Sequence[str]]) -> list[str]:
+    """Each model's notes. One that is not shared by all says whose it is."""
+    # Each model would keep other images.
+    refused = ["only_detected_images"] if len(names) > 1 else []
+    named = (
+        note if all(note in other for other in notes) else f"for {name}, {note}"
+        for name, own in zip(names, notes, strict=True)
+        for note in own
+    )
+    return [without_advice(note, refused) for note in dict.fromkeys(named)]
 
 
 def places_in(ids: list[Id], own: list[Id]) -> Indices:

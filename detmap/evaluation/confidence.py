@@ -13,6 +13,7 @@ from detmap.errors import InputError, show, show_some
 from detmap.matching.matches import Matches
 from detmap.scoring import smoothed_f1
 from detmap.scoring.operating_point import Choice
+from detmap.scoring.rows import NO_SCORES
 from detmap.scoring.targets import Targets
 from detmap.support.spelling import NOT_FOUND
 
@@ -34,7 +35,9 @@ class GivenConfidence(NamedTuple):
 
         saved = threshold_file.read(given)
         targets = Targets(**saved.targets.model_dump())
-        choice = Choice(saved.confidence, iou=saved.iou, targets=targets)
+        choice = Choice(
+            saved.confidence, iou=saved.iou, targets=targets, prevalence=saved.prevalence
+        )
         if (rows := saved.per_class) is not None:
             classes = Classes([row.id for row in rows], [row.name for row in rows])
             choice = choice._replace(per_class=(classes, [row.confidence for row in rows]))
@@ -67,6 +70,8 @@ class GivenConfidence(NamedTuple):
 
 
 def default_choice(matches: Matches, threshold: int) -> Choice:
+    if matches.protocol.no_scores:
+        return Choice(1.0, NO_SCORES)
     at = matches.layout.bit(threshold)
     if matches.protocol.summary == "ultralytics":
         from detmap.scoring import ultralytics_point

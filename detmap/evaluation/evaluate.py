@@ -28,6 +28,7 @@ def evaluate(
     slice_by: str | Sequence[str] | None = None,
     attributes: Any = None,
     group_by: str | None = None,
+    counts_by: str | Sequence[str] | None = None,
     save_matches: str | os.PathLike[str] | None = None,
     **options: Unpack[ScoringOptions],
 ) -> Evaluation:
@@ -44,9 +45,11 @@ def evaluate(
     bootstrap, seed
         Add 95% intervals, from that many resamples of the images.
     slice_by, attributes
-        Add AP for each value of these image attributes. `attributes` is a table of them.
+        Add the figures for each value of these image attributes. `attributes` is a table of them.
     group_by
         Resample images in groups, such as videos: an image attribute, or "folder".
+    counts_by
+        Add precision and recall at the operating point by "size", "subset", "folder" or an attribute.
     save_matches
         A file to write the matches to, for `merge`.
     **options
@@ -66,7 +69,7 @@ def evaluate(
     >>> round(evaluate(gt, dt).metrics["AP"], 6)
     1.0
     """
-    extras = Extras.of(bootstrap, seed, slice_by, attributes, group_by)
+    extras = Extras.of(bootstrap, seed, slice_by, attributes, group_by, counts_by)
     evaluation = Pipeline(gt, [dt], options, count=1, confidence=confidence).evaluation()
     if save_matches is not None:
         _save(evaluation.basis, save_matches)

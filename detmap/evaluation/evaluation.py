@@ -43,6 +43,7 @@ class Evaluation(Result):
         """
         if confidence is None:
             return self.basis.outcomes(None, iou)
+        self.basis.protocol._check_has_scores("a confidence")
         given = GivenConfidence.of(confidence)
         given.check_iou(iou)
         delivered(list(given.warnings(self.basis.matches)))

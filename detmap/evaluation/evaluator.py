@@ -39,21 +39,21 @@ class Evaluator:
     box_format
         "xyxy", "xywh" or "cxcywh", for predictions, and for targets unless `gt_box_format` is given.
     geometry, sigmas
-        "bbox", "segm", "keypoints" or "obb". Keypoints need a sigma each, unless they are
+        "bbox", "segm", "keypoints", "obb" or "point". Keypoints need a sigma each, unless they are
         COCO's 17.
     gt
         Ground truth in any format. Batches then need no targets.
     names
         The names of numbered classes: a list from 0, a dict by number, or a file.
-    rule, iou, max_detections, class_agnostic, metrics, ignore, subset
+    rule, iou, max_detections, class_agnostic, no_scores, radius, metrics, ignore, subset
         Changes to the protocol. docs/options.md lists them.
     keep_shapes
         Keep every box or mask, so that its evaluations can answer any question.
     threads
         By default, every core that the process may use. Results do not depend on it.
     **gt_options
-        `gt_box_format`, `gt_normalized`, `class_map` and `skip_invalid`. With `gt`, also the other
-        options that describe its files.
+        `gt_box_format`, `gt_normalized`, `class_map`, `merge_classes`, `count_unknown_classes` and
+        `skip_invalid`. With `gt`, also the other options that describe its files.
 
     Examples
     --------
@@ -79,6 +79,8 @@ class Evaluator:
         iou: float | Sequence[float] | None = None,
         max_detections: int | Sequence[int] | None = None,
         class_agnostic: bool | None = None,
+        no_scores: bool | None = None,
+        radius: float | None = None,
         metrics: str | Sequence[str] | None = None,
         ignore: str | Sequence[str] | None = None,
         subset: str | Sequence[str] | None = None,
@@ -88,7 +90,7 @@ class Evaluator:
         **gt_options: Unpack[EvaluatorKeywords],
     ) -> None:
         check_choice(box_format, BOX_FORMATS, "box_format")
-        without_gt = "class_map", "skip_invalid"
+        without_gt = "class_map", "merge_classes", "count_unknown_classes", "skip_invalid"
         of_targets = "gt_box_format", "gt_normalized", *without_gt
         if gt is None and (of_files := gt_options.keys() - set(of_targets)):
             raise TypeError(f"{min(of_files)} describes a ground-truth file. Give one as gt.")
@@ -101,6 +103,8 @@ class Evaluator:
                 "iou": iou,
                 "max_detections": max_detections,
                 "class_agnostic": class_agnostic,
+                "no_scores": no_scores,
+                "radius": radius,
                 "metrics": metrics,
                 "ignore": ignore,
                 "subset": subset,
@@ -132,7 +136,7 @@ class Evaluator:
         ----------
         preds
             Per image, a dict of `boxes`, `scores` and `labels`. For other geometries, give `masks`,
-            `keypoints` or rotated `boxes`. With `gt`, each needs its `image_id`.
+            `keypoints`, `points` or rotated `boxes`. With `gt`, each needs its `image_id`.
         targets
             Per image, the true `boxes` and `labels`, and any of `image_id`, `iscrowd`, `area` and
             `difficult`. Hugging Face's labels are taken as they are. Not needed with `gt`.
@@ -173,12 +177,13 @@ class Evaluator:
         slice_by: Any = None,
         attributes: Any = None,
         group_by: str | None = None,
+        counts_by: Any = None,
     ) -> Evaluation:
         """Return the `Evaluation` of all that has been seen so far. More batches may follow.
 
         The parameters are those of `evaluate`.
         """
-        extras = Extras.of(bootstrap, seed, slice_by, attributes, group_by)
+        extras = Extras.of(bootstrap, seed, slice_by, attributes, group_by, counts_by)
         given = None if confidence is None else GivenConfidence.of(confidence)
         self._frames.check()
         with using_threads(self._threads):

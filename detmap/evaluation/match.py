@@ -26,6 +26,7 @@ _EVERYTHING_COUNTS = {
     "area_ranges": [("all", 0, None)],
     "empty_shapes": "counted",
     "geometry": "bbox",
+    "radius": None,
     "max_per_class": None,
     "tile_nms": None,
 }

@@ -26,6 +26,7 @@ def merge(
     slice_by: Any = None,
     attributes: Any = None,
     group_by: str | None = None,
+    counts_by: Any = None,
     save_matches: str | os.PathLike[str] | None = None,
     threads: int | None = None,
 ) -> Evaluation:
@@ -44,6 +45,8 @@ def merge(
         Add AP for each value of these image attributes. `attributes` is a table of them.
     group_by
         Resample images in groups, such as videos: an image attribute, or "folder".
+    counts_by
+        Add precision and recall at the operating point by "subset", "folder" or an image attribute.
     save_matches
         A file to write the merged matches to.
     threads
@@ -70,7 +73,7 @@ def merge(
     if not listed:
         raise InputError("there are no files to merge. Give at least one.")
     note_read(*listed)
-    extras = Extras.of(bootstrap, seed, slice_by, attributes, group_by)
+    extras = Extras.of(bootstrap, seed, slice_by, attributes, group_by, counts_by)
     given = None if confidence is None else GivenConfidence.of(confidence)
     parts = {os.fspath(path): shard_file.load(path) for path in listed}
     for path, part in parts.items():

@@ -9,7 +9,9 @@ from typing import Any
 from detmap.errors import InputError, show
 from detmap.io.options import InputKeywords, PathLike
 from detmap.protocols import Protocol
-from detmap.protocols.standard import choose_protocol
+from detmap.protocols.kinds import split_name
+from detmap.protocols.metrics import summary_of
+from detmap.protocols.standard import UNRANKED, choose_protocol
 
 
 class ReadingOptions(InputKeywords, total=False):
@@ -24,6 +26,8 @@ class ShapeOptions(ReadingOptions, total=False):
 class Options(ShapeOptions, total=False):
     protocol: PathLike | Protocol | None
     rule: str | Sequence[str] | Mapping[str, Any] | None
+    no_scores: bool | None
+    radius: float | None
     max_detections: int | Sequence[int] | None
     class_agnostic: bool | None
     metrics: str | Sequence[str] | None
@@ -59,11 +63,14 @@ def protocol_of(options: Mapping[str, Any], own: Protocol | None = None) -> Prot
     for name in given.keys() - {"metrics", "ignore"}:
         if _RULE_OF.get(name, name) in rules:
             raise InputError(f"{name} is given twice, once as a rule.\nLeave one out.")
+    rules |= {
+        name: given[name] for name in ("no_scores", "radius") if given.get(name, False) is not False
+    }
     if subsets := given.get("subset"):
         added = [subsets] if isinstance(subsets, str | Mapping) else list(subsets)
         earlier = protocol.replace(subsets=rules.get("subsets", protocol.subsets)).subsets
         rules["subsets"] = [*earlier, *added]
-    return choose_protocol(
+    protocol = choose_protocol(
         protocol.replace(**rules),
         given.get("iou"),
         given.get("max_detections"),
@@ -72,23 +79,29 @@ def protocol_of(options: Mapping[str, Any], own: Protocol | None = None) -> Prot
         metrics=given.get("metrics"),
         ignore=given.get("ignore"),
     )
+    for name in UNRANKED.keys() & {*given, *rules}:
+        protocol._check_has_scores(name)
+    if "metrics" in given:
+        summary_of(protocol)  # which refuses those that the rules cannot give
+    return protocol
 
 
-def check_figures_are_used(
-    options: Mapping[str, Any], protocol: Protocol, figure: str = ""
-) -> None:
-    """`metrics` and `subset` add figures. Refuse them where only this one is given, or none."""
-    kind, _, part = figure.lower().partition("_")
+def check_figures_are_used(options: Mapping[str, Any], protocol: Protocol, *figures: str) -> None:
+    """`metrics` and `subset` add figures. Refuse them where only these are given, or none."""
+    kinds = {split_name(figure)[0] for figure in figures}
+    parts = {split_name(figure)[1].lower() for figure in figures}
     if options.get("metrics"):
         added = protocol.replace(metrics=options["metrics"]).metrics
-        if unused := [name for name in added if name.lower() != kind]:
+        if unused := [name for name in added if name not in kinds]:
             raise InputError(
                 f"{unused[0]} would not be shown here.\nLeave out --metrics, or get it from detmap eval."
             )
     if subsets := options.get("subset"):
         count = 1 if isinstance(subsets, str | Mapping) else len(subsets)
         names = [subset.name for subset in protocol.subsets[-count:]]
-        if unused := [own for own in names if own != protocol.main_subset and own.lower() != part]:
+        if unused := [
+            own for own in names if own != protocol.main_subset and own.lower() not in parts
+        ]:
             raise InputError(
                 f"the subset {unused[0]} would not be shown here.\nTo score it alone, add "
                 f"--rule main_subset={unused[0]}."

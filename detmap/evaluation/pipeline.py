@@ -23,7 +23,8 @@ from detmap.matching import ignore_rules
 from detmap.matching.matcher import find_matches
 from detmap.matching.matches import Matches
 from detmap.protocols import Protocol
-from detmap.protocols.values import EXTRA_METRICS
+from detmap.protocols.kinds import split_name
+from detmap.protocols.metrics import summary_of
 from detmap.scoring.accumulate import Accumulated
 from detmap.scoring.operating_point import Choice
 from detmap.scoring.reading import Method
@@ -55,9 +56,13 @@ class Pipeline:
         self._given = options
         self.draws_photos = draws_photos
         self.confidence = None if confidence is None else GivenConfidence.of(confidence)
+        if self.confidence:
+            self.protocol._check_has_scores("a confidence")
         self.keywords = reading_keywords(options)
         self.options = InputOptions.of(self.protocol, self.keywords)
         settings = self.options.settings
+        if settings:
+            self.protocol._check_has_scores("a settings file")
         if self.confidence is None and settings and settings.confidence is not None:
             self.confidence = GivenConfidence(
                 Choice(float(settings.calibrated(settings.confidence)))
@@ -65,14 +70,21 @@ class Pipeline:
         if options.get("protocol") is None:
             self.inputs.check_protocols_agree()
 
-    def score_for(self, metric: str | None) -> str:
-        """Add to the rules whatever this one figure needs. By default it is the protocol's headline."""
-        name = self.protocol.headline if metric is None else str(metric)
-        check_figures_are_used(self._given, self.protocol, name)
-        kinds = [kind for kind in EXTRA_METRICS if kind.lower() == name.lower().partition("_")[0]]
-        self.protocol = self.protocol.replace(metrics=[*self.protocol.metrics, *kinds])
+    def score_for(self, metrics: str | Sequence[str | None] | None) -> list[str]:
+        """Add to the rules whatever these figures need. By default that is the protocol's headline."""
+        listed = metrics if isinstance(metrics, list | tuple) else [metrics]
+        typed = [str(name) for name in listed if name is not None] or [self.protocol.headline]
+        check_figures_are_used(self._given, self.protocol, *typed)
+        known = {metric.name.lower() for metric in summary_of(self.protocol).metrics}
+        names = []
+        for name in typed:
+            kind, subset = split_name(name)
+            names.append("_".join(filter(None, [kind, subset])) if kind else name)
+            if kind and names[-1].lower() not in known:
+                self.protocol = self.protocol.replace(metrics=[*self.protocol.metrics, kind])
+        summary_of(self.protocol)  # which refuses those that the rules cannot give
         self.options = replace(self.options, protocol=self.protocol)
-        return name
+        return list(dict.fromkeys(names))
 
     def evaluations(self, reading: Protocol | None = None) -> list[Evaluation]:
         """The ground truth is read once, and only if a model needs it. `reading` may ask for more of it."""
@@ -82,6 +94,14 @@ class Pipeline:
         loads = load_each(inputs.gt, files, options)
         read = iter(list(loads) if files else [])
         return [self._evaluation(model, read, reading) for model in inputs.models]
+
+    def each(self) -> Iterator[Evaluation]:
+        """The same, but a model is read only when its turn comes."""
+        inputs = self.inputs
+        files = [model for model in inputs.models if protocol_in(model) is None]
+        read = load_each(inputs.gt, files, self.options)
+        for model in inputs.models:
+            yield self._evaluation(model, read, None)
 
     def evaluation(self) -> Evaluation:
         [only] = self.evaluations()
@@ -138,7 +158,7 @@ class Pipeline:
         asked = self.protocol._settings()
         if all(basis.protocol._position(iou) is not None for iou in self.protocol.iou_thresholds):
             asked["iou_thresholds"] = own["iou_thresholds"]
-        if "oLRP" in own["metrics"] or "oLRP" not in asked["metrics"]:
+        if basis.protocol._keeps_overlaps or not self.protocol._keeps_overlaps:
             asked["metrics"] = own["metrics"]
         own["area_ranges"] = own["area_ranges"][: len(asked["area_ranges"])]
         if differing := [*self.keywords, *(rule for rule in own if own[rule] != asked[rule])]:

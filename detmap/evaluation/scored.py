@@ -16,6 +16,7 @@ from detmap.evaluation.sources import FedBatches, NoShapes, Source
 from detmap.io.join.classes import unjudged_line
 from detmap.matching.matches import Matches
 from detmap.scoring.accumulate import Accumulated
+from detmap.scoring.measures import with_figures
 from detmap.scoring.reading import Method, Reading, SideReading
 from detmap.scoring.summarize import summarise
 from detmap.support.parallel import thread_count
@@ -35,10 +36,12 @@ def finished(
 ) -> Evaluation:
     """Add the operating point."""
     if confidence:
+        basis.protocol._check_has_scores("a confidence")
         doubts = tuple(confidence.warnings(basis.matches))
         basis = basis.changed(given=confidence.choice, doubts_of_given=doubts)
     remarks = basis.remarks.followed_by(Remarks(list(basis.doubts_of_given)))
     point = basis.point
+    accumulated = with_figures(accumulated, basis.matches, point.choice)
     result = summarise(
         accumulated, point.operating_point(), point.class_rates, remarks, basis.matches, reading
     )

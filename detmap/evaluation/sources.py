@@ -25,6 +25,8 @@ NARROWING = "classes", "image_ids", "only_detected_images"
 _READING_RULES = (
     "geometry",
     "sigmas",
+    "radius",
+    "no_scores",
     "oks_area",
     "default_sigmas",
     "tile_nms",

@@ -13,6 +13,7 @@ GEOMETRIES = {
     "segm": "detmap.io.shapes.masks",
     "keypoints": "detmap.io.shapes.keypoints",
     "obb": "detmap.io.shapes.rotated",
+    "point": "detmap.io.shapes.points",
 }
 
 
@@ -25,6 +26,7 @@ class GeometrySpec(NamedTuple):
     overlap: str = "IoU"
     reads_bbox: bool = True  # whether a box beside the shape means anything
     boxes_stand_in: bool = False  # for detections with no shape
+    is_point: bool = False  # then readers keep points, and a box stands in for an object too
     needs_boxes: bool = False  # an object's box is part of its overlap
     needs_image_sizes: bool = False
     from_array: Callable[[Any], Any] = lambda array: array  # to rows of numbers, or to Outlines

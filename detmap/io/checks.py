@@ -20,6 +20,7 @@ from detmap.support.dtypes import Array, Bools, Floats, Floats2D
 MAX_COORDINATE = 1e15  # past this, whole pixels are lost and float32 areas near overflow
 MAX_RECORDS = 2**31 - 2
 NEGATIVE_SIZE = "negative-size"  # the code of a warning
+NO_SCORES_ADVICE = ". For a model that gives none, pass --no-scores"
 _AREAS_CHECKED = 500
 _SURELY_AN_AREA = 256  # no object in a box this large has an area of 1 or less
 _SKIPPED = "left out {count} invalid ROLE{s}, as asked. The first is {first}."
@@ -83,7 +84,9 @@ def check_split(options: InputOptions, truth: Records, *others: Records) -> None
         )
 
 
-def check_scores(records: Records) -> None:
+def check_scores(records: Records, options: InputOptions) -> None:
+    if options.protocol.no_scores:
+        records.numbers["score"] = np.ones(len(records))
     scores = records.numbers.setdefault(
         "score", np.empty(0) if not len(records) else np.full(len(records), np.nan)
     )
@@ -91,7 +94,8 @@ def check_scores(records: Records) -> None:
     def problem(row: int) -> str:
         return "score is missing or NaN" if np.isnan(scores[row]) else f"score is {scores[row]}"
 
-    records.refuse(~np.isfinite(scores), problem, "Give each detection a finite score")
+    remedy = "Give each detection a finite score" + NO_SCORES_ADVICE * bool(np.isnan(scores).any())
+    records.refuse(~np.isfinite(scores), problem, remedy)
 
 
 def check_annotations(records: Records, options: InputOptions) -> None:
@@ -166,8 +170,9 @@ def _first_fault(records: Records, *, skip: str) -> InputError:
     return InputError(f"{records.locate(row)}: {fault.problem(row)}{more}.\n{fault.remedy}{skip}.")
 
 
-def check_roles(truth: Records, found: Records) -> None:
-    if len(found) and "score" not in found.numbers and not found.faults:
+def check_roles(truth: Records, found: Records, options: InputOptions) -> None:
+    is_unscored = len(found) and "score" not in found.numbers and not found.faults
+    if is_unscored and not options.protocol.no_scores:
         if "score" in truth.numbers or not len(truth):
             raise InputError(
                 f"{found.source} has no scores, and {truth.source} looks like detections: the two "
@@ -176,7 +181,8 @@ def check_roles(truth: Records, found: Records) -> None:
             )
         raise InputError(
             f"{found.locate(0)}: there is no score, here or on any other record.\n"
-            "Give each detection a score, and check that this is not a second ground truth."
+            "Give each detection a score. For a model that gives none, or a second ground truth, "
+            "pass --no-scores."
         )
     if "score" in truth.numbers and not truth.header.lists_every_image:
         raise InputError(

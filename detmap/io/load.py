@@ -99,8 +99,8 @@ def load_each(gt: Any, models: Iterable[Any], options: InputOptions) -> Iterator
 def _joined_to(truth: Records, dt: Any, options: InputOptions) -> Loaded:
     """The detections' records end with this call, so matching can use their memory."""
     try:
-        found = read(dt, options, truth)
-        checks.check_roles(truth, found)
+        found = read_second(dt, options, truth)
+        checks.check_roles(truth, found, options)
         checks.check_split(options, truth, found)
         borrow_sizes(truth, found)
         return join(truth, found, _with_stated_map(found, options))
@@ -111,6 +111,14 @@ def _joined_to(truth: Records, dt: Any, options: InputOptions) -> Loaded:
             if advice := recognition.advice(truth.images or (), classes, options.protocol):
                 error.args = (f"{error} Also, {advice}",)
         raise
+
+
+def read_second(dt: Any, options: InputOptions, truth: Records) -> Records:
+    if not options.protocol.no_scores:
+        return read(dt, options, truth)
+    from detmap.io import unscored
+
+    return unscored.read_either_way(dt, options, truth)
 
 
 def _with_stated_map(found: Records, options: InputOptions) -> InputOptions:
@@ -260,4 +268,8 @@ def placed(
     measured = measure(found, Setting(options, box_format, image, frames, scale))
     coded = measured.as_detections(image, found.label.codes, found.numbers["score"])
     sound = checks.settle(found, options, remarks)
+    if "iscrowd" in found.numbers and options.protocol.no_scores:
+        from detmap.io import unscored
+
+        sound = unscored.without_regions(found, sound, remarks)
     return coded if sound is None else coded.take(sound)

@@ -54,6 +54,8 @@ class EvaluatorKeywords(TypedDict, total=False):
     image_labels: Any
     hierarchy: PathLike | Mapping[str, Any] | None
     class_map: ClassMap | None
+    merge_classes: str | Sequence[str] | Mapping[str, Any] | None
+    count_unknown_classes: bool
     skip_invalid: bool
 
 
@@ -82,6 +84,8 @@ class InputOptions:
     images: PathLike | None = None
     split: str | None = None
     class_map: ClassMap | None = None
+    merge_classes: dict[str, list[Any]] | None = None
+    count_unknown_classes: bool = False
     skip_invalid: bool = False
     only_detected_images: bool = False
     classes: list[Any] | None = None
@@ -101,7 +105,9 @@ class InputOptions:
 
     def changed(self, protocol: Protocol, keywords: Mapping[str, Any]) -> InputOptions:
         given = {
-            name: _checked(name, value) for name, value in keywords.items() if value is not None
+            name: _checked(name, value, no_scores=protocol.no_scores)
+            for name, value in keywords.items()
+            if value is not None
         }
         return replace(self, protocol=protocol, **given)
 
@@ -121,14 +127,19 @@ class InputOptions:
         return read_categories(self.names)
 
 
-def _checked(name: str, value: Any) -> Any:
+def _checked(name: str, value: Any, *, no_scores: bool) -> Any:
     if name in ("gt_format", "dt_format"):
         value = formats.ALIASES.get(str(value).lower(), str(value).lower())
-        check_choice(
-            value, formats.names_for("detection" if name == "dt_format" else "annotation"), name
+        roles = (
+            ["annotation"] if name == "gt_format" else ["detection", *["annotation"] * no_scores]
         )
+        check_choice(value, dict.fromkeys(own for r in roles for own in formats.names_for(r)), name)
     elif name in ("box_format", "gt_box_format"):
         check_choice(value, BOX_FORMATS, name)
+    elif name == "merge_classes":
+        from detmap.io.join import merging
+
+        return merging.parsed(value) or None
     elif name == "settings":
         from detmap.io.postprocessing import Postprocessing
 

@@ -22,6 +22,7 @@ from detmap.io.sources import UNFINISHED, is_saved_matches, plain_file, reading
 from detmap.kernels.json_records import NAME_KEYS
 from detmap.support.checks import as_column
 
+_TWO_SETS = " To compare two sets of labels, pass --no-scores."
 _HEAD_BYTES = 1 << 14
 _YAML_KEY = re.compile(r"^(names|nc|train|val|test|path)\s*:", re.MULTILINE)
 _SUFFIXES = {
@@ -146,7 +147,7 @@ def _read_file(path: Path, options: InputOptions, truth: Records | None, name: s
         if not formats and truth is not None and syntax in ("xml", "yaml", "mat"):
             raise InputError(
                 f"{name} is not a file of detections; it looks like ground truth.\n"
-                "Give the ground truth first and the detections second."
+                f"Give the ground truth first and the detections second.{_TWO_SETS}"
             )
         # A format that the user names is tried on any file.
         formats = formats or [f for f, forms in allowed.items() if not forms[0].endswith("/")]
@@ -217,6 +218,8 @@ def _read_folder(given: Path, options: InputOptions, truth: Records | None) -> R
         raise InputError(
             f"{folder} holds no files that can be read as {role}.\n"
             "Give the folder that holds them, and check that the ground truth comes first."
+            + _TWO_SETS
+            * (truth is not None)
         )
     if len(paths) == 1 and (syntax in ("json", "parquet") or not formats):
         records = _read_file(Path(paths[0]), options, truth)
@@ -225,6 +228,8 @@ def _read_folder(given: Path, options: InputOptions, truth: Records | None) -> R
             f"{folder} holds {len(paths):,} files such as {show(os.path.basename(paths[0]))}, which "
             f"are not read together as {role}.\n"
             "Give one file, and check that the ground truth comes first."
+            + _TWO_SETS
+            * (truth is not None)
         )
     else:
         head = _syntax_of(Path(paths[0]))[1] if paths else ""

@@ -35,7 +35,13 @@ from detmap.support.dtypes import Bytes, Floats2D, Ints, Ints2D, Words2D
 ID_FIELDS = ("image_id", "category_id", "id", "file_name", "category_name")
 NAME_KEYS = ("category_name", "class_name")  # two spellings of that field
 NUMBER_FIELDS = ("score", "area", "num_keypoints", "iscrowd", "ignore", "difficult")
-SHAPE_FIELDS = ("segmentation", "rbox", "poly", "keypoints")  # of two, the later one counts
+SHAPE_FIELDS = (
+    "segmentation",
+    "rbox",
+    "poly",
+    "keypoints",
+    "point",
+)  # of two, the later one counts
 FIELDS = (*ID_FIELDS, *NUMBER_FIELDS, "bbox", *SHAPE_FIELDS)
 FIRST_NUMBER, FIRST_FLAG, BOX = map(FIELDS.index, ("score", "iscrowd", "bbox"))
 ID, OTHER = FIELDS.index("id"), len(FIELDS)

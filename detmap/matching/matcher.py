@@ -202,7 +202,7 @@ class _Job:
             object_image=truths.image,
             object_label=truths.label,
             object_uncounted=uncounted,
-            overlap=np.zeros(rows) if "oLRP" in protocol.metrics else None,
+            overlap=np.zeros(rows) if protocol._keeps_overlaps else None,
         )
 
     def run(self) -> Matches:
@@ -263,7 +263,9 @@ class _Job:
         matches.hits[:, part], matches.ignored[:, part], matches.partner[part] = 0, unmatched, -1
 
         pairs = self._pairs(found, rows, groups, members, group_starts)
-        if self.visit is None:
+        if self.visit is None and protocol.no_scores:
+            self._assign_most(pairs, part, members, found)
+        elif self.visit is None:
             self._assign(pairs, part, members)
         else:
             for near, targets, overlaps in map(Pairs.listed, pairs):
@@ -317,6 +319,31 @@ class _Job:
                 found, targets, overlaps = pairs.listed()
                 chosen = records[targets] == matches.partner[part][found]
                 matches.overlap[part][found[chosen]] = overlaps[chosen]
+
+    def _assign_most(
+        self, batches: Iterator[Pairs], part: slice, members: Indices, found: Floats2D
+    ) -> None:
+        from detmap.matching.maximum import Graph
+
+        matches = self.matches
+        graph = Graph.of(batches, self.min_overlaps[0, 0], found, self.truths.boxes[members])
+        counted = self.uncounted[members] & np.uint64(1) == 0
+        absorbs = self.absorbs[members] | self.regions[members]
+        spared = matches.ignored[0, part] & np.uint64(1) > 0
+        for threshold in range(self.layout.thresholds):
+            word, place, _ = self.layout.bit(threshold)
+            chosen = graph.matched(self.min_overlaps[word, place], counted, absorbs, spared)
+            rows = np.flatnonzero(chosen >= 0)
+            hit = graph.holds(chosen, rows, counted)
+            bit = np.uint64(1 << place)
+            matches.hits[word, part][rows[hit]] |= bit
+            matches.ignored[word, part][rows[hit]] &= ~bit
+            matches.ignored[word, part][rows[~hit]] |= bit
+            if threshold == operating_threshold(self.protocol):
+                objects = members[graph.targets[chosen[rows]]]
+                matches.partner[part][rows] = self.truths.records(objects)
+                if matches.overlap is not None:
+                    matches.overlap[part][rows] = graph.overlaps[chosen[rows]]
 
     def _traced(self, word: int, part: slice) -> tuple[int, Indices2D]:
         """The first of a word's bits whose partners are noted, and a column for each."""

@@ -187,7 +187,7 @@ def miss_rate(models: Result | Mapping[str, Result], ax: Axes | None = None) -> 
     plot, rates, lowest = Plot(ax, "Miss rate", "False positives per image", "Miss rate"), [], 0.1
     for name, result in by_name(models).items():
         curves.froc(result)  # refuses ground truth with no objects
-        ranked = pooled.ranked_for("MR", result.matches, 0)
+        ranked = pooled.Ranked.of(result.matches, 0, by_class=False)
         rate, recall = (np.append(0, along) for along in ranked.curve())
         label = legend_entry(name, f"MR {pooled.miss_rate(ranked):.2%}")
         plot.line(rate, 1 - recall, label, drawstyle="steps-post")

@@ -113,8 +113,16 @@ CROWDPOSE = COCO.replace(
     ],
     malformed_shapes="expected",
 )
+NWPU = COCO.replace(
+    name="nwpu",
+    geometry="point",
+    no_scores=True,
+    iou_thresholds=(0.5, 0.75),  # the closeness at an object's large radius, and at its small one
+    max_detections=(),
+    area_ranges=ANY_SIZE,
+    summary="nwpu",
+    headline="F1",
+)
 
-BY_NAME = {
-    rules.name: rules
-    for rules in (KAIST, CITYPERSONS, CROWDHUMAN, WIDERFACE, LVIS_FIXED, DOTA, VISDRONE, CROWDPOSE)
-}
+_EVERY = KAIST, CITYPERSONS, CROWDHUMAN, WIDERFACE, LVIS_FIXED, DOTA, VISDRONE, CROWDPOSE, NWPU
+BY_NAME = {rules.name: rules for rules in _EVERY}

@@ -47,7 +47,7 @@ def save(protocol: Protocol, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str], named: Callable[[str], Protocol]) -> Protocol:
-    source, document = os.fspath(path), _parsed(Path(path))
+    source, document = os.fspath(path), parsed(Path(path), "the protocol")
     version = document.get("format_version") if isinstance(document, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(
@@ -72,7 +72,8 @@ def load(path: str | os.PathLike[str], named: Callable[[str], Protocol]) -> Prot
         raise InputError(f"{source}: {error}") from error
 
 
-def _parsed(path: Path) -> Any:
+def parsed(path: Path, noun: str) -> Any:
+    """A small YAML or JSON file."""
     try:
         with open(path, "rb") as file:
             text = file.read(MAX_BYTES + 1)
@@ -91,5 +92,5 @@ def _parsed(path: Path) -> Any:
     except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
         cause = getattr(error, "strerror", None) or " ".join(str(error).split())
         raise InputError(
-            f"cannot read the protocol {path}: {cause}.\nCheck the path and the file."
+            f"cannot read {noun} {path}: {cause}.\nCheck the path and the file."
         ) from error

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from detmap.errors import InputError
+from detmap.protocols.kinds import kind_named
 from detmap.protocols.rules import Protocol
 from detmap.protocols.values import SHORT_AREAS
 from detmap.support.checks import check_choice
@@ -15,12 +17,19 @@ _NAMED_IOUS = {"50": 0.5, "75": 0.75}
 
 class Metric(NamedTuple):
     name: str
-    kind: str  # a key of scoring.measures.MEASURES
+    kind: str  # as in kinds.py
     iou: float | None = None  # None for the mean over all thresholds
     area: int = 0  # the position of its area range, or after those of its subset
     frequency: str | None = None  # only the classes that LVIS marks so
     limit: int | None = None  # None for the largest limit on detections
-    higher_is_better: bool = True
+
+    @property
+    def higher_is_better(self) -> bool | None:
+        return kind_named(self.kind).higher_is_better
+
+    @property
+    def is_of_curves(self) -> bool:
+        return self.kind in ("AP", "AR")
 
 
 class Summary(NamedTuple):
@@ -30,21 +39,45 @@ class Summary(NamedTuple):
 
 def summary_of(protocol: Protocol) -> Summary:
     general = _SUMMARIES[protocol.summary]
-    metrics, stats = _SUMMARIES.get(f"{protocol.summary} {protocol.geometry}", general)(protocol)
-    metrics = metrics + [Metric(k, k, higher_is_better=k == "FROC") for k in protocol.metrics]
+    style = _SUMMARIES.get(f"{protocol.summary} {protocol.geometry}", general)
+    if protocol.no_scores != (style is _nwpu):
+        style = _unranked if protocol.no_scores else _coco_points
+    metrics, stats = style(protocol)
+    added = _added_kinds(protocol)
     taken = {metric.area for metric in metrics}
+    metrics = list(dict.fromkeys([*metrics, *(Metric(kind, kind) for kind in added)]))
     for area, subset in enumerate(protocol.subsets, start=len(protocol.area_ranges)):
-        for kind in () if area in taken else ("AP", *protocol.metrics):
-            if kind != "oLRP":  # overlaps are kept only for the main subset
-                metrics.append(
-                    Metric(f"{kind}_{subset.name}", kind, area=area, higher_is_better=kind != "MR")
-                )
-    check_choice(protocol.headline, [metric.name for metric in metrics], "headline")
+        for kind in () if area in taken else (protocol._usual_metric, *added):
+            if not kind_named(kind).needs_overlaps:  # those are kept only for the main subset
+                iou = metrics[0].iou if kind == "F1" else None
+                metrics.append(Metric(f"{kind}_{subset.name}", kind, iou, area))
+    names = [metric.name for metric in metrics]
+    if protocol.no_scores and (twice := [name for name in names if names.count(name) > 1]):
+        raise InputError(f"two metrics would be named {twice[0]}.\nRename the subset.")
+    check_choice(protocol.headline, names, "headline")
     return Summary(metrics, stats)
+
+
+def _added_kinds(protocol: Protocol) -> list[str]:
+    for name in protocol.metrics:
+        if kind_named(name).needs_scores:
+            protocol._check_has_scores(name)
+        if name in ("mIoU", "Dice") and protocol._spec.is_point:
+            raise InputError(f"points have no area, so there is no {name}.\nLeave it out.")
+        if name == "Dice" and (
+            protocol._spec.overlap != "IoU" or protocol.mask_overlap == "boundary"
+        ):
+            raise InputError("Dice is for masks and boxes that overlap by IoU.\nAsk for mIoU.")
+    brought = (own for name in protocol.metrics for own in kind_named(name).brings)
+    return list(dict.fromkeys([*protocol.metrics, *brought]))
 
 
 def metric_named(name: str, protocol: Protocol) -> Metric:
     return next(metric for metric in summary_of(protocol).metrics if metric.name == name)
+
+
+def name_at_50(protocol: Protocol) -> str:
+    return "F1_50" if protocol.no_scores else "AP50"
 
 
 def _overall(kind: str) -> list[Metric]:
@@ -82,6 +115,23 @@ def _coco_keypoints(protocol: Protocol) -> Summary:
     return Summary([*_overall("AP"), *_by_area("AP", protocol), *recalls], stats)
 
 
+def _coco_points(protocol: Protocol) -> Summary:
+    return Summary([*_voc(protocol).metrics, Metric("AR", "AR")], ["AP", "AR"])
+
+
+def _unranked(protocol: Protocol) -> Summary:
+    at_50 = [Metric(f"{kind}_50", kind, 0.5) for kind in ("precision", "recall", "F1")]
+    metrics = [Metric("F1", "F1"), *at_50]
+    return Summary(metrics, [metric.name for metric in metrics])
+
+
+def _nwpu(protocol: Protocol) -> Summary:
+    metrics = [Metric(kind, kind, 0.5) for kind in ("F1", "precision", "recall")]
+    metrics.append(Metric("F1_small", "F1", 0.75))
+    metrics += [Metric(kind, kind) for kind in ("MAE", "RMSE", "NAE")]
+    return Summary(metrics, [metric.name for metric in metrics])
+
+
 def _ultralytics(protocol: Protocol) -> Summary:
     metrics = [*_overall("AP"), *_by_area("AP", protocol)]
     return Summary(metrics, ["precision", "recall", "AP50", "AP"])
@@ -115,6 +165,8 @@ def _crowdpose(protocol: Protocol) -> Summary:
 _SUMMARIES: dict[str, Callable[[Protocol], Summary]] = {
     "coco": _coco,
     "coco keypoints": _coco_keypoints,
+    "coco point": _coco_points,
+    "nwpu": _nwpu,
     "lvis": _lvis,
     "ultralytics": _ultralytics,
     "voc": _voc,

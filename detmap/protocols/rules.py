@@ -13,6 +13,7 @@ from detmap.ap.envelope import Interpolation
 from detmap.errors import InputError, show
 from detmap.geometry.boxes import Arithmetic
 from detmap.geometry.spec import GEOMETRIES, GeometrySpec, spec_of
+from detmap.protocols.kinds import kind_named
 from detmap.protocols.values import MAX_AREA_RANGES, NO_LIMIT, SHORT_AREAS, TIDIERS
 from detmap.support.checks import check_choice
 
@@ -38,10 +39,11 @@ FpReading = Literal["last-within", "last-within-or-final", "first-reaching"]
 Matcher = Literal["greedy", "best-first"]
 Ties = Literal["later", "earlier"]
 Averaged = Literal["with-objects", "all", "by-images"]
-Summary = Literal["coco", "ultralytics", "voc", "lvis", "subsets", "visdrone", "crowdpose"]
+Summary = Literal["coco", "ultralytics", "voc", "lvis", "subsets", "visdrone", "crowdpose", "nwpu"]
 
 MAX_INPUT_SIZE = 8192
 CONDITIONS = "ignore", "regions", "drop_objects", "drop_detections"
+_SWITCHES = "class_agnostic", "ignore_field", "strict_thresholds", "clip_to_image", "no_scores"
 
 _CHOICES: dict[str, Any] = {
     "crowds": Crowds,
@@ -113,6 +115,7 @@ class Protocol:
     oks_area: OksArea | None = None
     default_sigmas: DefaultSigmas | None = None
     without_keypoints: Unlabelled | None = None
+    radius: float | None = None
 
     ignore: str | None = None  # this and the next three are conditions
     regions: str | None = None
@@ -132,6 +135,7 @@ class Protocol:
     fp_rates: tuple[float, ...] = (0.01, 0.0178, 0.0316, 0.0562, 0.1, 0.1778, 0.3162, 0.5623, 1.0)
     fp_reading: FpReading = "last-within"
     headline: str = "AP"
+    no_scores: bool = False
 
     # Checked by hand: importing pydantic would slow every run.
     def __post_init__(self) -> None:
@@ -140,7 +144,7 @@ class Protocol:
         check_choice(self.geometry, GEOMETRIES, "geometry")
         if not isinstance(self.name, str):
             raise InputError("a protocol's name must be text.")
-        for rule in "class_agnostic", "ignore_field", "strict_thresholds", "clip_to_image":
+        for rule in _SWITCHES:
             if not isinstance(getattr(self, rule), bool):
                 raise InputError(f"{rule} is {show(getattr(self, rule))}. Give True or False.")
         for rule, choices in _GEOMETRY_CHOICES.items():
@@ -210,6 +214,26 @@ class Protocol:
     @property
     def _headline_limit(self) -> int | None:
         return self.max_detections[-1] if self.max_detections else self.max_per_image
+
+    @property
+    def _keeps_overlaps(self) -> bool:
+        return any(kind_named(name).needs_overlaps for name in self.metrics)
+
+    @property
+    def _usual_metric(self) -> str:
+        """The one that a class's row leads with, and that errors are weighed in."""
+        return "F1" if self.no_scores else "AP"
+
+    def _check_has_scores(self, wish: str) -> None:
+        if self.no_scores:
+            remedy = (
+                "Choose another protocol" if self.summary == "nwpu" else "Leave out --no-scores"
+            )
+            raise InputError(f"{wish} needs scores, and here they play no part.\n{remedy}.")
+
+    def _check_has_boxes(self, wish: str) -> None:
+        if self._spec.is_point:
+            raise InputError(f"{wish} works on boxes, and these are points.\nScore boxes for it.")
 
     @property
     def _spec(self) -> GeometrySpec:

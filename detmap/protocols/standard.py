@@ -8,6 +8,7 @@ import re
 from typing import Any
 
 from detmap.errors import InputError, show
+from detmap.protocols.kinds import kind_named, split_name
 from detmap.protocols.rules import Protocol
 
 # For the 17 points of a person. Divided as pycocotools divides them, for the same last bits.
@@ -72,7 +73,10 @@ BENCHMARKS = (
     "dota",
     "visdrone",
     "crowdpose",
+    "nwpu",
 )
+# What goes with `no_scores`. Each of these rules would rank the detections.
+UNRANKED = {"max_detections": (), "max_per_image": None, "max_per_class": None, "order": "score"}
 FILE_SUFFIXES = ".yaml", ".yml", ".json"
 # The first release of each era, latest first, and how it differs from plain `ultralytics`.
 _ULTRALYTICS_ERAS: list[tuple[tuple[int, int, int], dict[str, Any]]] = [
@@ -145,6 +149,19 @@ def for_geometry(protocol: Protocol, geometry: str) -> Protocol:
     return changed.replace(**rules)
 
 
+def without_scores(protocol: Protocol) -> Protocol:
+    metrics = [name for name in protocol.metrics if not kind_named(name).needs_scores]
+    kind, _ = split_name(protocol.headline)
+    stays = kind in metrics or protocol.headline.startswith(("F1", "precision_", "recall_"))
+    return protocol.replace(
+        no_scores=True,
+        metrics=metrics,
+        headline=protocol.headline if stays or protocol.summary == "nwpu" else "F1",
+        area_ranges=protocol.area_ranges[:1],
+        **UNRANKED,
+    )
+
+
 def choose_protocol(
     protocol: str | Protocol,
     iou: Any = None,
@@ -162,6 +179,9 @@ def choose_protocol(
     """
     chosen = get_protocol(protocol)
     chosen = for_geometry(chosen, chosen.geometry if geometry is None else geometry)
+    chosen = without_scores(chosen) if chosen.no_scores else chosen
+    if chosen.radius is not None and not chosen._spec.is_point:
+        raise InputError("a radius is for points. Pass --geometry point, or leave it out.")
     if sigmas is not None and chosen._spec.overlap != "OKS":
         raise InputError("sigmas are for keypoints. Pass --geometry keypoints, or leave them out.")
     rules = {"iou_thresholds": iou, "max_detections": max_detections, "sigmas": sigmas}
@@ -177,14 +197,20 @@ def deviations(protocol: Protocol) -> list[str]:
     """Say how a protocol differs from the standard one whose name it bears."""
     if (named := standard_named(protocol.name)) is None:
         return [f"{protocol.name} is a custom protocol: see the settings for its rules"]
-    standard, own = for_geometry(named, protocol.geometry)._settings(), protocol._settings()
+    usual = for_geometry(named, protocol.geometry)
+    standard = (without_scores(usual) if protocol.no_scores else usual)._settings()
+    own = protocol._settings()
     if named.geometry != "bbox":
         standard["geometry"] = named.geometry
     found = [
         f"{rule} is {_plain(value)}, where {protocol.name} has {_plain(standard[rule])}"
         for rule, value in own.items()
-        if value != standard[rule] and rule not in ("sigmas", "metrics")
+        if value != standard[rule] and rule not in ("sigmas", "metrics", "radius")
     ]
+    if protocol.no_scores and not named.no_scores:
+        found.append("scores play no part: every detection counts, in the largest matching")
+    if protocol.radius is not None and named._spec.is_point:
+        found.append(f"every object's radius is {protocol.radius:g}")
     return found + ([] if protocol.sigmas == named.sigmas else protocol._spec.deviations(protocol))
 
 

@@ -8,7 +8,8 @@ from numbers import Real
 from typing import Any
 
 from detmap.errors import InputError, show
-from detmap.support.checks import check_choice, check_share
+from detmap.protocols.kinds import EXTRA_METRICS, as_extra
+from detmap.support.checks import check_share
 
 MAX_THRESHOLDS = 1000
 SHORT_AREAS = {"small": "s", "medium": "m", "large": "l"}  # as in APs, where others give AP_NAME
@@ -17,7 +18,6 @@ NO_LIMIT = 2**31 - 1
 # What a reader can say of labels, under any protocol: a field of objects, and a mark on images.
 DISTRACTOR = "distractor"
 UNLABELLED = "never_labelled"
-EXTRA_METRICS = "MR", "FROC", "oLRP"
 
 
 def _listed(values: Any) -> list[Any]:
@@ -85,12 +85,22 @@ def _rates(given: Any) -> tuple[float, ...]:
 
 
 def _metrics(given: Any) -> tuple[str, ...]:
-    spelled = {name.lower(): name for name in EXTRA_METRICS}
     words = (word.strip() for name in _listed(given) for word in str(name).split(","))
-    names = [spelled.get(word.lower(), word) for word in words if word]
-    for name in names:
-        check_choice(name, EXTRA_METRICS, "a metric")
-    return tuple(name for name in EXTRA_METRICS if name in names)
+    names = set()
+    for word in filter(None, words):
+        if (name := as_extra(word)) is None:
+            raise InputError(
+                f"a metric is {show(word)}. Choose from {', '.join(EXTRA_METRICS)}, or give a rate "
+                "at a target, as in recall@P0.9 or precision@R0.8."
+            )
+        names.add(name)
+    return *(name for name in EXTRA_METRICS if name in names), *sorted(names - {*EXTRA_METRICS})
+
+
+def _radius(given: Any) -> float:
+    if not (_is_number(given) and 0 < given <= 1e15):
+        raise InputError(f"radius is {show(given)}. Give a distance in pixels, above 0.")
+    return float(given)
 
 
 def _tile_nms(given: Any) -> float:
@@ -120,6 +130,7 @@ TIDIERS: dict[str, Callable[[Any], Any]] = {
     "fp_rates": _rates,
     "metrics": _metrics,
     "tile_nms": _tile_nms,
+    "radius": _radius,
     "subsets": _subsets,
     **dict.fromkeys(["ignore", "regions", "drop_objects", "drop_detections"], _condition),
 }

@@ -91,9 +91,11 @@ _MEANINGS: dict[str, dict[object, str]] = {
     "empty_images": {"counted": "", "skipped": "images with no objects are skipped"},
     "clip_to_image": {True: "boxes are clipped to their image", False: ""},
     "detection_size": {"box": "", "shape": "a detection's size is its shape's"},
+    "no_scores": {True: "scores play no part, and as many pairs as can be are matched", False: ""},
     "class_agnostic": {True: "all classes are scored as one", False: ""},
 }
 _CONDITIONS = {
+    "radius": "a detection must lie within {:g} pixels of its object",
     "ignore": "objects are ignored where {}",
     "regions": "what lies half within the objects where {} is left out",
     "drop_objects": "objects are left out where {}",

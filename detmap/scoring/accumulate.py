@@ -32,21 +32,16 @@ class Accumulated:
     by_area: list[Envelopes]
     recalls: Floats3D  # at each limit but the largest
     class_weights: Ints | None = None
-    # Of the metrics that need all classes' detections together.
+    # Of the metrics other than AP and AR.
     figures: dict[str, float | None] | None = None
     warnings: Sequence[str] = ()
     found_past_limit: int = 0  # the objects that only a detection past the limit finds
+    class_figures: dict[str, Floats] | None = None
 
     @classmethod
     def of(cls, matches: Matches, *, recalls: Floats | None = None) -> Accumulated:
         protocol = matches.protocol
         operating = matches.layout.bit(operating_threshold(protocol))
-        figures: dict[str, float | None] | None = None
-        warnings: Sequence[str] = ()
-        if protocol.metrics:
-            from detmap.scoring.pooled import figures_of
-
-            figures, warnings = figures_of(matches)
         return cls(
             protocol,
             matches.classes,
@@ -57,8 +52,6 @@ class Accumulated:
             envelopes(matches, recalls=recalls),
             recall_within(matches, protocol.max_detections[:-1]),
             matches.class_weights,
-            figures,
-            warnings,
             found_past_limit=int(flag(matches.hits[:, matches.past_limit], operating).sum()),
         )
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from detmap.data import Classes
-from detmap.scoring.measures import mean
+from detmap.matching.matches import Matches
 from detmap.scoring.rows import Counts, OperatingPoint, Unlabelled
 from detmap.scoring.targets import Targets
-from detmap.support.dtypes import Array, Floats
+from detmap.support.dtypes import Array, Bools, Floats
 from detmap.support.spelling import NOT_FOUND, Lookup
 
 AS_GIVEN = "as given"
@@ -24,6 +24,17 @@ class Choice(NamedTuple):
     iou: float | None = None  # if it was chosen for one
     targets: Targets = Targets()
     per_class: tuple[Classes, list[float]] | None = None
+    prevalence: float | None = None  # at which the targets are to hold
+
+    def levels(self, classes: Classes) -> Floats:
+        """Each class's confidence."""
+        if self.per_class is None:
+            return np.full(len(classes), self.confidence)
+        return np.asarray(np.append(self.per_class[1], self.confidence)[self.places_of(classes)])
+
+    def reached_by(self, matches: Matches) -> Bools:
+        lowest = self.levels(matches.classes)[matches.label] if self.per_class else self.confidence
+        return matches.score >= lowest
 
     def places_of(self, classes: Classes) -> list[int]:
         """Follow names, which outlast a renumbering. Ids decide only between classes of one name."""
@@ -73,8 +84,12 @@ class Tally(NamedTuple):
             return ClassRates(self.tp / kept, self.tp / self.objects, f1)
 
 
+def mean(values: Array) -> float | None:
+    return float(values.ravel().mean()) if values.size else None
+
+
 def operating_point(
-    by_class: Tally, rates: ClassRates, choice: Choice, iou: float, classes: Classes, images: int
+    by_class: Tally, rates: ClassRates, choice: Choice, iou: float, classes: Classes
 ) -> OperatingPoint:
     present = by_class.objects > 0
     means = {name: mean(rate[present & ~np.isnan(rate)]) for name, rate in rates._asdict().items()}
@@ -92,9 +107,4 @@ def operating_point(
             detections=by_class.total(empty).fp,
             without=by_class.total(present),
         )
-    if choice.targets.given():
-        objects, tp, fp = (own[present] if choice.per_class else own.sum() for own in by_class)
-        reached = tp / np.maximum(tp + fp, 1), tp / np.maximum(objects, 1), fp / max(images, 1)
-        met = present.any() and (choice.targets.shortfall(*reached) <= 0).all()
-        point.update(targets=choice.targets.given(), targets_met=bool(met))
     return point

@@ -13,6 +13,7 @@ from detmap.kernels import grouping
 from detmap.matching.matches import Matches, operating_threshold
 from detmap.protocols import Protocol
 from detmap.protocols.metrics import summary_of
+from detmap.scoring.figures import Asked, Figure, Scorer
 from detmap.support.dtypes import Array, Bools, Floats, Indices, Ints
 
 FROC_RATES = 2.0 ** np.arange(-3, 4)
@@ -139,28 +140,25 @@ def optimal_lrp(ranked: Ranked) -> float:
 FIGURES: dict[str, Callable[[Ranked], float]] = {"MR": miss_rate, "FROC": froc, "oLRP": optimal_lrp}
 
 
-def ranked_for(kind: str, matches: Matches, area: int) -> Ranked:
-    return Ranked.of(matches, area, by_class=kind == "oLRP")
+def scorer(asked: Asked) -> Scorer:
+    ranked = Ranked.of(asked.matches, asked.area, by_class=asked.kind == "oLRP")
+
+    def score(weights: Array) -> Figure:
+        drawn = ranked if (weights == 1).all() else ranked.resampled(weights)
+        return Figure(FIGURES[asked.kind](drawn) if len(drawn.object_label) else np.nan)
+
+    return score
 
 
-def figure(kind: str, ranked: Ranked) -> float:
-    return FIGURES[kind](ranked) if len(ranked.object_label) else np.nan
-
-
-def figures_of(matches: Matches) -> tuple[dict[str, float | None], list[str]]:
-    """By the metrics' names, with any warning."""
-    protocol, values, wrapped = matches.protocol, {}, []
+def warnings_on(matches: Matches) -> list[str]:
+    protocol = matches.protocol
+    if protocol.fp_reading != "last-within-or-final":
+        return []
+    wrapped = []
     for metric in summary_of(protocol).metrics:
-        if metric.kind in FIGURES:
-            ranked = ranked_for(metric.kind, matches, metric.area)
-            value = figure(metric.kind, ranked)
-            values[metric.name] = None if np.isnan(value) else value
-            wraps = metric.kind == "MR" and protocol.fp_reading == "last-within-or-final"
-            if (
-                wraps
-                and not np.isnan(value)
-                and (ranked.curve()[0][:1] > protocol.fp_rates[0]).any()
-            ):
+        if metric.kind == "MR" and matches.objects[metric.area].any():
+            rate, _ = Ranked.of(matches, metric.area, by_class=False).curve()
+            if (rate[:1] > protocol.fp_rates[0]).any():
                 wrapped.append(metric.name)
     warning = (
         f"for {', '.join(wrapped)}, the best detection is false and there are few images, so the curve "
@@ -168,4 +166,4 @@ def figures_of(matches: Matches) -> tuple[dict[str, float | None], list[str]]:
         "then takes the final recall, which makes the miss rate too low. For a recall of 0 there, "
         "pass --rule fp_reading=last-within."
     )
-    return values, [warning] if wrapped else []
+    return [warning] if wrapped else []

@@ -12,6 +12,8 @@ from detmap.support.export import as_list
 Value = TypeVar("Value")
 Kind = TypeVar("Kind", bound="Row")
 OnRequest = Annotated[Value, "may be absent"]
+NO_SCORES = "no scores"
+RUNS = "runs"  # as `group_by`, for neighbours that were found to be alike
 
 
 class Row(dict[str, Any]):
@@ -98,6 +100,8 @@ class OperatingPoint(Row):
 
     def phrase(self) -> str:
         """With every digit: a rounded confidence would leave out the detection that has it."""
+        if self.chosen_by == NO_SCORES:
+            return "any confidence (no scores)"
         confidence = "per class" if self.confidence is None else repr(self.confidence)
         return f"confidence {confidence} ({self.chosen_by})"
 
@@ -113,8 +117,12 @@ class ClassRow(Row):
     precision: float | None
     recall: float | None
     f1: float | None
+    metrics: OnRequest[dict[str, float | None]]  # those other than AP and AR
     interval: OnRequest[list[float] | None]
     thin: OnRequest[bool]
+
+    def figure(self, name: str) -> float | None:
+        return self[name] if name in ("AP", "AP50") else self.get("metrics", {}).get(name)  # type: ignore[no-any-return]
 
 
 class SliceRow(Row):
@@ -127,7 +135,15 @@ class SliceRow(Row):
     AP_same_classes: float | None
     precision: float | None
     recall: float | None
+    metrics: OnRequest[dict[str, float | None]]  # the headline unless it is AP, and those added
     interval: OnRequest[list[float] | None]
+    intervals: OnRequest[dict[str, list[float] | None]]  # of the headline, unless it is AP
+
+    def figure(self, name: str) -> float | None:
+        return self[name] if name == "AP" else self.get("metrics", {}).get(name)  # type: ignore[no-any-return]
+
+    def interval_of(self, name: str) -> list[float] | None:
+        return self.get("interval") if name == "AP" else self.get("intervals", {}).get(name)
 
 
 class Bootstrap(Row):
@@ -141,6 +157,8 @@ class Bootstrap(Row):
     @property
     def units(self) -> str:
         """What was resampled."""
+        if self.get("group_by") == RUNS:
+            return f"{self.groups:,} runs of neighbouring images, which are near copies"
         return (
             f"{self.groups:,} groups of images by {self.group_by}" if "groups" in self else "images"
         )

@@ -17,10 +17,11 @@ from detmap.scoring.measures import averaged, measure
 from detmap.scoring.operating_point import ClassRates
 from detmap.scoring.reading import Reading
 from detmap.scoring.result import Result
-from detmap.scoring.rows import ClassRow, OperatingPoint
+from detmap.scoring.rows import ClassRow, OperatingPoint, Row
 from detmap.support.advice import Coded
 from detmap.support.dtypes import Array
 
+NO_OBJECTS = "no-objects"  # the code of a warning
 _RECALL_WORTH_A_WARNING = 0.005  # sound models lose a few objects to the limit
 
 
@@ -64,10 +65,12 @@ def stats_of(accumulated: Accumulated, figures: dict[str, Any]) -> list[float]:
 def _warnings(accumulated: Accumulated) -> Iterator[str]:
     protocol = accumulated.protocol
     yield from accumulated.warnings
-    if not accumulated.objects[0].any():
-        yield (
+    figures = (accumulated.figures or {}).values()
+    if not accumulated.objects[0].any() and all(value is None for value in figures):
+        yield Coded.of(
+            NO_OBJECTS,
             "the ground truth has no objects that count, so the scores are undefined. Check that "
-            "it is the annotated split."
+            "it is the annotated split.",
         )
     if accumulated.found_past_limit > _RECALL_WORTH_A_WARNING * accumulated.objects[0].sum():
         rule = "max_per_image" if protocol.max_per_image else "max_per_class"
@@ -85,7 +88,7 @@ def _per_class(accumulated: Accumulated, rates: ClassRates) -> list[ClassRow]:
     objects = accumulated.objects[0]
     ap = accumulated.by_area[0].ap
     at_50 = accumulated.protocol._position(0.5)
-    in_mean = averaged(accumulated.protocol, objects)
+    in_mean = averaged(accumulated.protocol, objects) & (not accumulated.protocol.no_scores)
 
     def where(defined: Array, values: Array) -> Any:
         return np.where(defined & ~np.isnan(values), values.astype(object), np.array(None)).tolist()
@@ -98,4 +101,8 @@ def _per_class(accumulated: Accumulated, rates: ClassRates) -> list[ClassRow]:
         "AP50": where(in_mean & (at_50 is not None), ap[:, at_50 or 0]),
         **{name: where(objects > 0, rate) for name, rate in rates._asdict().items()},
     }
+    of_all = (m.name for m in summary_of(accumulated.protocol).metrics if not m.area)
+    figures = accumulated.class_figures or {}
+    if others := {name: where(np.array(True), figures[name]) for name in of_all if name in figures}:
+        columns["metrics"] = list(map(dict, Row.from_columns(others)))
     return ClassRow.from_columns(columns)

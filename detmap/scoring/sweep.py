@@ -40,6 +40,17 @@ class Sweep:
             matches.score, flag(matches.hits, at), np.flatnonzero(~flag(matches.ignored, at))
         )
 
+    def from_nothing(self) -> Sweep:
+        """With a first point, just above the highest score, that keeps no detection."""
+        above = np.nextafter(self.confidence[:1], np.inf)
+        none = np.zeros(len(above), np.int64)
+        points = (
+            np.append(above, self.confidence),
+            np.append(none, self.tp),
+            np.append(none, self.fp),
+        )
+        return Sweep(*points, self.rows, self.hit)
+
     def by_class(self, labels: Indices, classes: int) -> Ranking:
         """The swept rows, class by class. `labels` has the class of each."""
         order, starts = grouping.group(labels, classes)

@@ -26,12 +26,8 @@ from detmap.support.scalars import as_id, plain
 if TYPE_CHECKING:
     from detmap.io.shapes.outlines import Outlines
 
-_NUMBERS = {
-    "detection": {"scores": "score"},
-    "annotation": {name: name for name in ("area", "iscrowd", "difficult")},
-}
 _KEYS = (
-    *("boxes", "labels", "scores", "area", "iscrowd", "difficult"),
+    *("boxes", "labels", "scores", "area", "iscrowd", "difficult", "radius"),
     *("image_id", "height", "width", "class_labels", "orig_size", "size"),
 )
 
@@ -133,7 +129,7 @@ def read_side(
     labels = _labels(_column(entries, name, "labels", counts), name)
     numbers = {
         field: as_floats(np.concatenate(_column(entries, name, key, counts)), f"{name}: {key}")
-        for key, field in _NUMBERS[role].items()
+        for key, field in _numbers_of(role, options).items()
         if key == "scores" or any(entry.get(key) is not None for entry in entries)
     }
     for key in options.protocol._fields if role == "annotation" else ():
@@ -151,12 +147,22 @@ def read_side(
     side = Side(np.array(counts), labels, numbers, measure(records, setting), names)
     if role == "annotation":
         numbers.pop("area", None)
+        if "radius" not in options.protocol._fields:
+            numbers.pop("radius", None)
         numbers |= {
             flag: np.zeros(len(image)) for flag in ("iscrowd", "difficult") if flag not in numbers
         }
     remarks.count(role, len(image), image)
     sound = checks.settle(records, options, remarks)
     return side if sound is None else side.take(sound)
+
+
+def _numbers_of(role: Role, options: InputOptions) -> dict[str, str]:
+    """The field that each key of an entry fills."""
+    if role == "detection":
+        return {} if options.protocol.no_scores else {"scores": "score"}
+    own = ["radius"] if options.protocol._spec.is_point else []
+    return {name: name for name in ("area", "iscrowd", "difficult", *own)}
 
 
 def _class_names(entries: list[Mapping[str, Any]], name: str, counts: list[int]) -> Array | None:
@@ -210,7 +216,8 @@ def _column(
         if part is None:
             if counts is None or (counts[place] and key in ("labels", "scores")):
                 raise InputError(
-                    f"{name}[{place}] has no {key}; it has {show(list(entry))}.\nAdd that key."
+                    f"{name}[{place}] has no {key}; it has {show(list(entry))}.\nAdd that key"
+                    f"{checks.NO_SCORES_ADVICE * (key == 'scores')}."
                 )
             part = np.full(counts[place], np.nan)
         elif type(part) is not np.ndarray:

@@ -11,8 +11,10 @@ import numpy as np
 
 from detmap.data import (
     ABSENT,
+    GROUP,
     PARTIAL,
     PRESENT,
+    VIDEO_FIELDS,
     Classes,
     Id,
     Images,
@@ -48,7 +50,7 @@ from detmap.support.scalars import plain
 from detmap.support.spelling import NOT_FOUND, canonical
 
 # Any class may turn up in a later batch, so the list stays open.
-_TARGETS = Header("targets", "batches", lists_every_image=True, lists_every_class=False)
+TARGETS = Header("targets", "batches", lists_every_image=True, lists_every_class=False)
 
 
 class Batch(NamedTuple):
@@ -105,6 +107,7 @@ def read_batch(
     if spec.needs_image_sizes:
         frames = frames_of(Images([], list(map(dict, targets))))
     fields = [ABSENT, PRESENT, PARTIAL, *_image_fields(options.protocol, described)]
+    fields += [name for name in VIDEO_FIELDS if name != GROUP and name in targets[0]]
     if len(fields) > 3 or options.protocol.labels == "federated" or ABSENT in targets[0]:
         details = [{f: copy(plain(target[f])) for f in fields if f in target} for target in targets]
     truth = read_side(targets, "annotation", options, frames, remarks, {})
@@ -162,7 +165,7 @@ def join_batches(
     batches: list[Batch], options: InputOptions, known: KnownTruth | None, remarks: RunningRemarks
 ) -> Written:
     ids, found = remarks.ids or [], Side.joined([batch.found for batch in batches])
-    header = known.header if known else _TARGETS
+    header = known.header if known else TARGETS
     if known:
         truths = known.of_images(ids)
     else:

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from detmap.ap.envelope import flag
-from detmap.data import Classes, Images, Remarks
+from detmap.data import VIDEO_FIELDS, Classes, Images, Remarks
 from detmap.errors import InputError
 from detmap.io.sources import reading
 from detmap.matching.matches import FlagLayout, Matches
@@ -69,7 +69,8 @@ def save(shard: Shard, path: str | os.PathLike[str]) -> None:
         "unlisted": matches.classes.unlisted,
         **vars(shard.remarks),
     }
-    if asked := matches.protocol._image_fields:
+    of_videos = [name for name in VIDEO_FIELDS for own in matches.images.details[:1] if name in own]
+    if asked := [*matches.protocol._image_fields, *of_videos]:
         from detmap.support.fields import columns_of
 
         stated = {
@@ -110,7 +111,7 @@ def _read(file: IO[bytes], source: str) -> Shard:
                 name: _array(archive, name, kind)
                 for name, kind in (_PER_IMAGE | _IN_MATCHES).items()
             }
-            if "oLRP" in header.settings.get("metrics", ()):
+            if "overlap.npy" in archive.namelist():
                 arrays["overlap"] = _array(archive, "overlap", "<f8")
         return _checked(header, arrays)
     except (zipfile.BadZipFile, KeyError, ValueError, EOFError, RuntimeError) as error:
@@ -147,6 +148,8 @@ def _checked(header: _Header, arrays: dict[str, Array]) -> Shard:
     images = Images([key for key, _ in header.images], details)
     ids, names = [key for key, _ in header.classes], [name for _, name in header.classes]
     classes = Classes(ids, names, tuple(header.frequencies), unlisted=tuple(header.unlisted))
+    if protocol._keeps_overlaps and "overlap" not in arrays:
+        raise ValueError("it lacks the overlaps that its metrics need")
     layout = FlagLayout.of(protocol)
     rows = arrays["score"].size
     objects = arrays["object_label"].size

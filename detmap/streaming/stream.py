@@ -9,13 +9,14 @@ import numpy as np
 
 from detmap.data import Classes, Detections, Id, Images, Remarks, Truths
 from detmap.errors import InputError
+from detmap.io.join.classes import with_merged_classes
 from detmap.io.join.labels import supplied_classes
 from detmap.io.options import InputOptions
 from detmap.matching.ignore_rules import warnings_on_lists
 from detmap.matching.matcher import find_matches
 from detmap.scoring.reading import Method, SideReading
 from detmap.streaming import shards
-from detmap.streaming.chunks import Batch, match_batches, read_batch
+from detmap.streaming.chunks import TARGETS, Batch, match_batches, read_batch
 from detmap.streaming.kept import Kept
 from detmap.streaming.known_truth import KnownTruth
 from detmap.streaming.running import RunningRemarks
@@ -130,5 +131,7 @@ class Stream:
             none, classes = detections.image, supplied_classes(self.options) or Classes([], [])
             columns = none, none, detections.boxes, detections.box_format, detections.score
             truths = Truths(*columns, none > 0, none > 0, Images([], []), classes)
+        header = self.known.header if self.known else TARGETS
+        truths = with_merged_classes(truths, header, self.options)
         matches = find_matches(truths, detections, self.options.protocol)
         return Shard.of(truths, detections, matches, Remarks())

@@ -13,7 +13,9 @@ on_command_line = ContextVar("on_command_line", default=False)
 SWITCHES = {
     "calibrate",
     "class_agnostic",
+    "count_unknown_classes",
     "gt_normalized",
+    "no_scores",
     "normalized",
     "only_detected_images",
     "skip_invalid",

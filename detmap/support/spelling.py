@@ -93,3 +93,9 @@ def _positions(values: Sequence[Any]) -> dict[Hashable, int]:
             if positions[value] != place:
                 positions[value] = NOT_FOUND
     return positions
+
+
+def natural_key(text: str) -> list[tuple[int, str]]:
+    """For sorting, with 10 after 9."""
+    parts = re.split("0*([0-9]+)", text)
+    return [(len(part) * (at % 2), part) for at, part in enumerate(parts)]

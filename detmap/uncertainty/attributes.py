@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import posixpath
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -16,6 +17,7 @@ from detmap.errors import InputError, counted, show, show_some
 from detmap.support.scalars import number, plain
 from detmap.support.spelling import NOT_FOUND, Lookup, canonical, folded
 
+FOLDER = "folder"
 NO_VALUE = {"", "n/a", "#n/a", "nan", "null"}
 MOST_VALUES = 1000
 _NO_NUMBER = NO_VALUE | {"na", "none", "-"}  # among words, these may be values
@@ -55,6 +57,8 @@ def attribute(name: str, columns: dict[str, list[Any]], images: Images) -> tuple
         return list(columns.items())[place]
     flat = own_fields(images)
     known = list(dict.fromkeys(chain.from_iterable(flat)))
+    if folded(name) == FOLDER and (any(folders := folders_of(images)) or FOLDER not in known):
+        return FOLDER, folders
     if (place := Lookup.of_names(known)(name)) == NOT_FOUND:
         raise InputError(
             f"no image has the attribute {show(name)}; they have "
@@ -64,8 +68,12 @@ def attribute(name: str, columns: dict[str, list[Any]], images: Images) -> tuple
     return str(known[place]), [own.get(known[place]) for own in flat]
 
 
+def folders_of(images: Images) -> list[str]:
+    return [posixpath.dirname(own.replace("\\", "/")) for own in images.names]
+
+
 def attribute_names(columns: dict[str, list[Any]], images: Images) -> list[str]:
-    return list(dict.fromkeys(chain(columns, *own_fields(images))))
+    return list(dict.fromkeys(chain(columns, *own_fields(images), [FOLDER])))
 
 
 def own_fields(images: Images) -> Sequence[Mapping[str, Any]]:

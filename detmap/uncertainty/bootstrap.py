@@ -1,4 +1,4 @@
-"""AP on resamples of the images, from flags that were matched once."""
+"""Metrics on resamples of the images, from flags that were matched once."""
 
 from __future__ import annotations
 
@@ -16,7 +16,9 @@ from detmap.kernels import grouping
 from detmap.kernels import resampling as kernels
 from detmap.matching.matches import Matches
 from detmap.scoring import pooled
+from detmap.scoring.figures import Asked, scorer_for
 from detmap.scoring.measures import Scope, averaged
+from detmap.scoring.operating_point import Choice
 from detmap.scoring.rows import Bootstrap
 from detmap.support import parallel
 from detmap.support.checks import check_count
@@ -29,6 +31,7 @@ LEVEL = 0.95
 HALVES = 64
 FEWEST_OBJECTS = 10  # for a class to be judged
 _WORK_PER_TASK = 1 << 20
+_EVERY_SCORE = Choice(-np.inf)
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,17 @@ class Series:
     bias_shares: Mapping[Id, float] = field(default_factory=dict)  # by class, if groups are drawn
     bias_error: float = 0.0  # a standard error
 
+    @classmethod
+    def mean(cls, parts: Sequence[Series]) -> Series:
+        """Of figures on different data sets."""
+        draws, steps = np.mean([(part.draws, part.grid_steps) for part in parts], axis=0)
+        shares: dict[Id, float] = {
+            f"{at} {key}": share / len(parts)
+            for at, part in enumerate(parts)
+            for key, share in part.bias_shares.items()
+        }
+        return cls(draws, steps, float(np.mean([part.bias for part in parts])), shares)
+
     def __sub__(self, other: Series) -> Series:
         # Frames that are alike make a curve jagged, and more so for a steadier model. So on video
         # the biases do not cancel. In simulation, what is left of each class's is uncertain by
@@ -115,34 +129,40 @@ class Pool(NamedTuple):
 
 
 def replicate(
-    matches: Matches, scopes: Mapping[str, Scope], draws: Draws, among: list[Id] | None = None
+    matches: Matches,
+    scopes: Mapping[str, Scope],
+    draws: Draws,
+    among: list[Id] | None = None,
+    choice: Choice = _EVERY_SCORE,
 ) -> Replicates:
-    """`among` has the images to draw from, if those are more than `matches` has."""
+    """`among` has the images to draw from, if those are more than `matches` has.
+
+    A metric that is taken at a confidence stays at `choice` in every resample.
+    """
     pool = Pool.of(matches, draws, among)
-    metrics: dict[str, Series] = {}
-    per_class: dict[int, Series] = {}
-    for kind, area in dict.fromkeys((scope.kind, scope.area) for scope in scopes.values()):
-        alike = {name: s for name, s in scopes.items() if (s.kind, s.area) == (kind, area)}
-        if kind == "AP":
-            own = _replicate_ap(matches, alike, area, draws, pool)
-        else:
-            own = Replicates(
-                dict.fromkeys(alike, _replicate_pooled(matches, kind, area, draws, pool)), {}
-            )
-        per_class = per_class if metrics else own.per_class
-        metrics |= own.metrics
-    return Replicates({name: metrics[name] for name in scopes}, per_class)
+    parts: list[Replicates] = []
+    for name, scope in scopes.items():
+        if scope.kind != "AP":
+            parts.append(_replicate_figure(name, scope.asked(matches, choice), draws, pool))
+        elif not any(name in part.metrics for part in parts):
+            alike = {n: s for n, s in scopes.items() if (s.kind, s.area) == ("AP", scope.area)}
+            parts.append(_replicate_ap(matches, alike, scope.area, draws, pool))
+    metrics = {name: series for part in parts for name, series in part.metrics.items()}
+    return Replicates({name: metrics[name] for name in scopes}, parts[0].per_class)
 
 
-def _replicate_pooled(matches: Matches, kind: str, area: int, draws: Draws, pool: Pool) -> Series:
-    ranked = pooled.ranked_for(kind, matches, area)
+def _replicate_figure(name: str, asked: Asked, draws: Draws, pool: Pool) -> Replicates:
+    scorer = scorer_for(asked)
+    judged = np.flatnonzero(asked.matches.objects[asked.area] >= FEWEST_OBJECTS)
 
-    def score(replicate: int) -> float:
+    def score(replicate: int) -> Floats:
         [weights] = pool.weights(draws, range(replicate, replicate + 1))
-        return pooled.figure(kind, ranked.resampled(weights))
+        whole, by_class = scorer(weights)
+        return np.append(whole, [] if by_class is None else by_class[judged])
 
     figures = np.array(list(parallel.stream(score, range(draws.replicates), "resampling")))
-    return Series(figures, np.zeros(len(figures)), 0.0)
+    whole, *classes = (Series(own, np.zeros(len(own)), 0.0) for own in figures.T)
+    return Replicates({name: whole}, dict(zip(judged.tolist(), classes, strict=False)))
 
 
 def _replicate_ap(

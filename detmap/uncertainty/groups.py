@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,12 +9,13 @@ import numpy as np
 
 from detmap.data import Id, Images
 from detmap.errors import InputError, counted, show
+from detmap.scoring.rows import Bootstrap
 from detmap.support.dtypes import Indices
 from detmap.support.scalars import plain
-from detmap.support.spelling import canonical, folded
+from detmap.support.spelling import canonical
 from detmap.uncertainty.attributes import NO_VALUE, attribute, from_table
 
-FOLDER = "folder"
+NO_GROUPS = "none"
 
 
 class Groups(NamedTuple):
@@ -25,17 +25,24 @@ class Groups(NamedTuple):
 
     @classmethod
     def of(cls, name: Any, table: Any, images: Images) -> Groups | None:
-        if name is None:
-            return None
         if not isinstance(name, str):
-            raise InputError(f"group_by is {show(name)}. Give one attribute's name, or folder.")
-        keys = dict(zip(images.ids, map(_key, _values(name, table, images)), strict=True))
-        alone = [image for image, key in keys.items() if key is None]
-        if len(set(keys.values())) < 2:
+            raise InputError(
+                f"group_by is {show(name)}. Give one attribute's name, folder or none."
+            )
+        if name.strip().lower() == NO_GROUPS:
+            return None
+        _, values = attribute(name, {} if table is None else from_table(table, images, []), images)
+        if len(set(map(_key, values))) < 2:
             raise InputError(
                 f"no two images differ in {show(name)}, so there are no groups to resample.\n"
                 "Name an attribute that tells the videos apart, or leave out --group-by."
             )
+        return cls.of_values(name, values, images)
+
+    @classmethod
+    def of_values(cls, name: str, values: list[Any], images: Images) -> Groups:
+        keys = dict(zip(images.ids, map(_key, values), strict=True))
+        alone = [image for image, key in keys.items() if key is None]
         keys |= {image: (image,) for image in alone}
         codes = {key: code for code, key in enumerate(dict.fromkeys(keys.values()))}
         warning = (
@@ -44,6 +51,10 @@ class Groups(NamedTuple):
         )
         of_image = {image: codes[key] for image, key in keys.items()}
         return cls(name, of_image, [warning] if alone else [])
+
+    @property
+    def phrase(self) -> str:
+        return Bootstrap(group_by=self.by, groups=self.size).units
 
     @property
     def size(self) -> int:
@@ -56,15 +67,6 @@ def units_of(ids: Sequence[Id], groups: Groups | None) -> tuple[Indices, int]:
         return np.arange(len(ids), dtype=np.int32), len(ids)
     used, codes = np.unique([groups.of_image[image] for image in ids], return_inverse=True)
     return codes.astype(np.int32), len(used)
-
-
-def _values(name: str, table: Any, images: Images) -> list[Any]:
-    columns = {} if table is None else from_table(table, images, [])
-    if folded(name) == FOLDER and FOLDER not in map(folded, columns):
-        folders = [posixpath.dirname(own.replace("\\", "/")) for own in images.names]
-        if any(folders) or not any(FOLDER in own for own in images.details):
-            return folders
-    return attribute(name, columns, images)[1]
 
 
 def _key(value: Any) -> Any:

@@ -12,7 +12,9 @@ import numpy as np
 
 from detmap.errors import counted
 from detmap.matching.matches import Matches
+from detmap.protocols.kinds import kind_named
 from detmap.scoring.measures import Scope, resampled_scopes
+from detmap.scoring.operating_point import Choice
 from detmap.scoring.result import Result
 from detmap.scoring.rows import ClassRow
 from detmap.support.dtypes import Bools, Ints
@@ -23,6 +25,7 @@ Resampled = TypeVar("Resampled", bound=Result)
 
 FEWEST_IMAGES = 5  # for a class to be judged
 _Z = NormalDist().inv_cdf((1 + LEVEL) / 2)
+_OF_ALL_IMAGES = "MAE", "RMSE", "bias", "specificity", "false_alarms"
 _STEP_SHARE = 0.1  # of the variance
 _SMALL_SET, _THIN_SHARE = 30, 0.1
 
@@ -46,13 +49,22 @@ class Estimate(NamedTuple):
         freedom = max(1 / (1 / (images - 1) + 1 / (len(draws) - 1)), 1)
         return cls(value, error, resampled.bias, freedom)
 
-    def interval(self, lowest: float = 0) -> list[float]:
+    def interval(self, lowest: float = 0, highest: float = 1) -> list[float]:
         """It reaches around the figure both as measured and with its bias taken off."""
         reach = self.error * math.sqrt(
             self.freedom * math.expm1((_Z / self._shrink) ** 2 / self.freedom)
         )
         low, high = sorted([self.value, self.value - self.bias])
-        return [max(low - reach, lowest), min(high + reach, 1.0)]
+        return [max(low - reach, lowest), min(high + reach, float(highest))]
+
+    def within(self, kind: str) -> list[float]:
+        """The interval of a metric of this kind."""
+        own = kind_named(kind)
+        return self.interval(own.lowest, own.highest)
+
+    def of_change(self, kind: str) -> list[float]:
+        own = kind_named(kind)
+        return self.interval(own.lowest - own.highest, own.highest - own.lowest)
 
     def p_value(self) -> float:
         """Under 0.05 just when the interval leaves out 0."""
@@ -76,14 +88,16 @@ class Support(NamedTuple):
     objects: Ints  # per class
     class_images: Ints
     images: int  # that hold any object
-    unit: str = "image"  # with groups, the last two count those
+    units: int  # all that are scored
+    unit: str = "image"  # with groups, the last three count those
 
     @classmethod
     def of(cls, matches: Matches, area: int = 0, groups: Groups | None = None) -> Support:
         image, label = (
             c[matches.counted(area)] for c in (matches.object_image, matches.object_label)
         )
-        image = units_of(matches.images.ids, groups)[0][image]
+        unit, _ = units_of(matches.images.ids, groups)
+        image = unit[image]
         classes = max(len(matches.classes), 1)
         pairs = np.unique(image.astype(np.int64) * classes + label)
         class_images = np.bincount(pairs % classes, minlength=len(matches.classes))
@@ -91,8 +105,13 @@ class Support(NamedTuple):
             matches.objects[area],
             class_images,
             len(np.unique(image)),
+            len(np.unique(unit[matches.images_scored(area)])),
             "group" if groups else "image",
         )
+
+    def behind(self, kind: str) -> int:
+        """How many images a metric of this kind rests on."""
+        return self.units if kind in _OF_ALL_IMAGES else self.images
 
     @property
     def thin(self) -> Bools:
@@ -134,11 +153,11 @@ def whole_scopes(matches: Matches) -> dict[str, Scope]:
 
 
 def with_intervals(
-    result: Resampled, draws: Draws, resampled: Replicates | None = None
+    result: Resampled, choice: Choice, draws: Draws, resampled: Replicates | None = None
 ) -> Resampled:
     matches, support = result.matches, Support.of(result.matches, groups=draws.groups)
     scopes = whole_scopes(matches)
-    resampled = resampled or replicate(matches, scopes, draws)
+    resampled = resampled or replicate(matches, scopes, draws, choice=choice)
     supports = {
         area: Support.of(matches, area, draws.groups)
         for area in {scope.area for scope in scopes.values()}
@@ -148,18 +167,21 @@ def with_intervals(
         return None if value is None else Estimate.of(value, column, images)
 
     estimates = {
-        name: estimate(result.metrics[name], column, supports[scopes[name].area].images)
+        name: estimate(
+            result.metrics[name], column, supports[scopes[name].area].behind(scopes[name].kind)
+        )
         for name, column in resampled.metrics.items()
     }
     per_class = []
+    usual = matches.protocol._usual_metric
     classes = zip(
         result.per_class, support.class_images.tolist(), support.thin.tolist(), strict=True
     )
     for label, (row, images, thin) in enumerate(classes):
         column = resampled.per_class.get(label)
-        own = None if thin or column is None else estimate(row.AP, column, images)
+        own = None if thin or column is None else estimate(row.figure(usual), column, images)
         per_class.append(ClassRow(row, interval=own and own.interval(), thin=thin))
-    intervals = {name: e and e.interval() for name, e in estimates.items()}
+    intervals = {name: e and e.within(scopes[name].kind) for name, e in estimates.items()}
     bootstrap = draws.described()
     bootstrap["bias"] = {name: e and e.bias for name, e in estimates.items()}
     result = replace(result, per_class=per_class, intervals=intervals, bootstrap=bootstrap)

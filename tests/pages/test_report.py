@@ -288,7 +288,9 @@ def test_the_report_suits_a_keyboard_a_screen_reader_and_a4(driver, two_models):
     assert serious_faults(driver) == []
     assert unreached_by_tab(driver) == []
     assert wider_than_a4(driver) == []
-    assert re.search(r"Confusions .* safety cone \d+ \d+ background \d", " ".join(printed_pages(driver)))
+    assert re.search(
+        r"Confusions .* safety cone \d+ \d+ background \d", " ".join(printed_pages(driver))
+    )
     show(driver, two_models, 380)
     assert words_broken_across_lines(driver) == []
 

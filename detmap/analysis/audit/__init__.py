@@ -81,6 +81,8 @@ def audit(
     given = [model for model in models if model is not None]
     has_models = bool(given) or is_matched(gt)
     pipeline = Pipeline(gt, given if has_models else [[]], options, otherwise=READING_RULES)
+    pipeline.protocol._check_has_scores("audit")
+    pipeline.protocol._check_has_boxes("audit")
     evaluations = pipeline.evaluations()
     comparison = Comparison({f"model {at}": own for at, own in enumerate(evaluations, start=1)})
     loaded = evaluations[0].basis.loaded

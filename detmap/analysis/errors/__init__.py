@@ -17,8 +17,7 @@ from detmap.evaluation.outcomes import Outcomes, tables
 from detmap.evaluation.outcomes.vocabulary import Outcome
 from detmap.evaluation.pipeline import Pipeline
 from detmap.io.options import Unpack
-from detmap.scoring.accumulate import envelopes
-from detmap.scoring.measures import Scope, mean_ap
+from detmap.scoring.measures import usual_at
 from detmap.support.checks import check_count
 from detmap.support.dtypes import Array
 
@@ -75,9 +74,6 @@ def analyse(evaluation: Evaluation, iou: float | None, top: int) -> ErrorAnalysi
         )
     outcomes = basis.outcomes(None, iou)
     counted = basis.counted(outcomes.choice, iou)
-    curves = evaluation.accumulated.by_area[0]
-    if counted.matches is not basis.matches:
-        [curves] = envelopes(counted.matches, areas=1)
     matrix = outcomes.confusion_matrix
     confusions = [
         Confusion(true=matrix.labels[true], predicted=matrix.labels[predicted], count=count)
@@ -87,11 +83,11 @@ def analyse(evaluation: Evaluation, iou: float | None, top: int) -> ErrorAnalysi
     return ErrorAnalysis(
         evaluation.protocol,
         outcomes.iou,
-        mean_ap(counted.matches, curves, Scope.at(counted.threshold)) or 0.0,
+        usual_at(counted.matches, counted.threshold) or 0.0,
         *costs(outcomes),
         counted.operating_point(),
         confusions,
-        calibration(outcomes),
+        None if basis.protocol.no_scores else calibration(outcomes),
         DetectionRow.from_arrays(tables.detections(outcomes, doubtful_rows(outcomes, top))),
         ImageRow.from_arrays({name: own[worst] for name, own in tables.images(outcomes).items()}),
         evaluation.deviations,
@@ -100,6 +96,7 @@ def analyse(evaluation: Evaluation, iou: float | None, top: int) -> ErrorAnalysi
         outcomes,
         basis.protocol._spec.overlap,
         sized,
+        basis.protocol._usual_metric,
     )
 
 

@@ -1,4 +1,4 @@
-"""The AP that each of TIDE's kinds of error costs."""
+"""The AP that each of TIDE's kinds of error costs. With no scores, F1 takes AP's place."""
 
 from __future__ import annotations
 
@@ -82,6 +82,10 @@ def _at_any_score(outcomes: Outcomes) -> list[int]:
 
 def _ap(outcomes: Outcomes, label: Indices, hit: Bools, scored: Bools, objects: Ints) -> float:
     matches = outcomes.matches
+    if matches.protocol.no_scores:
+        asked = outcomes.asked[label]
+        boxes = np.count_nonzero(scored & asked) + objects[outcomes.asked].sum()
+        return float(2 * np.count_nonzero(hit & asked) / boxes) if boxes else 1.0
     interpolation = matches.protocol.interpolation
     # tidecv's recalls are exact hundredths. Some of pycocotools' lie one bit above.
     recalls = np.arange(101) / 100 if interpolation == "coco" else None

@@ -71,7 +71,7 @@ class ErrorAnalysis(Answer):
 
     protocol: str
     iou: float
-    AP: float
+    AP: float  # or whatever `metric` names
     errors: list[ErrorCost]
     bounds: dict[str, float]
     operating_point: OperatingPoint
@@ -85,6 +85,7 @@ class ErrorAnalysis(Answer):
     tables: Outcomes | dict[str, export.Columns]  # the columns, once it has been pickled
     overlap: str  # IoU or OKS
     sized: bool  # whether the boxes are in pixels
+    metric: str = "AP"
 
     @property
     def confusion_labels(self) -> list[str]:
@@ -134,10 +135,10 @@ class ErrorAnalysis(Answer):
         point = self.operating_point
         pooled = point.pooled
         return [
-            f"Protocol {self.protocol}: AP {self.AP:.4f} at {self.overlap} {self.iou:g}",
+            f"Protocol {self.protocol}: {self.metric} {self.AP:.4f} at {self.overlap} {self.iou:g}",
             *self._deviation_lines(),
             self._costs(),
-            f"With no false positives AP would gain {self.bounds['false_positives']:.4f}, and "
+            f"With no false positives {self.metric} would gain {self.bounds['false_positives']:.4f}, and "
             f"with no misses {self.bounds['false_negatives']:.4f}. The costs do not add up.",
             f"Deployed at {point.phrase()}: {pooled.tp:,} true positives, {pooled.fp:,} false "
             f"positives, {pooled.fn:,} misses.",
@@ -154,7 +155,7 @@ class ErrorAnalysis(Answer):
             for row, meaning in ranked
         ]
         return display.Table(
-            ["Error", "Meaning", "AP lost", "In all", "Deployed"], rows, text_columns=2
+            ["Error", "Meaning", f"{self.metric} lost", "In all", "Deployed"], rows, text_columns=2
         )
 
     def _details(self) -> dict[str, display.Table]:

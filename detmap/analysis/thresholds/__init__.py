@@ -12,6 +12,7 @@ from detmap.evaluation.extras import check_grouping, groups_of
 from detmap.evaluation.options import Options
 from detmap.evaluation.pipeline import Pipeline
 from detmap.io.options import Unpack
+from detmap.protocols.kinds import as_extra
 from detmap.scoring.targets import Targets
 
 __all__ = ["ThresholdChoice", "threshold"]
@@ -25,7 +26,14 @@ def threshold(
     min_precision: float | None = None,
     min_recall: float | None = None,
     max_fp_per_image: float | None = None,
+    min_sensitivity: float | None = None,
+    min_specificity: float | None = None,
+    max_false_alarms: float | None = None,
     beta: float | None = None,
+    metric: str | None = None,
+    prevalence: float | None = None,
+    miss_cost: float | None = None,
+    false_alarm_cost: float | None = None,
     assurance: float | None = None,
     per_class: bool = False,
     group_by: str | None = None,
@@ -43,8 +51,16 @@ def threshold(
         As for `evaluate`. An `Evaluation`, an `Evaluator` or saved matches stand for both sides.
     min_precision, min_recall, max_fp_per_image
         Targets, for the counts pooled over all classes.
+    min_sensitivity, min_specificity, max_false_alarms
+        Targets for the question "is it in the image?". The last is a share of the empty images.
     beta
         Take the exact best F-beta. 2 favours recall, and 0.5 precision.
+    metric
+        Count best instead: "MAE", "RMSE" or "bias".
+    prevalence
+        The share of images that will hold an object, where that differs from this data's.
+    miss_cost, false_alarm_cost
+        Take the least cost of wrong answers per image. One that is not given is 1.
     assurance
         The chance that the targets hold on new data, such as 0.95.
     per_class
@@ -68,8 +84,13 @@ def threshold(
     >>> choice.confidence, choice.met
     (0.05, True)
     """
-    goal = Goal(Targets(min_precision, min_recall, max_fp_per_image), beta, assurance)
+    per_image = min_sensitivity, min_specificity, max_false_alarms
+    targets = Targets(min_precision, min_recall, max_fp_per_image, *per_image)
+    metric = metric and (as_extra(str(metric)) or metric)
+    goal = Goal(targets, beta, assurance, metric, prevalence, miss_cost, false_alarm_cost)
     check_grouping(group_by, attributes)
-    evaluation = Pipeline(gt, [dt], options, count=1, shows_metrics=False).evaluation()
-    groups = groups_of(group_by, attributes, evaluation, evaluation.basis.matches.images)
+    pipeline = Pipeline(gt, [dt], options, count=1, shows_metrics=False)
+    pipeline.protocol._check_has_scores("threshold")
+    evaluation = pipeline.evaluation()
+    groups = groups_of(group_by, attributes, [evaluation], evaluation.basis.matches.images)
     return choose(evaluation, goal, iou, groups, per_class=per_class)

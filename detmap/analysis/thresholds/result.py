@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,17 @@ from detmap.support.atomic import write_text
 
 RATES = "precision", "recall", "fp_per_image"
 _HEADER = "Confidence", "Precision", "Recall", "FP per image", "TP", "FP", "FN"
+_FURTHER = {
+    "expected_precision": "Expected precision",
+    "expected_fp_per_image": "Expected FP per image",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "false_alarms": "False alarms",
+    "cost": "Cost per image",
+    "MAE": "MAE",
+    "RMSE": "RMSE",
+    "bias": "Bias",
+}
 
 
 class Point(Counts):
@@ -27,6 +39,15 @@ class Point(Counts):
     fp_per_image: float
     interval: dict[str, list[float]] | None
     assured: dict[str, float] | None
+    expected_precision: OnRequest[float | None]
+    expected_fp_per_image: OnRequest[float | None]
+    sensitivity: OnRequest[float | None]
+    specificity: OnRequest[float | None]
+    false_alarms: OnRequest[float | None]
+    cost: OnRequest[float | None]
+    MAE: OnRequest[float | None]
+    RMSE: OnRequest[float | None]
+    bias: OnRequest[float | None]
 
 
 class ClassPoint(Point):
@@ -61,6 +82,8 @@ class ThresholdChoice(Answer):
     deviations: list[str]
     warnings: list[str]
     unlabelled: OnRequest[Unlabelled | None] = None
+    prevalence: OnRequest[float | None] = None
+    resampled: OnRequest[str | None] = None  # the groups that the intervals take as independent
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `detmap threshold --json` prints, and that `save` writes."""
@@ -75,7 +98,9 @@ class ThresholdChoice(Answer):
         """A pandas frame with a row for each class's choice, or else for each confidence nearby."""
         named = ["id", "name", "met"] if self.per_class else []
         names = [*named, "confidence", *RATES, "tp", "fp", "fn"]
-        return export.as_frame(export.of_rows(self.per_class or self.neighbours, names))
+        rows = self.per_class or self.neighbours or [self.pooled]
+        further = {name: [row.get(name) for row in rows] for name in _further_in(rows)}
+        return export.as_frame(export.of_rows(rows, names) | further)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the precision and recall of the choice and of those nearby, and return the Axes."""
@@ -94,8 +119,9 @@ class ThresholdChoice(Answer):
                 "Their closest is shown."
             )
         reached = self.pooled["assured"] or self.pooled
+        names = [*RATES, *_further_in([reached])]
         figures = ", ".join(
-            f"{name.replace('_', ' ')} {display.decimal(reached[name])}" for name in RATES
+            f"{name.replace('_', ' ')} {display.decimal(reached.get(name))}" for name in names
         )
         verb = "assures" if self.assurance else "gives"
         return f"no confidence gives {wanted}. The closest, {self.confidence!r}, {verb} {figures}."
@@ -114,6 +140,7 @@ class ThresholdChoice(Answer):
         if self.per_class is not None:
             rows = [[row.name, *_cells(row), *_intervals(row)[:2]] for row in self.per_class]
             table = display.Table(["Class", *_HEADER, "Precision 95%", "Recall 95%"], rows)
+            table = _with_further(table, self.per_class)
             met = [("yes" if row.met else "NO") if self.targets else "-" for row in self.per_class]
             blocks.append(table.with_column("Met", met))
             blocks.append(f"Any other class uses the overall choice, {self.confidence!r}.")
@@ -122,17 +149,19 @@ class ThresholdChoice(Answer):
             summary.append(["  95% interval", *_intervals(pooled)])
         if pooled.assured:
             summary.append(
-                ["  assured on new data", *map(display.decimal, pooled.assured.values())]
+                ["  assured on new data", *(display.decimal(pooled.assured.get(n)) for n in RATES)]
             )
         summary.append(["Mean over classes", *map(display.decimal, (mean.precision, mean.recall))])
         nearby = display.Table(
             _HEADER, list(map(_cells, self.neighbours)), "Trade-offs nearby, pooled"
         )
-        blocks.append(display.Table(["", *_HEADER[1:]], summary))
+        blocks += [display.Table(["", *_HEADER[1:]], summary), _further_table(pooled)]
+        if self.resampled:
+            blocks.append(f"The intervals take {self.resampled} as the sample.")
         if self.unlabelled:
             remedy = " To set the targets for the others alone, name those with --classes."
             blocks.append(self.unlabelled.sentence() + (for_caller(remedy) if self.targets else ""))
-        return [*blocks, nearby]
+        return [*blocks, _with_further(nearby, self.neighbours)]
 
 
 def _cells(point: Point) -> list[str]:
@@ -141,5 +170,30 @@ def _cells(point: Point) -> list[str]:
 
 
 def _intervals(point: Point) -> list[str]:
-    interval = point["interval"]
-    return ["{:.3f}-{:.3f}".format(*interval[name]) if interval else "-" for name in RATES]
+    return [_span(point, name) for name in RATES]
+
+
+def _span(point: Point, name: str) -> str:
+    ends = (point.interval or {}).get(name)
+    return "{:.3f}-{:.3f}".format(*ends) if ends else "-"
+
+
+def _further_in(points: Sequence[Mapping[str, Any]]) -> list[str]:
+    return [name for name in _FURTHER if any(name in point for point in points)]
+
+
+def _with_further(table: display.Table, points: Sequence[Point]) -> display.Table:
+    for name in _further_in(points):
+        table = table.with_column(
+            _FURTHER[name], [display.decimal(own.get(name)) for own in points]
+        )
+    return table
+
+
+def _further_table(point: Point) -> display.Table:
+    names = _further_in([point])
+    rows = [[_FURTHER[name], display.decimal(point[name]), _span(point, name)] for name in names]
+    table = display.Table(["", "Value", "95% interval"], rows)
+    if not point.assured:
+        return table
+    return table.with_column("Assured", [display.decimal(point.assured.get(n)) for n in names])

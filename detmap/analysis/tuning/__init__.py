@@ -95,9 +95,11 @@ def tune(
     check_grouping(group_by, attributes)
     draws = Draws(bootstrap, seed)
     pipeline = Pipeline(gt, [dt], options, count=1)
+    pipeline.protocol._check_has_scores("tune")
+    pipeline.protocol._check_has_boxes("tune")
     check_figures_are_used(options, pipeline.protocol, str(metric or "AP"))
     evaluation = pipeline.evaluation()
-    groups = groups_of(group_by, attributes, evaluation, evaluation.basis.matches.images)
+    groups = groups_of(group_by, attributes, [evaluation], evaluation.basis.matches.images)
     return _tuned(evaluation, metric, goal, replace(draws, groups=groups), calibrate=calibrate)
 
 
@@ -145,7 +147,8 @@ def _checked_support(matches: Matches, draws: Draws) -> Support:
     if support.images < FOLDS:
         raise InputError(
             f"the objects are in only {counted(support.images, support.unit)}, which is too few "
-            f"to leave some out of the search.\nGive at least {FOLDS}."
+            f"to leave some out of the search.\nGive at least {FOLDS}"
+            + (", or pass --group-by none." if draws.groups else ".")
         )
     if not len(matches.score):
         raise InputError("there are no detections, so there is nothing to tune.\nCheck that file.")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detmap.analysis.thresholds.bounds import Rates
+from detmap.analysis.thresholds.bounds import rates_of
 from detmap.analysis.thresholds.goals import MEAN_F1, Goal, best_mean_f1
 from detmap.ap.envelope import flag
 from detmap.evaluation.outcomes import Outcomes
@@ -17,7 +17,7 @@ from detmap.matching.matches import Matches, operating_threshold
 from detmap.protocols.metrics import Metric
 from detmap.scoring import accumulate, measures
 from detmap.scoring.measures import Scope
-from detmap.scoring.operating_point import Choice, Tally
+from detmap.scoring.operating_point import Choice, Tally, mean
 from detmap.scoring.sweep import Sweep
 from detmap.support import parallel
 from detmap.support.dtypes import Bools, Floats, Indices, Indices2D, Ints
@@ -70,7 +70,7 @@ class ByAp(NamedTuple):
 
     def _mean(self, matches: Matches, ap: Floats) -> float:
         among = measures.averaged(matches.protocol, ~np.isnan(ap)) & self.scope.classes
-        return measures.mean(ap[among]) or 0.0
+        return mean(ap[among]) or 0.0
 
     def value(self, matches: Matches, lowest: Floats) -> float:
         """`lowest` has each image's confidence."""
@@ -128,17 +128,17 @@ class AtConfidence(NamedTuple):
         if self.goal.maximises == MEAN_F1:
             confidence, f1 = best_mean_f1(sweep, labels, objects)
             return Trial(f1, confidence)
-        rates = Rates(sweep.tp / (sweep.tp + sweep.fp), sweep.tp / objects.sum(), sweep.fp / images)
+        rates = rates_of(sweep, objects.sum(), images)
         confidence, _ = self.goal.best(sweep, labels, objects, rates)
         point = int(sweep.points_kept(confidence)) - 1
-        shortfall = self.goal.targets.shortfall(*(rate[point] for rate in rates))
+        shortfall = self.goal.targets.shortfall({name: own[point] for name, own in rates.items()})
         value = self._value(Tally(objects, sweep.tp[[point]], sweep.fp[[point]]))
         return Trial(value, confidence, max(float(shortfall), 0))
 
     def _value(self, counts: Tally) -> float:
         """Only the mean F1 needs the counts by class."""
         if self.goal.maximises == MEAN_F1:
-            return measures.mean(counts.rates().f1[counts.objects > 0]) or 0.0
+            return mean(counts.rates().f1[counts.objects > 0]) or 0.0
         objects, hits, false = (column.sum() for column in counts)
         weight = (self.goal.beta or 1) ** 2
         totals = {"recall": objects, "precision": hits + false}

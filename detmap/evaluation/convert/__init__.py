@@ -74,6 +74,7 @@ def convert(
     else:
         reading = InputOptions.of(protocol_of(options), reading_keywords(options))
         written = load(gt, [] if dt is None else dt, reading).written
+    written.options.protocol._check_has_boxes("convert")
     loaded = Loaded.of(written, written.options, keep_unlisted=True)
     if not loaded.truths.sized and to != "yolo":
         raise InputError(

@@ -73,7 +73,7 @@ class Outcomes:
         Parameters
         ----------
         by
-            "class", "size", "image", or an attribute of the images or the objects.
+            "class", "size", "image", "subset", "folder", or an attribute of the images or the objects.
         attributes
             A table of the images' attributes, if the evaluation was given none.
         """
@@ -117,11 +117,7 @@ class Outcomes:
     @cached_property
     def confident(self) -> Bools:
         """Per detection, whether it reaches the confidence."""
-        lowest: float | Floats = self.choice.confidence
-        if self.choice.per_class:
-            levels = np.append(self.choice.per_class[1], self.choice.confidence)
-            lowest = levels[self.choice.places_of(self.matches.classes)][self.matches.label]
-        return self.matches.score >= lowest
+        return self.choice.reached_by(self.matches)
 
     @cached_property
     def kept(self) -> tuple[Array, Array]:
@@ -167,7 +163,7 @@ class Outcomes:
 
     @cached_property
     def class_rates(self) -> ClassRates:
-        if self.matches.protocol.summary != "ultralytics":
+        if self.matches.protocol.summary != "ultralytics" or self.matches.protocol.no_scores:
             return self.by_class.rates()
         from detmap.scoring import ultralytics_point
 
@@ -178,10 +174,15 @@ class Outcomes:
 
     def operating_point(self) -> OperatingPoint:
         matches = self.matches
-        images = int(np.count_nonzero(matches.images_scored()))
-        return operating_point(
-            self.by_class, self.class_rates, self.choice, self.iou, matches.classes, images
-        )
+        choice = self.choice
+        point = operating_point(self.by_class, self.class_rates, choice, self.iou, matches.classes)
+        if targets := choice.targets.given():
+            from detmap.scoring.rates import meets_targets
+
+            point.update(
+                targets=targets, targets_met=meets_targets(matches, self.threshold, choice)
+            )
+        return point
 
     # Rows. These need the shapes.
 

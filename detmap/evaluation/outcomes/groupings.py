@@ -1,4 +1,4 @@
-"""The counts of `Outcomes` by class, image, size or attribute."""
+"""The counts of `Outcomes` by class, image, size, subset or attribute."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from detmap.ap.envelope import flag
 from detmap.errors import InputError, show, show_some
 from detmap.evaluation.sources import FedBatches, ReadInput
 from detmap.scoring.operating_point import Tally
-from detmap.scoring.rows import CountsRow
+from detmap.scoring.rows import Counts, CountsRow
 from detmap.support.spelling import NOT_FOUND, Lookup
 from detmap.uncertainty.attributes import attribute, attribute_names, from_table, places_by_value
 
@@ -29,6 +30,8 @@ def counts_by(outcomes: Outcomes, by: str, table: Any) -> list[CountsRow]:
         return [CountsRow.named(name, counts) for name, counts, asked in rows if asked]
     if by == "image":
         return list(map(CountsRow.named, matches.images.ids, outcomes.by_image.each()))
+    if by == "subset" and matches.protocol.subsets:
+        return _by_subset(outcomes)
     if by == "size":
         if not outcomes.overlaps.objects.sized:
             raise InputError(
@@ -44,6 +47,21 @@ def counts_by(outcomes: Outcomes, by: str, table: Any) -> list[CountsRow]:
         slices = places_by_value(*attribute(by, columns, matches.images))
         return [CountsRow.named(key, outcomes.by_image.total(own)) for key, own in slices.items()]
     return _by_object_attribute(outcomes, by, of_images)
+
+
+def _by_subset(outcomes: Outcomes) -> list[CountsRow]:
+    """Subsets may overlap, and each has its own ignored objects, so each is counted from its own flags."""
+    matches = outcomes.matches
+    asked = outcomes.confident & outcomes.asked[matches.label]
+    rows = []
+    for area, subset in enumerate(matches.protocol.subsets, len(matches.protocol.area_ranges)):
+        at = matches.layout.bit(outcomes.threshold, area)
+        hits, kept = (
+            own[asked].sum() for own in (flag(matches.hits, at), ~flag(matches.ignored, at))
+        )
+        counts = Counts.of(hits, kept, matches.objects[area, outcomes.asked].sum())
+        rows.append(CountsRow.named(subset.name, counts))
+    return rows
 
 
 def by_size(outcomes: Outcomes) -> Tally:

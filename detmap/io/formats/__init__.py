@@ -39,6 +39,7 @@ FORMATS = [
     Format("matlab", "mat mat/", module="benchmarks.matlab"),
     Format("voc", "xml xml/"),
     Format("cvat", "xml xml/"),
+    Format("nwpu", "text", "text", "benchmarks.nwpu"),
     Format("voc", detections="text text/", module="devkit"),
     Format("widerface", "text", "text/", "benchmarks.widerface"),
     Format("kaist", detections="text", module="benchmarks.kaist"),

@@ -24,7 +24,7 @@ from detmap.support.dtypes import Bytes
 from detmap.support.scalars import number
 
 _SECTION = re.compile(r'"(annotations|images|categories)"\s*:\s*\[')
-_SHAPE_KEY = re.compile(r'"(bbox|segmentation|keypoints|poly|rbox)"')
+_SHAPE_KEY = re.compile(r'"(bbox|segmentation|keypoints|poly|rbox|point)"')
 # Hugging Face's and BDD100K's, which may have COCO's words within them.
 _OTHER_TOOLS = re.compile(r'"(objects|frames|box2d)"\s*:\s*[\[{]')
 _OWN_LISTS = re.compile(r'"(annotations|images)"\s*:\s*\[')

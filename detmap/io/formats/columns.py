@@ -39,7 +39,7 @@ def from_columns(
 ) -> Records:
     """Read a dict with COCO's field names, a column each."""
     spec = spec_of(geometry)
-    fields = spec.fields or ("bbox",)
+    fields = ("bbox", *spec.fields) if spec.is_point else spec.fields or ("bbox",)
     shape = next((name for name in reversed(fields) if name in columns), fields[-1])
     if missing := [name for name in ("image_id", "category_id", shape) if name not in columns]:
         raise InputError(
@@ -47,7 +47,7 @@ def from_columns(
             f"Give image_id, category_id and {shape}, and score for detections."
         )
     outlines = None
-    if spec.fields:
+    if shape != "bbox":
         from detmap.io.shapes.outlines import Outlines
 
         outlines = Outlines.parsed(columns[shape], geometry)

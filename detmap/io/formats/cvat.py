@@ -44,7 +44,7 @@ def read(source: Source) -> Records:
     records.info = video
     records.complete = not left_out
     records.deviations += left_out
-    _list_classes(records, [root for root, _ in exports])
+    _list_classes(records, [root for root, _ in exports], source.geometry)
     records.is_split = any(subsets)
     if len(chosen) > 1:
         records.warnings.append(
@@ -54,13 +54,14 @@ def read(source: Source) -> Records:
     return records
 
 
-def _list_classes(records: Records, exports: list[Element]) -> None:
+def _list_classes(records: Records, exports: list[Element], geometry: str) -> None:
     """A label that was offered and never drawn is a class with no objects."""
+    unscored = {*_NO_AREA} - ({"points"} if geometry == "point" else set())
     offered = {
         text_at(label, "name")
         for root in exports
         for label in root.iterfind("meta/*/labels/label")
-        if text_at(label, "type") not in _NO_AREA and label.find("parent") is None
+        if text_at(label, "type") not in unscored and label.find("parent") is None
     }
     drawn = set(records.label.values)
     if drawn < offered and all(isinstance(canonical(name), str) for name in offered):
@@ -136,7 +137,7 @@ def _add_shape(shape: Element, owner: Element, place: str, drawings: Drawings, i
     elif shape.tag == "mask":
         left, top, width, height = numbers("left", "top", "width", "height")
         corners = [left, top, left + width, top + height]
-    else:
+    elif shape.tag != "points":
         drawings.skip(shape.tag)
         return
     marks = {(a.get("name") or "").lower(): a.text for a in shape.findall("attribute")}
@@ -146,6 +147,11 @@ def _add_shape(shape: Element, owner: Element, place: str, drawings: Drawings, i
     }
     group = None if owner.get("group_id") in ("0", "") else owner.get("group_id")
     fields = shape.attrib | marks if drawings.source.wants_fields else None
+    if shape.tag == "points":
+        points = [point.split(",") for point in (shape.get("points") or "").split(";")]
+        label = owner.get("label")
+        drawings.add_points(place, shape.tag, label, points, image=image, fields=fields, **flags)
+        return
     drawings.add(
         place,
         owner.get("label"),

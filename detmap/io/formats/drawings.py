@@ -79,6 +79,15 @@ class Drawings:
         self._numbers.append(numbers)
         self._fields.append(fields)
 
+    def add_points(self, place: str, kind: str, label: Any, points: Any, **details: Any) -> None:
+        """Each is an object, if points are what is scored."""
+        if not spec_of(self.source.geometry).is_point:
+            self.skip(kind)
+            return
+        for point in points if isinstance(points, list) and points else [points]:
+            corners = [*point, *point] if isinstance(point, list) else [show(point)]
+            self.add(place, label, corners, **details)
+
     def skip(self, kind: str) -> None:
         self._skipped.append(kind)
 
@@ -120,6 +129,8 @@ class Drawings:
                 f"{name}: left out {counted(len(self._skipped), 'shape')} with no area to box "
                 f"({show_some(sorted(set(self._skipped)))}). Draw them as rectangles or polygons "
                 "to score them."
+                + " For points, pass --geometry point."
+                * any("point" in own for own in self._skipped)
             )
         return records
 

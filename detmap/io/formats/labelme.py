@@ -48,24 +48,26 @@ def _add(shape: dict[str, Any], place: str, drawings: Drawings) -> None:
     corners, polygon = outlined(shape.get("points"))
     if shape.get("label") == _BACKGROUND:
         return
+    flags = shape["flags"] if isinstance(shape.get("flags"), dict) else {}
+    details: dict[str, Any] = {
+        "fields": flags,
+        "difficult": shape.get("difficult") or flags.get("difficult") or None,
+        "iscrowd": flags.get("iscrowd") or None,
+    }
+    if kind in ("point", "points"):
+        drawings.add_points(place, kind, shape.get("label"), shape.get("points"), **details)
+        return
     if kind not in _BOXED:
         drawings.skip(kind)
         return
     if polygon and kind == "circle":  # its centre, then a point on it
         radius = math.hypot(corners[2] - corners[0], corners[3] - corners[1])
         corners, polygon = around_ellipse([*polygon[:2], radius, radius]), None
+        details["radius"] = radius
     elif polygon and kind == "mask":  # its first pixel and its last
         corners, polygon = [*corners[:2], corners[2] + 1, corners[3] + 1], None
     elif polygon and len(polygon) == 4:
         _, polygon = outlined(turned(corners, 0, corners[:2]))
-    flags = shape["flags"] if isinstance(shape.get("flags"), dict) else {}
     drawings.add(
-        place,
-        shape.get("label"),
-        corners,
-        polygon,
-        group=shape.get("group_id"),
-        fields=flags,
-        difficult=shape.get("difficult") or flags.get("difficult") or None,
-        iscrowd=flags.get("iscrowd") or None,
+        place, shape.get("label"), corners, polygon, group=shape.get("group_id"), **details
     )

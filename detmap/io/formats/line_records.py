@@ -111,7 +111,7 @@ def refuse_lines(records: Records, lines: Lines, wrong: Bools, layout: str) -> N
         raise InputError(
             f"{lines.locate(0)}: {lines.shown(0)} has {lack}, and so has every line.\n"
             f"{remedy}. Check that the ground truth comes first; ultralytics writes scores only "
-            "with save_conf=True."
+            "with save_conf=True." + " With no scores at all, pass --no-scores." * (count == 4)
         )
     records.refuse(
         wrong, lambda row: f"{lines.shown(row)} is not a label and the numbers of one box", remedy

@@ -41,5 +41,10 @@ def read(source: Source) -> Records:
     from detmap.io.parsing.table_rows import as_records
 
     return as_records(
-        *opened(source), source.name, source.role, source.options.split, source.wants_fields
+        *opened(source),
+        source.name,
+        source.role,
+        source.options.split,
+        source.wants_fields,
+        points=source.geometry == "point",
     )

@@ -47,6 +47,7 @@ class ClassJoin(NamedTuple):
     named: bool  # whether the ground truth's classes have names
     by: str
     options: InputOptions
+    merged: Indices | None = None  # where each of the ground truth's classes went
 
     @classmethod
     def of(
@@ -73,15 +74,34 @@ class ClassJoin(NamedTuple):
                 if isinstance(class_map, str | int)
                 else ", after a class map"
             )
-        if not (truth.lists_every_class and len(classes)):
+        if options.merge_classes:
+            from detmap.io.join import merging
+
+            if labels.format != "batches":  # a later batch may bring the class
+                merging.check_members(classes, options.merge_classes, meant)
+            meant = merging.with_strays(classes, options.merge_classes, meant)
+        if options.count_unknown_classes:
+            classes = extended(classes, meant)
+        elif not (truth.lists_every_class and len(classes)):
             classes = _with_unlisted(classes, meant)
         places = np.array(places_of(meant, classes), np.int32)
-        return cls(labels, meant, classes, places, named, by, options)
+        if not options.merge_classes:
+            return cls(labels, meant, classes, places, named, by, options)
+        whole, moves = _merged(classes, truth, options)
+        places = np.append(moves, np.int32(NOT_FOUND))[places]
+        of_truth = moves[Lookup(classes.ids).each(truths.classes.ids)]
+        return cls(labels, meant, whole, places, named, by, options, of_truth)
+
+    def relabelled(self, truths: Truths) -> Truths:
+        if self.merged is None:
+            return catalogs.renumbered(truths, truths.images, self.classes)
+        return replace(truths, label=self.merged[truths.label], classes=self.classes)
 
     def applied(self, truths: Truths, coded: Detections) -> tuple[Truths, Detections]:
         """The labels of `coded` are places in the list of labels."""
-        truths = catalogs.renumbered(truths, truths.images, self.classes)
-        return truths, replace(coded, label=grouping.take(self.places, coded.label))
+        return self.relabelled(truths), replace(
+            coded, label=grouping.take(self.places, coded.label)
+        )
 
     def note_strays(self, coded: Detections, total: int, remarks: Remarks) -> None:
         """Say how many detections are of classes that the ground truth lacks."""
@@ -95,8 +115,30 @@ class ClassJoin(NamedTuple):
             flag = self.options.advice("--class-map FILE").removesuffix(" FILE")
             remedy = f"pass {flag.removesuffix('=...')}" if flag else "renumber them"
             advice = f" If the two number or name their classes differently, {remedy}."
+            if self.options.protocol.no_scores:
+                advice += " To count them as false, pass --count-unknown-classes."
             remarks.note(Notice("warnings", _STRAYS + advice, *details), total)
             remarks.note(Notice("deviations", _UNJUDGED, *details), total)
+
+
+def _merged(classes: Classes, truth: Header, options: InputOptions) -> tuple[Classes, Indices]:
+    from detmap.io.join import merging
+
+    if options.protocol.labels == "federated":
+        raise InputError(
+            f"under {options.protocol.name} each class is checked in its own images, so classes cannot "
+            "be merged.\nIf every class is labelled in every image, pass --rule labels=complete."
+        )
+    names_grow = truth.format == "batches" and not options.names
+    return merging.merged(classes, options.merge_classes or {}, names_grow=names_grow)
+
+
+def with_merged_classes(truths: Truths, truth: Header, options: InputOptions) -> Truths:
+    """For objects that meet no detections."""
+    if not options.merge_classes:
+        return truths
+    classes, moves = _merged(truths.classes, truth, options)
+    return replace(truths, label=moves[truths.label], classes=classes)
 
 
 def is_real_name(label: Any) -> bool:

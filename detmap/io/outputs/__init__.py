@@ -55,5 +55,7 @@ def _is_empty_list(output: Any) -> bool:
 
 def _is_output(output: Any) -> bool:
     if isinstance(output, Mapping):
-        return "labels" in output and bool(output.keys() & {"boxes", "masks", "keypoints"})
+        return "labels" in output and bool(
+            output.keys() & {"boxes", "masks", "keypoints", "points"}
+        )
     return kind_of(output) is not None

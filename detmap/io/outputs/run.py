@@ -25,7 +25,7 @@ from detmap.support.scalars import as_id, plain
 
 _NUMBERS = {
     "detection": {"scores": "score"},
-    "annotation": {n: n for n in ("area", "iscrowd", "difficult")},
+    "annotation": {n: n for n in ("area", "iscrowd", "difficult", "radius")},
 }
 
 

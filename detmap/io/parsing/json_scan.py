@@ -73,7 +73,8 @@ class _Scanner:
         self.file, self.role, self.geometry = file, role, geometry
         self.size = file.stat().st_size if isinstance(file, Path) else len(file)
         spec = spec_of(geometry)
-        if not {*spec.fields, *spec.numbers} <= {*FIELDS}:
+        numbers = spec.numbers if role == "annotation" else ()
+        if not {*spec.fields, *numbers} <= {*FIELDS}:
             raise Unrecognised
         self.shapes = sum(1 << FIELDS.index(name) for name in spec.fields)
         self.found = Columns(None)

@@ -19,6 +19,7 @@ _NAMES = {
     "name": "categoryname classname labelname name class label category",
     "score": "score confidence conf confidencescore probability prob confscore",
     "area": "area",
+    "radius": "radius",
     "iscrowd": "iscrowd crowd isgroupof",
     "difficult": "difficult",
     "ignore": "ignore",
@@ -52,13 +53,14 @@ _BOXES: list[tuple[str, BoxFormat | None]] = [
     ("boxes", None),
     ("bboxes", None),  # corners in some libraries, and COCO's boxes in others
 ]
+_POINTS = "x y", *_CENTRES, "pointx pointy", "centroidx centroidy"
 
 
 class Layout(NamedTuple):
     """Columns by position."""
 
     fields: dict[str, int]
-    box: list[int]  # four columns, or one of lists
+    box: list[int]  # four columns, one of lists, or a point's two
     box_format: BoxFormat | None
     open_images: bool
     groups: list[int]  # columns that may tell one frame 1 from another
@@ -110,6 +112,7 @@ def layout_of(header: Sequence[str], source: str) -> Layout:
         for spelled, box_format in _BOXES
         if set(sides := [prefix + name for name in spelled.split()]) <= set(names)
     ]
+    boxes += [(sides, "xywh") for own in _POINTS if set(sides := own.split()) <= set(names)]
     needed = {
         "the image (image_id or file_name)": fields.keys() & {"image", "file_name"},
         "the box (xmin, ymin, xmax, ymax; or x, y, w, h; or bbox)": boxes,
@@ -152,5 +155,5 @@ _KNOWN = {
     "",
     "id",
     "predictionstring",
-    *" ".join([*_NAMES.values(), *(names for names, _ in _BOXES)]).split(),
+    *" ".join([*_NAMES.values(), *(names for names, _ in _BOXES), *_POINTS]).split(),
 }

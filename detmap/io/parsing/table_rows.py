@@ -35,10 +35,18 @@ def as_records(
     role: Role,
     split: str | None,
     with_fields: bool = False,
+    *,
+    points: bool = False,
 ) -> Records:
     header = table.column_names
     layout = layout_of(header, source)
-    fields = layout.fields
+    if len(layout.box) == 2 and not points:
+        raise InputError(
+            f"{source} has no column for the box's size; it has {show_some(header, 12)}.\n"
+            "Give xmin, ymin, xmax, ymax; or x, y, w, h; or bbox. If these are points, pass "
+            "--geometry point."
+        )
+    fields = {name: at for name, at in layout.fields.items() if points or name != "radius"}
     places = sorted({*fields.values(), *layout.box, *layout.groups})
     tidied = each_column(lambda at: tidy(table.column(at), header[at], source), places)
     used = dict(zip(places, tidied, strict=True))
@@ -84,7 +92,7 @@ def as_records(
     )
     names = [
         n
-        for n in (("score",) if role == "detection" else ("score", "area", *values.FLAGS))
+        for n in (("score",) if role == "detection" else ("score", "area", "radius", *values.FLAGS))
         if n in fields
     ]
     reader = Numbers([kept[at] for at in (*layout.box, *map(fields.__getitem__, names))], faults)
@@ -94,6 +102,7 @@ def as_records(
         boxes = np.column_stack(
             [reader.column(kept[at], header[at], required=True) for at in layout.box]
         )
+        boxes = boxes if len(layout.box) == 4 else np.hstack([boxes, np.zeros_like(boxes)])
     numbers = {name: reader.column(kept[fields[name]], name) for name in names}
     records = Records(source, role, image, label, boxes, numbers, faults=faults)
     records.format, records.box_format, records.labels_are = (

@@ -21,6 +21,9 @@ class SavedTargets(Checked):
     min_precision: float | None = Field(None, ge=0, le=1)
     min_recall: float | None = Field(None, ge=0, le=1)
     max_fp_per_image: float | None = Field(None, ge=0)
+    min_sensitivity: float | None = Field(None, ge=0, le=1)
+    min_specificity: float | None = Field(None, ge=0, le=1)
+    max_false_alarms: float | None = Field(None, ge=0, le=1)
 
 
 class SavedThreshold(Checked):
@@ -34,6 +37,7 @@ class SavedThreshold(Checked):
     met: bool
     targets: SavedTargets
     per_class: list[SavedClass] | None
+    prevalence: float | None = Field(None, gt=0, lt=1)
 
 
 def read(given: Any) -> SavedThreshold:

@@ -103,7 +103,7 @@ def measure(records: Records, setting: Setting) -> Measured:
     spec, is_detection = setting.options.protocol._spec, records.role == "detection"
     checks.check_boxes(records, setting.box_format, setting.options)
     if is_detection:
-        checks.check_scores(records)
+        checks.check_scores(records, setting.options)
     else:
         checks.check_annotations(records, setting.options)
     if spec.fields:
@@ -111,7 +111,7 @@ def measure(records: Records, setting: Setting) -> Measured:
 
         none = np.zeros(len(records), np.int64)
         records.outlines = records.outlines or Outlines.of_lists(np.empty(0), none, none)
-        needed = len(records) and not (is_detection and spec.boxes_stand_in)
+        needed = len(records) and not (spec.is_point or (is_detection and spec.boxes_stand_in))
         if needed and not records.outlines.kind.any() and not records.faults:
             raise InputError(
                 f"{records.source} gives no shapes for the geometry {setting.options.protocol.geometry}.\n"

@@ -6,8 +6,11 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from detmap.analysis.diff import Difference, difference, paired
+from detmap.analysis.diff import Difference
+from detmap.analysis.diff.changes import difference, paired
 from detmap.analysis.errors import analyse
+from detmap.analysis.rank import Leaderboard
+from detmap.analysis.rank.runs import Runs
 from detmap.diagnostics.signs import of_high_cut
 from detmap.errors import import_extra
 from detmap.evaluation.comparison import Comparison, model_names, path_of
@@ -22,6 +25,7 @@ from detmap.pages.report.pictures import pictures_of
 from detmap.pages.shared.findings import best_of, findings
 from detmap.pages.shared.scenes import skeletons
 from detmap.protocols.metrics import metric_named
+from detmap.scoring import tables
 from detmap.support import display
 from detmap.support.atomic import write_text
 from detmap.support.checks import check_count
@@ -98,7 +102,7 @@ def report(
         name: analyse(own, None, top)
         for name, own in zip(names, comparison.evaluations, strict=True)
     }
-    results, differences, doubts = _with_extras(comparison, extras, top)
+    results, differences, doubts, board = _with_extras(comparison, extras, top)
 
     loaded = comparison.evaluations[0].basis.loaded
     folder = options.get("images") or loaded.written.options.images
@@ -129,6 +133,8 @@ def report(
                 for name in names
             ],
             names=names,
+            board=board,
+            tables=tables,
             best=names.index(best),
             deviations=comparison.deviations,
             findings=found,
@@ -173,21 +179,30 @@ def _environment(image_names: list[str]) -> Any:
 
 def _with_extras(
     comparison: Comparison, extras: Extras, top: int
-) -> tuple[dict[str, Evaluation], dict[str, Difference], dict[str, list[str]]]:
-    """By name: each result, its difference from the first, and any doubts about that."""
+) -> tuple[dict[str, Evaluation], dict[str, Difference], dict[str, list[str]], Leaderboard | None]:
+    """By name: each result, its difference from the first, and doubts about that. Then the order of many."""
     first = comparison.evaluations[0]
-    extras = extras.grouped(first, comparison.images)
+    extras = extras.grouped(comparison.evaluations, comparison.images)
     named = list(zip(comparison.names, comparison.evaluations, strict=True))
     if not (draws := extras.draws):
-        return {name: extras.added_to(own) for name, own in named}, {}, {}
+        return {name: extras.added_to(own) for name, own in named}, {}, {}, None
     resampled = paired(comparison, list(map(whole_scopes, comparison.matches)), draws)
     results = {name: extras.added_to(own, resampled[at]) for at, (name, own) in enumerate(named)}
     headline = metric_named(first.headline, first.basis.protocol)
+    usual = first.basis.protocol._usual_metric
+    by_class = resampled  # whose classes are those of the usual metric
+    if headline.name != usual:
+        scopes = [{headline.name: whole_scopes(own)[headline.name]} for own in comparison.matches]
+        by_class = paired(comparison, scopes, draws)
     differences = {}
     doubts = {}
     for model, name in enumerate(comparison.names[1:], start=1):
-        differences[name] = difference(comparison, model, resampled, headline, draws, top)
-        doubts[name] = list(
-            step_warnings(resampled[model].metrics["AP"] - resampled[0].metrics["AP"])
-        )
-    return results, differences, doubts
+        differences[name] = difference(comparison, model, {headline: by_class}, draws, top)
+        deltas = resampled[model].metrics[usual] - resampled[0].metrics[usual]
+        doubts[name] = list(step_warnings(deltas))
+    if len(comparison) < 3:
+        return results, differences, doubts, None
+    runs = Runs(first, headline.name, draws)
+    for (name, own), series in zip(named, resampled, strict=True):
+        runs.note(name, own, series.metrics[headline.name])
+    return results, differences, doubts, runs.leaderboard()

@@ -21,13 +21,23 @@ _ROUND_STEPS, MOST_SCORES = 1000, 50_000
 
 
 def data_of(name: str, result: Evaluation, errors: ErrorAnalysis) -> dict[str, Any]:
+    protocol = result.matches.protocol
+    return {
+        "name": name,
+        "overlap": protocol._spec.overlap,
+        "metric": errors.metric,
+        "errors": errors.errors,
+        "confusion": matrix_of(errors.matrix, errors.matrix.labels),
+        **({} if protocol.no_scores else _of_scores(result, errors)),
+    }
+
+
+def _of_scores(result: Evaluation, errors: ErrorAnalysis) -> dict[str, Any]:
     matches = result.matches
     at, drawn = operating_threshold(matches.protocol), curves.class_curves(result)
     by_iou = curves.ap_by_iou(result)
     return {
-        "name": name,
         "curveIou": float(drawn.iou_thresholds[at]),
-        "overlap": matches.protocol._spec.overlap,
         "meanPrecision": drawn.precision[:, at].mean(axis=0).round(4).tolist(),
         "classes": [
             {"name": name, "precision": precision.round(3).tolist(), "ap": ap.round(4).tolist()}
@@ -40,9 +50,7 @@ def data_of(name: str, result: Evaluation, errors: ErrorAnalysis) -> dict[str, A
             "ap": by_iou.ap.round(4).tolist(),
         },
         "slider": _slider(result.basis.point),
-        "errors": errors.errors,
         "bins": errors.calibration["bins"] if errors.calibration else [],
-        "confusion": matrix_of(errors.matrix, errors.matrix.labels),
     }
 
 
@@ -82,15 +90,16 @@ def thin_classes(result: Evaluation) -> list[bool]:
 
 def compared_slices(models: dict[str, Evaluation]) -> list[dict[str, Any]]:
     """Each slice's AP under every model."""
+    usual = next(iter(models.values())).basis.protocol._usual_metric
     by_key = [
-        {(row.attribute, row.value): row.AP for row in model.slices or ()}
+        {(row.attribute, row.value): row.figure(usual) for row in model.slices or ()}
         for model in models.values()
     ]
     return [
         {"name": f"{row.attribute}: {row.value or NO_VALUE}", "objects": row.objects, "thin": False}
         | {"AP": [own.get((row.attribute, row.value)) for own in by_key], "moved": None}
         for row in next(iter(models.values())).slices or ()
-        if row.AP is not None
+        if row.figure(usual) is not None
     ]
 
 
@@ -99,7 +108,8 @@ def compared_classes(
 ) -> list[dict[str, Any]]:
     """Each class's AP under every model, and whether it moved from the first by more than chance."""
     first, *_ = models.values()
-    by_id = [{row.id: row.AP for row in model.per_class} for model in models.values()]
+    usual = first.basis.protocol._usual_metric
+    by_id = [{row.id: row.figure(usual) for row in model.per_class} for model in models.values()]
     moved = [
         {row.id for row in differences[name].per_class if row.moved}
         if name in differences
@@ -110,5 +120,5 @@ def compared_classes(
         {"name": row.name, "objects": row.objects, "thin": few}
         | {"AP": [own.get(row.id) for own in by_id], "moved": [row.id in own for own in moved]}
         for row, few in zip(first.per_class, thin_classes(first), strict=True)
-        if row.AP is not None
+        if row.figure(usual) is not None
     ]

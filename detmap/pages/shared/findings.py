@@ -15,6 +15,7 @@ from detmap.evaluation.evaluation import Evaluation
 from detmap.protocols.metrics import metric_named
 from detmap.scoring.operating_point import AS_GIVEN
 from detmap.scoring.result import NO_VALUE
+from detmap.scoring.rows import NO_SCORES, SliceRow
 from detmap.support import display
 from detmap.uncertainty.bootstrap import FEWEST_OBJECTS
 from detmap.uncertainty.intervals import FEWEST_IMAGES, Support
@@ -39,6 +40,10 @@ _ADVICE = {
         "missed objects",
         "Check that low scores were kept in the file, and add examples like those missed.",
     ),
+}
+_WITHOUT_SCORES = {
+    "background": "Check them for missing labels.",
+    "missed": "Look for what those objects have in common.",
 }
 _NAMED = 3
 _NOTABLE_COST, _NOTABLE_GAP = 0.005, 0.05
@@ -111,11 +116,12 @@ def _errors(result: Evaluation, errors: ErrorAnalysis) -> Iterator[Finding]:
     worst = max(errors.errors, key=lambda row: row["cost"])
     if worst["cost"] >= _NOTABLE_COST:
         what, advice = _ADVICE[worst["kind"]]
+        advice = _WITHOUT_SCORES.get(worst.kind, advice) if errors.metric != "AP" else advice
         if worst["kind"] == "missed" and result.accumulated.found_past_limit > worst.count:
             advice = "Most of them were detected, but past the limit on detections. Raise it."
         gain = (
-            f"Fixing that alone would raise AP at {overlap} {errors.iou:g} from {errors.AP:.3f} to "
-            f"{min(errors.AP + worst['cost'], 1):.3f}."
+            f"Fixing that alone would raise {errors.metric} at {overlap} {errors.iou:g} from "
+            f"{errors.AP:.3f} to {min(errors.AP + worst['cost'], 1):.3f}."
         )
         yield Finding(
             f"The biggest loss comes from {what}.",
@@ -147,18 +153,22 @@ def _errors(result: Evaluation, errors: ErrorAnalysis) -> Iterator[Finding]:
 
 def _classes(result: Evaluation) -> Iterator[Finding]:
     pairs = zip(result.per_class, Support.of(result.matches).thin.tolist(), strict=True)
-    rows = sorted(((row, few) for row, few in pairs if row.objects), key=lambda own: own[0]["AP"])
-    mean = sum(row["AP"] for row, _ in rows) / max(len(rows), 1)
-    weak = [(row, few) for row, few in rows if round(row["AP"], 3) < round(mean, 3)][:_NAMED]
+    usual = result.basis.protocol._usual_metric
+    rows = [(row.figure(usual) or 0.0, row.name, few) for row, few in pairs if row.objects]
+    rows.sort(key=lambda own: own[0])
+    mean = sum(value for value, _, _ in rows) / max(len(rows), 1)
+    weak = [own for own in rows if round(own[0], 3) < round(mean, 3)][:_NAMED]
     rule = f"under {FEWEST_OBJECTS} objects or {FEWEST_IMAGES} images"
     if weak:
-        listed = ", ".join(f"{row.name} ({row.AP:.3f}{', few objects' * few})" for row, few in weak)
+        listed = ", ".join(
+            f"{name} ({value:.3f}{', few objects' * few})" for value, name, few in weak
+        )
         lead = f"The weakest {'classes are' if len(weak) > 1 else 'class is'} {listed}."
-        rest = f"By AP, against a mean over classes of {mean:.3f}."
-        if any(few for _, few in weak):
+        rest = f"By {usual}, against a mean over classes of {mean:.3f}."
+        if any(few for *_, few in weak):
             rest += f" “Few objects” is {rule}, so chance could explain that figure."
-        yield Finding(lead, rest, "classes", {"class": weak[0][0].name, "outcome": "error"})
-    elif thin := sum(few for _, few in rows):
+        yield Finding(lead, rest, "classes", {"class": weak[0][1], "outcome": "error"})
+    elif thin := sum(few for *_, few in rows):
         few = f"{thin:,} of {counted(len(rows), 'class')}"
         yield Finding(f"For {few} there are too few objects to judge: {rule}.", section="classes")
 
@@ -174,12 +184,17 @@ def _deployment(result: Evaluation, errors: ErrorAnalysis) -> Iterator[Finding]:
         if point.confidence is None
         else f"confidence {point.confidence:.6g}"
     )
+    is_ranked = point.chosen_by != NO_SCORES
     yield Finding(
-        f"At {at}, it finds {pooled.recall:.0%} of the objects, and {pooled.precision:.0%} of its "
-        "detections are right.",
+        f"{f'At {at}, it' if is_ranked else 'It'} finds {pooled.recall:.0%} of the objects, and "
+        f"{pooled.precision:.0%} of its detections are right.",
         f"That is {_two_figures(pooled.fp / images)} false positives per image."
-        + ("" if point.chosen_by == AS_GIVEN else f" This confidence gives the {point.chosen_by}."),
-        "confidence",
+        + (
+            ""
+            if point.chosen_by in (AS_GIVEN, NO_SCORES)
+            else f" This confidence gives the {point.chosen_by}."
+        ),
+        "confidence" if is_ranked else "summary",
         {"outcome": "error"},
     )
     if apart := point.get("unlabelled"):
@@ -218,18 +233,27 @@ def _slices(result: Evaluation, whose: str) -> Iterator[Finding]:
     rows = [row for row in every if row.objects >= FEWEST_OBJECTS and row.images >= FEWEST_IMAGES]
     skipped = f"{len(every) - len(rows):,} of {counted(len(every), 'slice')}"
     skipped = f"For {skipped} there is too little data to judge." if len(rows) < len(every) else ""
-    worst = min(rows, key=lambda row: row["AP"] - row["AP_same_classes"], default=None)
+    usual = result.basis.protocol._usual_metric
+
+    def figures_of(row: SliceRow) -> tuple[float, float]:
+        """On the slice, and overall."""
+        overall = row.AP_same_classes if usual == "AP" else result.metrics[usual]
+        return row.figure(usual) or 0.0, overall or 0.0
+
+    worst = min(rows, key=lambda row: figures_of(row)[0] - figures_of(row)[1], default=None)
     if worst is None:
         yield Finding(skipped, section="slices")
         return
     place = f"where {worst.attribute} is {worst.value or 'not given'}"
+    value, overall = figures_of(worst)
+    interval = worst.interval_of(usual)
     figures = (
-        f"{worst.AP:.3f} on those {counted(worst.images, 'image')}, against "
-        f"{worst.AP_same_classes:.3f} for the same classes overall."
+        f"{value:.3f} on those {counted(worst.images, 'image')}, against "
+        f"{overall:.3f} {'for the same classes ' * (usual == 'AP')}overall."
     )
     filters = {"attribute": worst.attribute, "value": worst.value or NO_VALUE, "show": "images"}
-    if (gap := worst["AP_same_classes"] - worst["AP"]) < _NOTABLE_GAP:
-        rest = f"AP is lowest {place}: {figures} {skipped}"
+    if (gap := overall - value) < _NOTABLE_GAP:
+        rest = f"{usual} is lowest {place}: {figures} {skipped}"
         yield Finding(
             f"No slice is much weaker than the rest{whose}.", rest.strip(), "slices", filters
         )
@@ -238,18 +262,19 @@ def _slices(result: Evaluation, whose: str) -> Iterator[Finding]:
     if not result.bootstrap:
         doubt = "Without intervals, chance is not ruled out."
     # The worst of many slices is low by chance alone, so its interval is widened to suit.
-    elif worst.interval and gap > _widening(len(rows)) * (worst.interval[1] - worst["AP"]):
+    elif interval and gap > _widening(len(rows)) * (interval[1] - value):
         doubt = ""
-    rest = " ".join(filter(None, [f"AP is {figures}", skipped, doubt]))
+    rest = " ".join(filter(None, [f"{usual} is {figures}", skipped, doubt]))
     yield Finding(f"The weakest slice{whose} is {place}.", rest, "slices", filters)
 
 
 def _slice_changes(
     first: str, before: Evaluation, name: str, after: Evaluation
 ) -> Iterator[Finding]:
-    earlier = {(row.attribute, row.value): row.AP for row in before.slices or ()}
+    usual = before.basis.protocol._usual_metric
+    earlier = {(row.attribute, row.value): row.figure(usual) for row in before.slices or ()}
     changes = [
-        (row["AP"] - old, row)
+        ((row.figure(usual) or 0.0) - old, row)
         for row in after.slices or ()
         if row.objects >= FEWEST_OBJECTS
         and row.images >= FEWEST_IMAGES
@@ -262,11 +287,11 @@ def _slice_changes(
         f"{change:+.3f} where {row.attribute} is {row.value or 'not given'}"
         for change, row in changes
     ]
-    lead = f"From {first} to {name}, AP falls in no slice."
+    lead = f"From {first} to {name}, {usual} falls in no slice."
     if round(changes[0][0], 3) < 0:
         worst = changes[0][1]
         place = f"where {worst.attribute} is {worst.value or 'not given'}"
-        lead = f"From {first} to {name}, AP falls furthest {place}."
+        lead = f"From {first} to {name}, {usual} falls furthest {place}."
     more = f", and {len(listed) - _NAMED:,} more" if len(listed) > _NAMED else ""
     yield Finding(lead, f"The change is {', '.join(listed[:_NAMED])}{more}.", "slices")
 

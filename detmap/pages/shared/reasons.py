@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -118,6 +119,8 @@ class Reasons:
         outcomes = self.outcomes
         # Rounded down, so that a near miss never reads as the threshold itself.
         floored = math.floor(overlap * 100 + 1e-9) / 100 if overlap > 0 else 0
+        if outcomes.matches.protocol.no_scores:
+            template = re.sub(r"score {score} and |,? with score {score}", "", template)
         text = template.format(
             other=outcomes.class_names[outcomes.label[other]],
             overlap=f"{self.measure} {floored:.2f}",

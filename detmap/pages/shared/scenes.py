@@ -11,6 +11,7 @@ from detmap.evaluation.outcomes import Outcomes
 from detmap.evaluation.outcomes.vocabulary import FALSE_POSITIVES, Outcome
 from detmap.geometry.keypoints import Keypoints
 from detmap.geometry.masks import Masks
+from detmap.geometry.points import Points
 from detmap.geometry.rotated import Quads
 from detmap.geometry.shapes import Shapes
 from detmap.io.load import Loaded
@@ -131,6 +132,7 @@ def _mark(outcomes: Outcomes, row: int) -> dict[str, Any]:
     outcome = Outcome(outcomes.table.outcome[row])
     overlap = float(outcomes.table.overlap[row])
     is_detection = row < outcomes.detections
+    is_scored = is_detection and not outcomes.matches.protocol.no_scores
     side = outcomes.overlaps.detections if is_detection else outcomes.overlaps.objects
     layer = "false" if outcome in FALSE_POSITIVES else outcome.word  # one of drawing.js's LAYERS
     if is_detection and not outcomes.confident[row]:
@@ -142,7 +144,7 @@ def _mark(outcomes: Outcomes, row: int) -> dict[str, Any]:
         "layer": layer,
         "outcome": outcome.word,
         "class": outcomes.class_names[outcomes.label[row]],
-        "score": float(outcomes.matches.score[row]) if is_detection else None,
+        "score": float(outcomes.matches.score[row]) if is_scored else None,
         "overlap": None if np.isnan(overlap) else overlap,
         "partner": int(outcomes.table.partner[row]),
         **_shape(
@@ -156,6 +158,11 @@ def _mark(outcomes: Outcomes, row: int) -> dict[str, Any]:
 def _shape(shapes: Shapes | None, row: int, *, is_detection: bool) -> dict[str, Any]:
     if isinstance(shapes, Masks):
         return {"mask": {"height": int(shapes.sizes[row, 0]), "runs": shapes.lengths(row).tolist()}}
+    if isinstance(shapes, Points):
+        spot = {"point": shapes.points[row].round(2).tolist()}
+        if is_detection:
+            return spot
+        return {} if np.isnan(radius := float(shapes.radius[row])) else spot | {"radius": radius}
     if isinstance(shapes, Quads):
         return {"corners": shapes.corners[row].round(2).tolist()}
     if isinstance(shapes, Keypoints):

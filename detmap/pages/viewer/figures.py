@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from detmap.analysis.diff import compared
+from detmap.analysis.diff.changes import compared
 from detmap.analysis.errors import analyse
 from detmap.analysis.errors.costs import costs, deployed
+from detmap.analysis.rank.runs import of_comparison
+from detmap.evaluation.basis import Basis
 from detmap.evaluation.comparison import Comparison
-from detmap.evaluation.extras import Extras
+from detmap.evaluation.extras import Extras, groups_of
 from detmap.evaluation.outcomes import Outcomes
 from detmap.evaluation.outcomes.confusion import BACKGROUND
 from detmap.evaluation.outcomes.groupings import SIZE_BOUNDS, by_size
 from detmap.evaluation.outcomes.vocabulary import MEANINGS
+from detmap.matching.matches import Matches
 from detmap.pages.shared.findings import findings
 from detmap.pages.shared.matrix import matrix_of
 from detmap.pages.shared.scenes import skeletons
@@ -22,8 +25,8 @@ from detmap.pages.viewer.changes import changes
 from detmap.pages.viewer.content import Content
 from detmap.pages.viewer.query import Query
 from detmap.protocols.metrics import metric_named
-from detmap.scoring.accumulate import Accumulated
-from detmap.scoring.measures import Scope, mean_ap, measure
+from detmap.scoring.measures import Scope, resampled_scopes, usual_at, value_of
+from detmap.scoring.operating_point import Choice
 from detmap.scoring.result import NO_VALUE
 from detmap.support.dtypes import Array
 from detmap.uncertainty.bootstrap import Draws
@@ -35,12 +38,16 @@ _SLIDER_STEPS = 100
 def constants(content: Content) -> dict[str, Any]:
     comparison = content.comparison
     first = comparison.evaluations[0]
+    protocol = first.basis.protocol
     return {
         "truth": content.truth,
         "images": len(comparison.images),
         "protocol": first.protocol,
-        "overlap": first.basis.protocol._spec.overlap,
-        "sizes": SIZE_BOUNDS if content.photos.sized else None,
+        "overlap": protocol._spec.overlap,
+        "metric": protocol._usual_metric,
+        "hasScores": not protocol.no_scores,
+        "canAudit": not (protocol.no_scores or protocol._spec.is_point),
+        "sizes": SIZE_BOUNDS if content.photos.sized and not protocol._spec.is_point else None,
         "hasPhotos": content.photos.sought,
         "skeletons": skeletons(first.basis.loaded),
         "models": [_described(content, model) for model in range(len(comparison))],
@@ -55,7 +62,8 @@ def _described(content: Content, model: int) -> dict[str, Any]:
     evaluation = content.comparison.evaluations[model]
     outcomes = evaluation.basis.outcomes()
     matches = outcomes.matches
-    ap = {row.id: row.AP for row in evaluation.per_class}
+    usual = evaluation.basis.protocol._usual_metric
+    ap = {row.id: row.figure(usual) for row in evaluation.per_class}
     used = np.bincount(outcomes.label, minlength=len(matches.classes)) > 0
     keys = content.class_keys[model]
     columns = (
@@ -98,9 +106,18 @@ def totals(content: Content, query: Query) -> list[dict[str, Any]]:
         key = model, query.iou, query.attribute, query.value
         if content.last_figures.get(model, (None,))[0] != key:
             content.last_figures[model] = key, _figure(content, model, query.iou, own)
-        point = {"model": model, "iou": outcomes.iou, "confidence": outcomes.confidence}
+        point: dict[str, Any] = {
+            "model": model,
+            "iou": outcomes.iou,
+            "confidence": outcomes.confidence,
+        }
         images = None if own is None else len(own)
-        points.append(point | counts | {"figure": content.last_figures[model][1], "images": images})
+        point |= {"figure": content.last_figures[model][1], "images": images}
+        points.append(
+            point
+            | counts
+            | {"added": _added(content.comparison.evaluations[model].basis, outcomes.choice, own)}
+        )
     return points
 
 
@@ -112,15 +129,31 @@ def _figure(
     if iou is None and images is None:
         return evaluation.headline, evaluation.metrics[evaluation.headline]
     matches, threshold = basis.matches_at(iou)
-    if images is not None:
-        matches = matches.of_images(np.bincount(images, minlength=len(matches.images)) > 0)
-    scored = evaluation.accumulated if matches is basis.matches else Accumulated.of(matches)
-    if iou is None:
-        return evaluation.headline, measure(
-            scored, metric_named(evaluation.headline, matches.protocol)
-        )
-    name = f"AP at {basis.protocol._spec.overlap} {iou:g}"
-    return name, mean_ap(scored, scored.by_area[0], Scope.at(threshold))
+    matches = _on(matches, images)
+    if iou is not None:
+        name = f"{basis.protocol._usual_metric} at {basis.protocol._spec.overlap} {iou:g}"
+        return name, usual_at(matches, threshold)
+    scope = Scope.of(metric_named(evaluation.headline, matches.protocol), matches)
+    return evaluation.headline, scope and value_of(matches, scope, basis.point.choice)
+
+
+def _added(basis: Basis, choice: Choice, images: Array | None) -> list[tuple[str, float | None]]:
+    """The metrics that were asked for, at the confidence in force. They are taken at their own IoU."""
+    scopes = {
+        metric.name: scope
+        for metric, scope in resampled_scopes(basis.matches).items()
+        if metric.kind not in ("AP", "precision", "recall", "F1")
+        and not metric.area
+        and metric.name != basis.protocol.headline
+    }
+    matches = _on(basis.matches, images) if scopes else basis.matches
+    return [(name, value_of(matches, scope, choice)) for name, scope in scopes.items()]
+
+
+def _on(matches: Matches, images: Array | None) -> Matches:
+    if images is None:
+        return matches
+    return matches.of_images(np.bincount(images, minlength=len(matches.images)) > 0)
 
 
 def overview(content: Content, query: Query) -> dict[str, Any]:
@@ -166,12 +199,15 @@ def _changes(content: Content, query: Query, before: int, after: int) -> dict[st
 def advice(content: Content, model: int) -> dict[str, Any]:
     """At the confidence and IoU that the viewer started with. This is slow, so the page does not wait."""
     evaluation = content.comparison.evaluations[model]
+    usual = evaluation.basis.protocol._usual_metric
     errors = analyse(evaluation, None, 1)
     sliced = Extras(None, list(content.slices), content.attributes).added_to(evaluation)
     found = findings({content.comparison.names[model]: sliced}, errors, {})
     return {
         "findings": [finding._asdict() for finding in found],
-        "slices": [[row.attribute, row.value or NO_VALUE, row.AP] for row in sliced.slices or ()],
+        "slices": [
+            [row.attribute, row.value or NO_VALUE, row.figure(usual)] for row in sliced.slices or ()
+        ],
     }
 
 
@@ -189,4 +225,24 @@ def verdict(content: Content, before: int, after: int) -> str:
             for name in names
         }
     )
-    return compared(pair, None, Draws(1000), top=1)._sentence(*names)
+    return compared(pair, [pair.evaluations[0].headline], _draws(pair), top=1)._sentence(*names)
+
+
+def ranking(content: Content) -> dict[str, Any]:
+    """What `rank` says of them all."""
+    comparison = content.comparison
+    board = of_comparison(
+        comparison, comparison.evaluations[0].headline, _draws(comparison)
+    ).leaderboard()
+    table = board._table()
+    models = [row.order for row in board.models]
+    return {
+        "verdict": board._sentence(),
+        "header": table.header,
+        "rows": table.rows,
+        "models": models,
+    }
+
+
+def _draws(comparison: Comparison) -> Draws:
+    return Draws(1000, groups=groups_of(None, None, comparison.evaluations, comparison.images))

@@ -31,8 +31,7 @@ from detmap.pages.viewer.query import LabelsQuery
 from detmap.pages.viewer.suspects import Suspects
 from detmap.protocols.metrics import metric_named
 from detmap.protocols.standard import COCO
-from detmap.scoring.accumulate import Accumulated
-from detmap.scoring.measures import measure
+from detmap.scoring.measures import Scope, value_of
 from detmap.support import export
 from detmap.support.advice import command_line
 from detmap.support.run_files import refuse_inputs
@@ -65,6 +64,9 @@ class Review:
 
     @cached_property
     def _suspects(self) -> Suspects:
+        protocol = self._content.comparison.evaluations[0].basis.protocol
+        protocol._check_has_scores("the audit")
+        protocol._check_has_boxes("the audit")
         self._content.free_memory()
         truths, models, asked = plain_boxes(self._content.comparison)
         return Suspects(truths, models, worth_a_look(flag_all(truths, models, asked)))
@@ -178,5 +180,6 @@ def _figure(evaluation: Evaluation, accepted: list[Entry]) -> float | None:
         truths=replace(edits.applied(written.truths), unlabelled=None), detections=detections
     )
     loaded = Loaded.of(fixed, written.options)
-    scored = Accumulated.of(find_matches(loaded.truths, loaded.detections, protocol))
-    return measure(scored, metric_named(protocol.headline, protocol))
+    matches = find_matches(loaded.truths, loaded.detections, protocol)
+    scope = Scope.of(metric_named(protocol.headline, protocol), matches)
+    return scope and value_of(matches, scope, evaluation.basis.point.choice)

@@ -55,6 +55,7 @@ def application(
         Route("/api/findings", answers.findings),
         Route("/api/costs", answers.costs),
         Route("/api/verdict", answers.verdict),
+        Route("/api/ranking", answers.ranking),
         Route("/api/labels", answers.labels),
         Route("/api/decision", answers.decision, methods=["POST"]),
         Route("/api/effect", answers.effect),
@@ -106,6 +107,7 @@ class _Answers:
         self._review = review
         self._costs = lru_cache(100)(partial(figures.ap_lost, content))
         self._verdict = cache(partial(figures.verdict, content))
+        self._ranking = cache(partial(figures.ranking, content))
         self._advice = cache(partial(figures.advice, content))
         self._thumbnail = lru_cache(_THUMBNAILS_KEPT)(content.photos.jpeg)
         # A lock would let the server's forty threads take turns, and each would keep its own memory.
@@ -155,6 +157,9 @@ class _Answers:
         return _json(
             self._on(self._advising, partial(self._verdict, *shown)) if shown[1:] else None
         )
+
+    def ranking(self, _: Request) -> Response:
+        return _json(self._on(self._advising, self._ranking))
 
     def labels(self, request: Request) -> Response:
         query = LabelsQuery.of(request.query_params)

@@ -13,7 +13,9 @@ from detmap.io.records import ONE_CLASS, Records
 from detmap.protocols.values import UNLABELLED
 from detmap.support.scalars import number
 
-_KEY = re.compile(r'"(rectanglelabels|polygonlabels|original_width|from_name|was_cancelled)"\s*:')
+_KEY = re.compile(
+    r'"(rectanglelabels|keypointlabels|polygonlabels|original_width|from_name|was_cancelled)"\s*:'
+)
 
 
 def recognises(source: Source) -> bool:
@@ -90,7 +92,7 @@ def _add_region(
     if "rle" in region:
         drawings.refuse(place, "a brush mask is not read", "Draw it as a polygon or a rectangle")
         return
-    if not region.keys() & {"height", "radiusX", "points"}:
+    if not region.keys() & {"height", "radiusX", "points"} and drawings.source.geometry != "point":
         drawings.skip("keypoint")
         return
     if len(labels) > 1:
@@ -127,5 +129,7 @@ def _shape_of(region: Region, width: float, height: float) -> tuple[list[Any], A
     if "radiusX" in region:
         radii = pixels(region["radiusX"], region.get("radiusY"))
         return around_ellipse([x, y, *radii], degrees), None
+    if "height" not in region:  # a keypoint, whose width is only that of its marker
+        return [x, y, x, y], None
     across, down = pixels(region.get("width"), region["height"])
     return outlined(turned([x, y, x + across, y + down], degrees, [x, y]))  # about its first corner

@@ -10,6 +10,7 @@ from detmap.errors import InputError
 from detmap.io import catalogs
 from detmap.io.formats.source import Source
 from detmap.io.records import Records
+from detmap.protocols.kinds import kind_named
 from detmap.support.spelling import stem
 
 LAST_FRAME = 10**15
@@ -29,7 +30,7 @@ def listed(
         f"{source.name} has {empty:,} frames with no boxes, and the limit is "
         f"{MAX_EMPTY_FRAMES:,} more than those with boxes"
     )
-    if set(source.options.protocol.metrics) - {"oLRP"}:
+    if any(kind_named(name).counts_images for name in source.options.protocol.metrics):
         raise InputError(
             f"{finding}.\nNumber the frames one after another, or leave out the metrics that "
             "count images."

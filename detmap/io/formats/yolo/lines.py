@@ -22,7 +22,7 @@ def as_records(
     """`pose` is the shape of the keypoints. With `stated`, an empty one means that there are none."""
     scored, wants_keypoints = (
         source.role == "detection",
-        "keypoints" in spec_of(source.geometry).fields,
+        spec_of(source.geometry).overlap == "OKS",
     )
     protocol, insisted = source.options.protocol, source.options.dt_format == "yolo"
     if (
@@ -33,7 +33,7 @@ def as_records(
         pose = layout_of(lines, (), scored=scored, insisted=insisted).pose  # it has sigmas for any
     if wants_keypoints and not pose:
         pose = (len(protocol.sigmas or COCO_SIGMAS),)
-    no_poses = stated or bool(spec_of(source.geometry).fields)
+    no_poses = stated or wants_keypoints or "segmentation" in spec_of(source.geometry).fields
     sides, pose, doubt = layout_of(lines, pose, scored=scored, insisted=insisted, no_poses=no_poses)
     boxes = lines.columns(0, 4)
     polygon = (sides >= 6) & (sides % 2 == 0) & (not pose)

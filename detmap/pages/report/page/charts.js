@@ -69,9 +69,10 @@ const Charts = (() => {
       type: "bar", orientation: "h", y: model.errors.map(({ kind }) => kind), x: model.errors.map(({ cost }) => cost), marker: { color: colour(at) },
     });
     draw("costs", perModel(bars), {
-      xaxis: axis("AP lost", { hoverformat: ".4f", rangemode: "nonnegative" }),
+      xaxis: axis(`${models[0].metric} lost`, { hoverformat: ".4f", rangemode: "nonnegative" }),
       yaxis: axis("", { categoryarray: kinds, autorange: "reversed", ticksuffix: "  " }),
     });
+    if (!models[0].bins) return;
     const reliable = ({ bins }) => ({
       x: bins.map(({ score }) => score), y: bins.map(({ precision }) => precision), mode: "lines+markers",
       text: bins.map(({ detections }) => `${detections.toLocaleString("en")} detections`),

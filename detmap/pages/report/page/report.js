@@ -3,6 +3,7 @@
 (() => {
   const { all, byId } = Dom;
   const { models, skeletons } = JSON.parse(byId("data").textContent);
+  const hasScores = "slider" in models[0];
   const UNMOVED = { level: null, minPrecision: null, minRecall: null };
   const state = { model: Number(document.body.dataset.best), label: -1, sorts: {}, ...UNMOVED, ...history.state };
   const numberIn = (id) => (Number.isNaN(byId(id).valueAsNumber) ? null : byId(id).valueAsNumber);
@@ -54,7 +55,7 @@
   function showModel() {
     for (const part of all("[data-model]")) part.hidden = Number(part.dataset.model) !== state.model;
     for (const button of all("[data-show]")) button.ariaPressed = String(Number(button.dataset.show) === state.model);
-    showConfidence();
+    if (hasScores) showConfidence();
   }
 
   function showCurves() {
@@ -81,6 +82,17 @@
     change({ level, minPrecision: target("min-precision"), minRecall: target("min-recall") }, showConfidence);
   }
 
+  function startCurves() {
+    byId("class-shown").append(new Option("Mean over classes"), ...models[0].classes.map(({ name }) => new Option(name)));
+    byId("class-shown").onchange = ({ target }) => change({ label: target.selectedIndex - 1 }, showCurves);
+    byId("slider").oninput = () => change({ ...UNMOVED, level: Number(numberIn("slider").toPrecision(4)) }, showConfidence);
+    for (const id of ["slider", "cut"]) byId(id).addEventListener("keydown", step);
+    byId("cut").onchange = () => change({ ...UNMOVED, level: numberIn("cut") }, showConfidence);
+    for (const id of ["min-precision", "min-recall"]) byId(id).addEventListener("input", aim);
+    byId("reset").onclick = () => change(UNMOVED, showConfidence);
+    showCurves();
+  }
+
   for (const holder of all("[data-matrix]")) {
     const at = Number(holder.dataset.matrix);
     const crops = all(`[data-model="${at}"] .mix-up`);
@@ -95,19 +107,12 @@
     const labelled = holder.closest(".crops") ? Object.keys(Drawing.LAYERS) : ["false", "missed"];
     holder.replaceWith(new Drawing(scene, scene.marks, { skeletons: new Map(skeletons), labelled, mostLabels: 100, scores: labelled.length > 2 }).element);
   }
-  byId("class-shown").append(new Option("Mean over classes"), ...models[0].classes.map(({ name }) => new Option(name)));
-  byId("class-shown").onchange = ({ target }) => change({ label: target.selectedIndex - 1 }, showCurves);
-  byId("slider").oninput = () => change({ ...UNMOVED, level: Number(numberIn("slider").toPrecision(4)) }, showConfidence);
-  for (const id of ["slider", "cut"]) byId(id).addEventListener("keydown", step);
-  byId("cut").onchange = () => change({ ...UNMOVED, level: numberIn("cut") }, showConfidence);
-  for (const id of ["min-precision", "min-recall"]) byId(id).addEventListener("input", aim);
-  byId("reset").onclick = () => change(UNMOVED, showConfidence);
   for (const own of all("[data-show], [data-about]")) {
     own.addEventListener("click", () => change({ model: Number(own.dataset.show ?? own.dataset.about) }, showModel));
   }
   addEventListener("hashchange", remember);
 
-  showCurves();
+  if (hasScores) startCurves();
   Charts.errors();
   showSorts();
   showModel();

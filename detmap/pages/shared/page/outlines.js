@@ -1,5 +1,5 @@
 "use strict";
-// The SVG path of a mark: a box, a rotated box, a mask, or keypoints with their skeleton.
+// The SVG path of a mark: a box, a rotated box, a mask, keypoints with their skeleton, a point, or the circle that one must lie in.
 const Outlines = (() => {
   // A mask's runs go down the columns, as in COCO. Give each column the rows where it changes.
   function columnsOf({ height, runs }) {
@@ -56,6 +56,12 @@ const Outlines = (() => {
   function of(mark, chains = []) {
     const [x, y, width, height] = mark.box;
     if (mark.mask) return { kind: "mask", path: contour(mark.mask) };
+    if (mark.point) {
+      const [[across, down], radius] = [mark.point, mark.radius];
+      if (radius === undefined) return { kind: "point", path: "", joints: `M${mark.point}h0` };
+      const half = (to) => `a${radius} ${radius} 0 1 0 ${to} 0`;
+      return { kind: "point", path: `M${across - radius} ${down}${half(2 * radius)}${half(-2 * radius)}` };
+    }
     if (mark.corners) return { kind: "rotated", path: `M${mark.corners.join("L")}Z` };
     const seen = mark.points?.filter(Boolean) ?? [];
     if (seen.length) return { kind: "pose", path: bones(mark.points, chains), joints: seen.map((point) => `M${point}h0`).join("") };

@@ -49,6 +49,7 @@ model.onchange = () => {
 against.onchange = () => go(changed({ against: against.value, against_confidence: null, box: null, ...(against.value < 0 && { change: null }) }));
 const several = study.models.length > 1;
 const fields = several ? [field("Model", model), confidence.element, field("Beside", against), otherConfidence.element] : [confidence.element];
+confidence.element.hidden = !study.hasScores;
 byId("controls").append(...fields, iou.element, reset);
 byId("controls").classList.toggle("several", several);
 
@@ -59,7 +60,7 @@ export function showControls(view, totals) {
   offer(model, names, own.model);
   offer(against, [[-1, "nothing"], ...names.filter(([at]) => at !== own.model)], totals.length > 1 ? totals[0].model : -1);
   confidence.show(own.confidence, study.models[own.model].stops);
-  otherConfidence.element.hidden = totals.length < 2;
+  otherConfidence.element.hidden = totals.length < 2 || !study.hasScores;
   otherConfidence.show(totals[0].confidence, study.models[totals[0].model].stops);
   iou.show(own.iou, IOU_STOPS);
   reset.href = changed({ confidence: null, against_confidence: null, iou: null });

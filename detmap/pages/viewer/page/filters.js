@@ -37,6 +37,7 @@ const fields = {
   name: field("File name", name),
   sort: field("Sort by", input("select", "sort")),
 };
+fields.score.hidden = !study.hasScores;
 const panel = make("details", { open: innerWidth > 720 }, make("summary", {}, "Filters"), make("div", { className: "fields" }, Object.values(fields)));
 byId("filters").append(panel);
 

@@ -10,7 +10,7 @@ import { review } from "./review.js";
 import { study } from "./study.js";
 import { totals } from "./totals.js";
 
-const TABS = { overview: "Overview", images: "Images", boxes: "Boxes", labels: "Labels" };
+const TABS = { overview: "Overview", images: "Images", boxes: "Boxes", ...(study.canAudit && { labels: "Labels" }) };
 const SCREENS = { overview, gallery, image: large, labels: review };
 const GALLERIES = ["images", "boxes"];
 let busy = false;

@@ -42,6 +42,12 @@ function findings(known) {
   return make("ul", { id: "findings" }, known?.findings.map(item) ?? make("li", { className: "quiet" }, "Weighing the errors…"));
 }
 
+function ranking(known) {
+  if (!known) return make("p", { className: "quiet" }, "Resampling the images…");
+  const cells = ([name, ...rest], at) => [named(name, { model: known.models[at], against: -1, show: "overview" }), ...rest.map(words)];
+  return make("div", {}, make("p", { id: "leader" }, known.verdict), table("ranking", known.header, known.rows.map(cells)));
+}
+
 function changes(counts, [before, after]) {
   const card = ([change, text]) =>
     link({ change, show: change === "worse" || change === "better" ? "images" : "boxes" }, make("b", {}, whole(counts[change])), text);
@@ -62,7 +68,7 @@ function classes(models, totals) {
     if (!row.objects || row.thin) name.node = [name.node, " ", make("small", {}, row.objects ? "few objects" : "no objects")];
     return [name, count(row.objects), moved(rate(row.AP), before?.AP, decimal), ...countCells(row, filters, before)];
   };
-  return table("classes", ["Class", "Objects", "AP", ...COUNT_HEADINGS], rows.toSorted((a, b) => Number(!a.objects) - Number(!b.objects)).map(cells));
+  return table("classes", ["Class", "Objects", study.metric, ...COUNT_HEADINGS], rows.toSorted((a, b) => Number(!a.objects) - Number(!b.objects)).map(cells));
 }
 
 function kinds(models, costs) {
@@ -71,7 +77,7 @@ function kinds(models, costs) {
     const boxes = moved(count(models.at(-1).kinds[at], { outcome }), models.at(-2)?.kinds[at]);
     return [named(OUTCOMES[outcome], { outcome }), words(meaning), boxes, rate(costs?.[at])];
   });
-  return table("kinds", ["Error", "Meaning", "Boxes", "AP lost"], rows);
+  return table("kinds", ["Error", "Meaning", "Boxes", `${study.metric} lost`], rows);
 }
 
 function sizes(models) {
@@ -92,7 +98,7 @@ function slices(models, advice) {
     const images = { ...filters, show: "images" };
     return [named(`${row.attribute}: ${row.value}`, images), count(row.images, images), moved(rate(ap(advice.at(-1), row)), models.length > 1 ? (ap(advice[0], row) ?? null) : undefined, decimal), ...countCells(row, filters, models.at(-2)?.slices[at])];
   };
-  return table("slices", ["Slice", "Images", "AP", ...COUNT_HEADINGS], models.at(-1).slices.map(cells));
+  return table("slices", ["Slice", "Images", study.metric, ...COUNT_HEADINGS], models.at(-1).slices.map(cells));
 }
 
 export function overview(view, answer) {
@@ -104,11 +110,12 @@ export function overview(view, answer) {
   return make("div", {},
     study.warnings.map(remark("Warning")),
     study.deviations.map(remark("Differs from the standard")),
+    study.models.length > 2 && section("Ranking", null, whenKnown([["ranking", {}]], ranking)),
     answer.changes && changes(answer.changes, totals),
     section(["Worst images", make("a", { href: only({ show: "images" }) }, "See all")], null, tiles({ ...view, show: "images" }, worst)),
     section(`Findings for ${own.name}`, ("confidence" in view || "iou" in view) && "These are for the confidence and overlap that the viewer started with.", whenKnown([["findings", { model }]], findings)),
-    section("Classes", "AP is the protocol's own, over all confidences. The counts follow the controls above. “Few objects” is under 10, or in under 5 images.", classes(models, totals)),
-    section("Kinds of error", "“AP lost” is what fixing that kind alone would gain, at this overlap and any confidence.", whenKnown([["costs", { model, iou: view.iou }]], (costs) => kinds(models, costs))),
+    section("Classes", `${study.metric} is the protocol's own${study.hasScores ? ", over all confidences" : ""}. The counts follow the controls above. “Few objects” is under 10, or in under 5 images.`, classes(models, totals)),
+    section("Kinds of error", `“${study.metric} lost” is what fixing that kind alone would gain, at this overlap${study.hasScores ? " and any confidence" : ""}.`, whenKnown([["costs", { model, iou: view.iou }]], (costs) => kinds(models, costs))),
     section("Confusions", "The background column holds misses, and its row false positives.", confusions(answer.confusions, answer.matrix)),
     study.slices.length > 0 && section("Slices", null, whenKnown(totals.map((point) => ["findings", { model: point.model }]), (...advice) => slices(models, advice))),
     study.sizes && section("Sizes", "The square root of the area. A true positive has its object's size.", sizes(models)),

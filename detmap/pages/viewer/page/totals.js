@@ -5,7 +5,7 @@ import { link } from "./tables.js";
 
 export function totals(view, points) {
   const slice = { attribute: view.attribute, value: view.value };
-  const row = ({ model, figure, images, confidence, tp, fp, fn, precision, recall }, at) => {
+  const row = ({ model, figure, added, images, confidence, tp, fp, fn, precision, recall }, at) => {
     const { name } = study.models[model];
     const swapped = { model, against: points.at(-1).model, confidence: view.against_confidence, against_confidence: view.confidence };
     const own = { ...slice, ...(at < points.length - 1 && swapped) };
@@ -20,7 +20,8 @@ export function totals(view, points) {
       total("missed", fn, "misses"),
       rate("Precision", precision),
       rate("Recall", recall),
-      make("span", { className: "quiet" }, `${scope}${confidence === null ? "" : `, at confidence ${Number(confidence.toPrecision(4))}`}.`),
+      added.map(([metric, value]) => rate(metric, value)),
+      make("span", { className: "quiet" }, `${scope}${confidence === null || !study.hasScores ? "" : `, at confidence ${Number(confidence.toPrecision(4))}`}.`),
     );
   };
   return make("div", { className: "total-rows" }, points.map(row));
