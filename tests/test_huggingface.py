@@ -86,7 +86,8 @@ def test_stretched_labels_are_never_taken_for_padded():
     assert metrics_of([EXACT] * 9, [stretched] * 9)["AP"] == 1
     # These fit the other reading, but an object lies where its padding would be.
     weak = EXACT | {"boxes": BOXES * [1, 4 / 3, 1, 4 / 3]}
-    assert metrics_of([weak] * 9, [stretched] * 9)["AP"] < 0.2
+    with pytest.warns(detmap.DetmapWarning, match="every score is"):
+        assert metrics_of([weak] * 9, [stretched] * 9)["AP"] < 0.2
 
 
 def test_labels_that_were_not_converted_are_in_the_resized_images_pixels():

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import surface
 from common import ROOT, WAREHOUSE, run
+from oracle import quietly
 from pydantic import ValidationError
 
 import detmap
@@ -17,9 +18,8 @@ from detmap import InputError
 from detmap.geometry.spec import GEOMETRIES
 from detmap.io import formats
 from detmap.io.options import InputKeywords, InputOptions
-from detmap.protocols import benchmarks, metrics
+from detmap.protocols import benchmarks, kinds
 from detmap.schemas import DOCUMENTS
-from detmap.scoring.measures import MEASURES
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,8 @@ def test_to_dict_gives_a_copy(entry):
 def test_real_output_fits_the_schemas():
     documents = list(surface.documents())
     with_json = detmap.cli.cli.commands.keys() - {"view"}
-    assert {command for command, _ in documents} == DOCUMENTS.keys() == with_json
+    assert DOCUMENTS["predict"] is DOCUMENTS["eval"]  # it needs a model, so is not run here
+    assert {"predict", *(command for command, _ in documents)} == DOCUMENTS.keys() == with_json
     for command, document in documents:
         DOCUMENTS[command].model_validate_json(json.dumps(document))
         assert DOCUMENTS[command].model_json_schema()["required"]
@@ -147,14 +148,18 @@ def test_a_new_format_is_a_module_and_a_line(save, monkeypatch):
     assert detmap.evaluate(gt, dt).metrics["AP"] == pytest.approx(1)
 
 
-def test_a_new_metric_is_a_module_and_two_lines(monkeypatch):
-    monkeypatch.setitem(MEASURES, "worst", example("detmap.scoring.worst", monkeypatch).worst_ap)
-    listed = [metrics.Metric("AP", "AP"), metrics.Metric("AP_worst", "worst")]
-    monkeypatch.setitem(metrics._SUMMARIES, "voc", lambda _: metrics.Summary(listed, ["AP"]))
-    result = detmap.evaluate(*WAREHOUSE, protocol="voc")
-    assert result.metrics["AP_worst"] == min(row.AP for row in result.per_class)
-    outcome = run("eval", *WAREHOUSE, "--protocol", "voc", "--fail-under", "AP_worst=0.99")
-    assert outcome.exit_code == 1 and "AP_worst" in outcome.stdout
+def test_a_new_metric_is_a_module_and_a_line(warehouse, monkeypatch):
+    example("detmap.scoring.silent", monkeypatch)
+    kind = kinds.Kind("silent", higher_is_better=False)
+    monkeypatch.setitem(kinds.EXTRA_METRICS, "silent", kind)
+    truth, results = warehouse
+    found = [row for row in results if row["image_id"] % 4]
+    result = quietly(detmap.evaluate, truth, found, metrics="silent", confidence=0)
+    assert result.metrics["silent"] == 1 - len({row["image_id"] for row in found}) / 40
+    change = quietly(detmap.diff, truth, results, found, metric="silent", bootstrap=50)
+    assert change.verdict == "worse"
+    outcome = run("eval", *WAREHOUSE, "--metrics", "silent", "--fail-under", "silent=0.99")
+    assert outcome.exit_code == 1 and "silent" in outcome.stdout
 
 
 def test_a_new_protocol_is_a_value_and_two_lines(monkeypatch):

@@ -8,7 +8,7 @@ import click
 
 from detmap.cli import options
 from detmap.cli.base import CHECK_FAILED, Command, say
-from detmap.cli.styles import Style, style_options
+from detmap.cli.results.styles import Style, style_options
 
 if TYPE_CHECKING:
     from detmap.analysis.diff import Difference

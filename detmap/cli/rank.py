@@ -8,7 +8,7 @@ import click
 
 from detmap.cli import options
 from detmap.cli.base import Command
-from detmap.cli.styles import Style, style_options
+from detmap.cli.results.styles import Style, style_options
 from detmap.errors import import_extra
 
 

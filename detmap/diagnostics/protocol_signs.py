@@ -72,9 +72,8 @@ def of_matches(matches: Matches) -> Iterator[str]:
     protocol = matches.protocol
     if not protocol.no_scores and _hangs_on_order(matches):
         yield (
-            f"every score is {matches.score[0]:g}, so the detections are ranked by the order of the "
-            "images and of the file, and AP changes with that. Give the model's own scores. If it "
-            "has none, pass --no-scores."
+            f"every score is {matches.score[0]:g}, so AP changes with the order of the images and of "
+            "the file: give the model's own scores, or if it has none, pass --no-scores."
         )
     if protocol.order == "file":
         rising = (np.diff(matches.score) > 0) & (np.diff(matches.image) == 0)
@@ -98,7 +97,7 @@ def _hangs_on_order(matches: Matches) -> bool:
     if len(score) < _FEWEST_TIED or score[0] != score[-1] or score.min() != score.max():
         return False
     outcomes = matches.hits | matches.ignored
-    return bool(score[0] in (1, 100) or (outcomes != outcomes[:, :1]).any())
+    return bool((outcomes != outcomes[:, :1]).any())
 
 
 def _scores_alike(name: str, protocol: Protocol) -> bool:

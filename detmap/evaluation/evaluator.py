@@ -115,7 +115,7 @@ class Evaluator:
         # Without gt, box_format is the targets' too, so it is no remedy for one side's boxes.
         offered = without_gt if gt is None else (*EvaluatorKeywords.__annotations__, "box_format")
         options = InputOptions.of(
-            rules, keywords, frozenset({*offered, "names", "protocol", "rule"})
+            rules, keywords, frozenset({*offered, "names", "no_scores", "protocol", "rule"})
         )
         with using_threads(threads):
             known, options = (None, options) if gt is None else KnownTruth.read(gt, options)

@@ -94,7 +94,9 @@ def check_scores(records: Records, options: InputOptions) -> None:
     def problem(row: int) -> str:
         return "score is missing or NaN" if np.isnan(scores[row]) else f"score is {scores[row]}"
 
-    remedy = "Give each detection a finite score" + NO_SCORES_ADVICE * bool(np.isnan(scores).any())
+    remedy = "Give each detection a finite score" + options.advice(NO_SCORES_ADVICE) * bool(
+        np.isnan(scores).any()
+    )
     records.refuse(~np.isfinite(scores), problem, remedy)
 
 

@@ -25,17 +25,13 @@ def read_either_way(given: Any, options: InputOptions, truth: Records) -> Record
     try:
         if options.dt_format in (None, *names_for("detection")):
             found = read(given, options, truth)
-            is_scored = np.isfinite(found.numbers.get("score", np.nan)).any()
-            lists_images = found.images is not None or not len(found)
-            if isinstance(given, Iterator) or not (
-                found.faults or (lists_images and not is_scored)
-            ):
+            if isinstance(given, Iterator) or not (found.faults or _may_be_labels(found)):
                 return found
             readings.append(found)
     except InputError as error:
         errors.append(error)
     try:
-        readings.insert(0, _as_labels(given, options, truth))
+        readings.insert(0, _as_labels(given, options))
     except InputError as error:
         errors.append(error)
     if not readings:
@@ -43,7 +39,14 @@ def read_either_way(given: Any, options: InputOptions, truth: Records) -> Record
     return min(readings, key=lambda own: sum(len(fault.rows) for fault in own.faults))
 
 
-def _as_labels(given: Any, options: InputOptions, truth: Records) -> Records:
+def _may_be_labels(found: Records) -> bool:
+    scores = found.numbers.get("score", np.empty(0))
+    if found.format in ("mot", "visdrone"):  # their labels have a flag where a score would be
+        return bool(np.isin(scores, (0, 1)).all())
+    return not np.isfinite(scores).any() and (found.images is not None or not len(found))
+
+
+def _as_labels(given: Any, options: InputOptions) -> Records:
     name = "" if isinstance(given, str | os.PathLike) else "the detections"
     labels = read(given, replace(options, gt_format=options.dt_format), name=name)
     labels.role = "detection"

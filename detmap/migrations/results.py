@@ -16,7 +16,7 @@ from detmap.io.image_sizes import NOMINAL_SIDE
 from detmap.migrations.rules import of_unmatched_past_limit
 from detmap.protocols.standard import deviations
 from detmap.scoring.operating_point import AS_GIVEN, Choice
-from detmap.scoring.rows import Counts, OperatingPoint
+from detmap.scoring.rows import ClassRow, Counts, OperatingPoint, SliceRow
 
 _RENAMED = {
     "_accumulated": "accumulated",
@@ -36,6 +36,8 @@ def upgrade(answer: Any, state: dict[str, Any]) -> None:
     if point := state.get("operating_point"):
         state["operating_point"] = OperatingPoint(point, pooled=Counts(point["pooled"]))
     if "accumulated" in state:
+        state["per_class"] = list(map(ClassRow, state["per_class"]))
+        state["slices"] = state.get("slices") and list(map(SliceRow, state["slices"]))
         object.__setattr__(answer, "__class__", stored.class_of("Evaluation"))
         state["basis"] = _basis_of(state)
     elif "_outcomes" in state:

@@ -43,20 +43,18 @@ EXTRA_METRICS = {
     "mIoU": _FIT,
     "Dice": _FIT,
 }
-_KINDS = {
+_OF_SUMMARIES = {
     "AP": _CURVE,
     "AR": _CURVE,
     **dict.fromkeys(["precision", "recall", "F1"], Kind("tallied", needs_scores=False)),
-    **EXTRA_METRICS,
 }
-_SPELLED = {name.lower(): name for name in EXTRA_METRICS}
 _RATE_AT = (
     r"(?:(r)(?:ecall)?@(?:p(?:recision)?)?|p(?:recision)?@(?:r(?:ecall)?)?)=?(0?\.\d+|1(?:\.0*)?)"
 )
 
 
 def kind_named(name: str) -> Kind:
-    return _AT_TARGET if "@" in name else _KINDS[name]
+    return _AT_TARGET if "@" in name else _OF_SUMMARIES.get(name) or EXTRA_METRICS[name]
 
 
 def as_extra(typed: str) -> str | None:
@@ -64,7 +62,7 @@ def as_extra(typed: str) -> str | None:
     typed = typed.lower()
     if "@" in typed and (at := re.fullmatch(_RATE_AT, typed)):
         return f"{'recall@P' if at[1] else 'precision@R'}{float(at[2]):g}"
-    return _SPELLED.get(typed.replace("-", "_"))
+    return next((name for name in EXTRA_METRICS if name.lower() == typed.replace("-", "_")), None)
 
 
 def split_name(typed: str) -> tuple[str | None, str]:

@@ -19,6 +19,7 @@ from detmap.kernels.json_records import NAME_KEYS
 from detmap.streaming.running import RunningRemarks
 from detmap.streaming.targets import box_format_of
 from detmap.streaming.tensors import on_host
+from detmap.support.advice import with_keywords
 from detmap.support.checks import as_array, as_column, as_floats
 from detmap.support.dtypes import Array, Bools, Floats, Floats2D, Indices
 from detmap.support.scalars import as_id, plain
@@ -217,7 +218,7 @@ def _column(
             if counts is None or (counts[place] and key in ("labels", "scores")):
                 raise InputError(
                     f"{name}[{place}] has no {key}; it has {show(list(entry))}.\nAdd that key"
-                    f"{checks.NO_SCORES_ADVICE * (key == 'scores')}."
+                    f"{with_keywords(checks.NO_SCORES_ADVICE) * (key == 'scores')}."
                 )
             part = np.full(counts[place], np.nan)
         elif type(part) is not np.ndarray:

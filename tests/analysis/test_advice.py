@@ -84,7 +84,7 @@ def filmed(warehouse, frames):
 def test_repeating_each_frame_does_not_narrow_a_grouped_interval(warehouse, save, group_by):
     files = [save(f"{at}.json", side) for at, side in enumerate(filmed(warehouse, 9))]
     plain = quietly(detmap.evaluate, *warehouse, bootstrap=200).intervals["AP"]
-    by_frame = quietly(detmap.evaluate, *files, bootstrap=200).intervals["AP"]
+    by_frame = quietly(detmap.evaluate, *files, bootstrap=200, group_by="none").intervals["AP"]
     outcome = run("eval", *files, "--bootstrap", 200, "--group-by", group_by, "--json")
     assert json.loads(outcome.stdout)["intervals"]["AP"] == pytest.approx(plain, abs=0.003)
     assert np.ptp(by_frame) < np.ptp(plain) / 2
@@ -94,7 +94,7 @@ def test_groups_reach_every_bootstrap(warehouse, tmp_path):
     truth, results = filmed(warehouse, 9)
     worse = [row for row in results if row["image_id"] // 9 % 7]
     widths = []
-    for group_by in None, "clip":
+    for group_by in "none", "clip":
         difference = quietly(detmap.diff, truth, results, worse, bootstrap=100, group_by=group_by)
         choice = detmap.threshold(truth, results, group_by=group_by)
         widths.append([np.ptp(difference.interval), np.ptp(choice.pooled.interval["recall"])])

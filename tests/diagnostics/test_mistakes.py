@@ -32,10 +32,12 @@ def test_repeated_detections(again, warehouse):
     assert warning.endswith("AP50 would be 0.84.")
 
 
-def test_tied_scores_and_one_chance_repeat_are_no_mistake(warehouse):
+def test_one_score_for_all_is_named_and_one_chance_repeat_is_not(warehouse):
     truth, results = warehouse
     tied = [row | {"score": 0.5} for row in results]
-    assert detmap.evaluate(truth, [*tied, tied[0]]).warnings == []
+    warning = warning_of(truth, [*tied, tied[0]])
+    assert "every score is 0.5" in warning and warning.endswith("pass no_scores=True.")
+    assert detmap.evaluate(truth, [*tied, tied[0] | {"score": 0.6}]).warnings == []
 
 
 def test_labels_copied_into_the_predictions(warehouse):

@@ -212,7 +212,7 @@ def test_rules_act_alike_as_flags_and_as_keywords():
         (["threshold", *WAREHOUSE, "--subset", "tall: height > 50"], "main_subset=tall"),
         (["errors", *WAREHOUSE, "--subset", "tall: height > 50"], "main_subset=tall"),
         (["eval", *WAREHOUSE, "--split", "val"], "--split"),
-        (["diff", *WAREHOUSE, RETRAINED, "--metric", "AP", "--metric", "AP50"], "one value"),
+        (["rank", *WAREHOUSE, RETRAINED, "--metric", "AP", "--metric", "AP50"], "one value"),
         (["eval", *WAREHOUSE, "--confidence", 0.1, "--confidence=0.2"], "one value"),
     ],
 )

@@ -31,6 +31,7 @@ def documents():
     )
     shapes = FIXTURES / "shapes"
     lvis = "--protocol", "lvis", "--geometry", "segm"
+    sliced = "--bootstrap", 20, "--attributes", attributes
     with tempfile.TemporaryDirectory() as folder:
         saved = Path(folder, "threshold.json")
         targets = "--min-precision", 0.6, "--min-recall", 0.3, "--max-fp-per-image", 5
@@ -41,6 +42,22 @@ def documents():
             ["eval", gt, dt, "--confidence", saved, "--bootstrap", 20, "--attributes", attributes],
             ["eval", shapes / "lvis.json", shapes / "masks.json", *lvis],
             ["eval", shapes / "gt.json", shapes / "keypoints.json", "--geometry", "keypoints"],
+            ["eval", gt, dt, "--no-scores", *sliced, "--metrics", "MAE", "--counts-by", "size"],
+            ["threshold", gt, dt, "--min-specificity", 0.9, "--miss-cost", 3, "--prevalence", 0.1],
+            ["threshold", gt, dt, "--metric", "MAE", *sliced[2:], "--group-by", "camera"],
+            [
+                "diff",
+                gt,
+                other,
+                dt,
+                *sliced,
+                "--metric",
+                "AP",
+                "--metric",
+                "MAE",
+                "--fail-on-regression",
+            ],
+            ["rank", gt, other, dt, "--bootstrap", 20],
             ["merge", FIXTURES / "matches-v2.npz"],
             ["explain", gt, dt],
             ["errors", gt, dt],

@@ -33,6 +33,7 @@ COMMANDS = {
     "tune": ["gt.json", "dt.json", *SIDE_FILES[:4], *RULES, *GROUPS, "--bootstrap", 10],
     "audit": PAIR,
     "report": [*PAIR, *RULES, *POINT, "--attributes", "images.csv", "--bootstrap", 0],
+    "rank": [*PAIR, *RULES, *POINT, *GROUPS, "--bootstrap", 10],
     "convert": PAIR,
     "fix": ["gt.json", "review.csv", "--names", "names.txt"],
 }

@@ -89,7 +89,9 @@ def test_diff_names_what_moved_and_gates():
     assert worse.worse_images[0]["file_name"].startswith("dock_") and worse.images["worse"] > 5
     for options, code in [
         ([], 1),
-        (["--tolerance", 0.05], 0),
+        (["--tolerance", 0.05], 1),  # a class falls further than the whole
+        (["--tolerance", 0.05, "--whole-only"], 0),
+        (["--tolerance", 0.3], 0),
         (["--metric", "ap50", "--tolerance", 0.05], 1),
     ]:
         assert run("diff", GT, RETRAINED, DT, "--fail-on-regression", *options).exit_code == code

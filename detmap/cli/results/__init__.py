@@ -8,7 +8,7 @@ import click
 
 from detmap.cli.base import CHECK_FAILED, say
 from detmap.cli.options import bootstrap, confidence, many, slices, together
-from detmap.cli.styles import Style, style_options
+from detmap.cli.results.styles import Style, style_options
 from detmap.errors import import_extra
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class Output:
         self.gates = []
         for side in "under", "over":
             for text in settings.pop(f"fail_{side}"):
-                from detmap.cli.gates import Gate
+                from detmap.cli.results.gates import Gate
 
                 self.gates.append(Gate.of(side, text))
         if self.plots:
