@@ -30,6 +30,7 @@ nav:
       - errors.md
       - audit.md
       - uncertainty.md
+      - ranking.md
       - thresholds.md
       - tuning.md
       - report.md

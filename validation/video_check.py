@@ -1,4 +1,4 @@
-"""How often the 95% intervals hold the truth on simulated video, with and without `group_by`.
+"""How often the 95% intervals hold the truth on simulated video, by how its frames are grouped.
 
 A video is one scene seen for 2 to 14 frames. From frame to frame its detections flicker, shift and
 change their scores a little. The truth is the AP of all the videos that each test set is drawn from.
@@ -19,7 +19,7 @@ from detmap.uncertainty.bootstrap import Draws
 from detmap.uncertainty.groups import Groups
 
 # Classes, and videos in a test set.
-SETTINGS = (1, 200), (5, 100), (5, 300), (10, 800), (20, 400), (20, 100)
+SETTINGS = (1, 200), (5, 100), (5, 300), (10, 400), (20, 100), (20, 40), (80, 100)
 RULES = detmap.get_protocol("coco").replace(area_ranges=[("all", 0, None)], max_detections=())
 Columns = dict[str, np.ndarray]
 
@@ -36,11 +36,11 @@ def filmed(columns: Columns, lengths: np.ndarray) -> Columns:
 
 
 def measure(
-    classes: int, videos: int, trials: int = 100, population: int = 20_000, worlds: int = 5
+    classes: int, videos: int, trials: int = 100, population: int = 20_000, worlds: int = 3
 ) -> list[float]:
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)
     lengths = rng.integers(2, 15, population)
-    scenes = workloads.simulate(workloads.Workload(population, classes, 7.5, 20, 60))
+    scenes = workloads.simulate(workloads.Workload(population, classes, 7.5, 20, 60), seed=1)
     truth, found = (filmed(side, lengths) for side in scenes)
     found = take(found, rng.random(len(found["score"])) > 0.05)
     found["bbox"] = workloads.slipped(found["bbox"], rng.normal(0, 0.01, found["bbox"].shape))
@@ -55,19 +55,22 @@ def measure(
             of_frame = dict(
                 zip(np.flatnonzero(wanted).tolist(), video[wanted].tolist(), strict=True)
             )
+            ways = (Groups("video", of_frame, []), None), (None, None), (None, "none")
             each = (
-                dict(outcomes(whole, wanted, Draws(100, trial, groups)))
-                for groups in (Groups("video", of_frame, []), None)
+                dict(outcomes(whole, wanted, Draws(100, trial, groups), by)) for groups, by in ways
             )
             held.append([own[name] for own in each for name in ("one model", "difference")])
     return np.mean(held, axis=0).tolist()
 
 
 if __name__ == "__main__":
+    ways = "stated", "not stated", "by frame"
     print(
-        "| Classes | Videos | One model | Difference | One model, by frame | Difference, by frame |"
+        "| Classes | Videos | "
+        + " | ".join(f"One model, {way} | Difference" for way in ways)
+        + " |"
     )
-    print("| --- " * 6 + "|")
+    print("| --- " * 8 + "|")
     with ProcessPoolExecutor(2, initializer=warnings.simplefilter, initargs=("ignore",)) as pool:
         jobs = [pool.submit(measure, *own) for own in SETTINGS]
         for (classes, videos), job in zip(SETTINGS, jobs, strict=True):

@@ -22,7 +22,7 @@ from detmap.scoring.operating_point import Choice
 from detmap.scoring.rows import Bootstrap
 from detmap.support import parallel
 from detmap.support.checks import check_count
-from detmap.support.dtypes import Array, Floats, Floats2D, Indices, Indices2D
+from detmap.support.dtypes import Array, Floats, Floats2D, Indices, Indices2D, Ints
 from detmap.support.spelling import Lookup
 from detmap.uncertainty.groups import Groups, units_of
 
@@ -30,6 +30,10 @@ FEWEST_REPLICATES, MOST_REPLICATES = 10, 20_000
 LEVEL = 0.95
 HALVES = 64
 FEWEST_OBJECTS = 10  # for a class to be judged
+FEWEST_IMAGES = 5  # likewise
+# These two were found by simulation. docs/uncertainty.md explains them.
+_BIAS_OF_ONE_IMAGE = 0.1
+_SHARED_GAP = 0.3
 _WORK_PER_TASK = 1 << 20
 _EVERY_SCORE = Choice(-np.inf)
 
@@ -87,6 +91,7 @@ class Series:
     bias: float  # how much higher it runs than it would on endless data
     bias_shares: Mapping[Id, float] = field(default_factory=dict)  # by class, if groups are drawn
     bias_error: float = 0.0  # a standard error
+    rarity: float = 0.0  # the mean of its classes' `_rarity`
 
     @classmethod
     def mean(cls, parts: Sequence[Series]) -> Series:
@@ -97,15 +102,17 @@ class Series:
             for at, part in enumerate(parts)
             for key, share in part.bias_shares.items()
         }
-        return cls(draws, steps, float(np.mean([part.bias for part in parts])), shares)
+        bias, rarity = np.mean([(part.bias, part.rarity) for part in parts], axis=0).tolist()
+        return cls(draws, steps, bias, shares, rarity=rarity)
 
     def __sub__(self, other: Series) -> Series:
         # Frames that are alike make a curve jagged, and more so for a steadier model. So on video
         # the biases do not cancel. In simulation, what is left of each class's is uncertain by
-        # about its own size, and independently of the other classes'.
-        gaps = (share - other.bias_shares.get(key, 0) for key, share in self.bias_shares.items())
+        # about its own size, and in part in the same direction as the other classes'.
+        gaps = [share - other.bias_shares.get(key, 0) for key, share in self.bias_shares.items()]
+        error = math.hypot(*gaps, _SHARED_GAP * sum(map(abs, gaps)))
         draws, steps = self.draws - other.draws, self.grid_steps - other.grid_steps
-        return Series(draws, steps, self.bias - other.bias, bias_error=math.hypot(*gaps))
+        return Series(draws, steps, self.bias - other.bias, bias_error=error, rarity=self.rarity)
 
 
 class Replicates(NamedTuple):
@@ -198,13 +205,16 @@ def _replicate_ap(
     rise = np.concatenate(halves, axis=1) - resampler.ap(np.ones((1, images), np.int32))[0]
     rise = rise.transpose(0, 2, 1)
     bias = _mean(rise, ~np.isnan(rise)) * _bias_per_rise(matches.objects[area])
+    rarity = _rarity(matches, area, pool)
 
     def series(resampled: Array, biases: Array, weights: Array, labels: Array) -> Series:
         """Of a weighted mean over some classes."""
         shares = np.nan_to_num(biases * weights) / (weights.sum() or 1)
         by_class = zip(labels.tolist(), shares.tolist(), strict=True) if draws.groups else ()
         by_id = {matches.classes.ids[label]: share for label, share in by_class}
-        return Series(resampled[0], resampled[1], float(_mean(biases, weights)), by_id)
+        rare = float(np.nan_to_num(_mean(rarity[labels], weights)))
+        bias = float(_mean(biases, weights)) + _BIAS_OF_ONE_IMAGE * rare
+        return Series(resampled[0], resampled[1], bias, by_id, rarity=rare)
 
     by_scope = np.concatenate(means, axis=2).transpose(1, 0, 2)
     by_label = np.concatenate(own, axis=1).transpose(2, 0, 1)
@@ -219,6 +229,21 @@ def _replicate_ap(
             for label, resampled in zip(judged[:, None], by_label, strict=True)
         },
     )
+
+
+def images_by_class(matches: Matches, area: int, unit: Indices) -> Ints:
+    """How many images, or groups, hold each class."""
+    counted = matches.counted(area)
+    pairs = (
+        unit[matches.object_image[counted]].astype(np.int64) << 32 | matches.object_label[counted]
+    )
+    return np.bincount(np.unique(pairs) & 0xFFFFFFFF, minlength=len(matches.classes))
+
+
+def _rarity(matches: Matches, area: int, pool: Pool) -> Floats:
+    """1 for a class in one image, a half in two, and 0 from five. Resamples show little of such a class."""
+    images = images_by_class(matches, area, pool.unit)
+    return np.asarray((images < FEWEST_IMAGES) / np.maximum(images, 1))
 
 
 def _bias_per_rise(objects: Array) -> Array:

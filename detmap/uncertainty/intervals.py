@@ -18,16 +18,27 @@ from detmap.scoring.operating_point import Choice
 from detmap.scoring.result import Result
 from detmap.scoring.rows import ClassRow
 from detmap.support.dtypes import Bools, Ints
-from detmap.uncertainty.bootstrap import FEWEST_OBJECTS, LEVEL, Draws, Replicates, Series, replicate
+from detmap.uncertainty.bootstrap import (
+    FEWEST_IMAGES,
+    FEWEST_OBJECTS,
+    LEVEL,
+    Draws,
+    Replicates,
+    Series,
+    images_by_class,
+    replicate,
+)
 from detmap.uncertainty.groups import Groups, units_of
 
 Resampled = TypeVar("Resampled", bound=Result)
 
-FEWEST_IMAGES = 5  # for a class to be judged
 _Z = NormalDist().inv_cdf((1 + LEVEL) / 2)
 _OF_ALL_IMAGES = "MAE", "RMSE", "bias", "specificity", "false_alarms"
 _STEP_SHARE = 0.1  # of the variance
-_SMALL_SET, _THIN_SHARE = 30, 0.1
+_SMALL_SET = 10
+# These two were found by simulation.
+_UNSEEN_SPREAD = 0.7
+_STEP_WEIGHT = 5
 
 
 class Estimate(NamedTuple):
@@ -43,9 +54,10 @@ class Estimate(NamedTuple):
         if min(images, len(draws)) < 2:
             return None
         # AP is read at 101 recalls, and that rounding shifts the true AP too. Replicates show
-        # about half of the variance of that shift.
-        variance = draws.var(ddof=1) + 2 * np.nanvar(resampled.grid_steps, ddof=1)
+        # only part of that shift, which is the same in every sample.
+        variance = draws.var(ddof=1) + _STEP_WEIGHT * np.nanvar(resampled.grid_steps, ddof=1)
         error = math.sqrt(variance * images / (images - 1) + resampled.bias_error**2)
+        error *= 1 + _UNSEEN_SPREAD * resampled.rarity
         freedom = max(1 / (1 / (images - 1) + 1 / (len(draws) - 1)), 1)
         return cls(value, error, resampled.bias, freedom)
 
@@ -93,18 +105,11 @@ class Support(NamedTuple):
 
     @classmethod
     def of(cls, matches: Matches, area: int = 0, groups: Groups | None = None) -> Support:
-        image, label = (
-            c[matches.counted(area)] for c in (matches.object_image, matches.object_label)
-        )
         unit, _ = units_of(matches.images.ids, groups)
-        image = unit[image]
-        classes = max(len(matches.classes), 1)
-        pairs = np.unique(image.astype(np.int64) * classes + label)
-        class_images = np.bincount(pairs % classes, minlength=len(matches.classes))
         return cls(
             matches.objects[area],
-            class_images,
-            len(np.unique(image)),
+            images_by_class(matches, area, unit),
+            len(np.unique(unit[matches.object_image[matches.counted(area)]])),
             len(np.unique(unit[matches.images_scored(area)])),
             "group" if groups else "image",
         )
@@ -119,18 +124,13 @@ class Support(NamedTuple):
         return few & (self.objects > 0)
 
     def warnings(self) -> Iterator[str]:
-        """Where simulation shows that the intervals cover less than they claim."""
-        thin, classes = int(self.thin.sum()), int(np.count_nonzero(self.objects))
-        causes = []
         if 0 < self.images < _SMALL_SET:
-            causes.append(f"the objects are in only {counted(self.images, self.unit)}")
-        if thin > _THIN_SHARE * classes:
-            causes.append(f"{thin:,} of {counted(classes, 'class')} have too few objects to judge")
-        if causes:
+            advice = "Label more images."
+            if self.unit == "group":
+                advice = "Label more videos. If the images are independent, pass --group-by none."
             yield (
-                f"{', and '.join(causes)}. On such data the 95% intervals hold less often than "
-                "they claim, so treat them as rough. Label more images, or pass --classes "
-                "with the common ones."
+                f"the objects are in only {counted(self.images, self.unit)}. Intervals from so few are "
+                f"wide and unsure, so treat them as rough. {advice}"
             )
 
 

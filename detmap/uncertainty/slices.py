@@ -91,8 +91,8 @@ def _other_scopes(part: Matches) -> dict[str, measures.Scope]:
 def _interval(
     part: Matches, scope: measures.Scope, value: float | None, choice: Choice, draws: Draws
 ) -> list[float] | None:
-    from detmap.uncertainty.bootstrap import replicate
-    from detmap.uncertainty.intervals import FEWEST_IMAGES, Estimate, Support
+    from detmap.uncertainty.bootstrap import FEWEST_IMAGES, replicate
+    from detmap.uncertainty.intervals import Estimate, Support
 
     images = Support.of(part, scope.area, draws.groups).behind(scope.kind)
     if value is None or images < FEWEST_IMAGES:

@@ -20,5 +20,5 @@ found = {
     )
     for name, answer in json.loads(Path(answers).read_text()).items()
 }
-result = detmap.evaluate(ground_truth, found, no_scores=True, unknown_classes="false")
+result = detmap.evaluate(ground_truth, found, no_scores=True, count_unknown_classes=True)
 print(result)

@@ -41,6 +41,7 @@ MEANINGS = {
     "eval": "results.md",
     "explain": "tools-disagree.md#from-python",
     "fix": "audit.md#review-and-fix",
+    "rank": "ranking.md",
     "threshold": "thresholds.md#the-result",
     "tune": "tuning.md#the-result",
 }

@@ -2,13 +2,16 @@
 
 import gc
 import json
+import os
 import shutil
+import subprocess
+import sys
 import weakref
 
 import numpy as np
 import pytest
 import yaml
-from common import WAREHOUSE, run
+from common import ROOT, WAREHOUSE, run
 from markdown_it import MarkdownIt
 from oracle import quietly
 
@@ -233,3 +236,22 @@ def test_the_report_leads_with_the_table_from_three_models_up(tmp_path):
             len(models) > 2
         )
     assert detmap.rank(GT, *models, bootstrap=50)._sentence() in page
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not shutil.which("bash"), reason="the step is a line of bash")
+def test_the_recipe_for_github_actions(warehouse, save, tmp_path):
+    recipe = yaml.safe_load((ROOT / "docs/examples/gate.yml").read_text())
+    step = recipe["jobs"]["gate"]["steps"][-1]["run"].replace("detmap", '"$PYTHON" -m detmap', 1)
+    truth, results = warehouse
+    save("gt.json", truth)
+    save("released.json", results)
+    for found, code, verdict in (results, 0, "**Passed"), (results[::2], 1, "**Failed"):
+        save("new.json", found)
+        summary = save("summary.md", "")
+        variables = os.environ | {"GITHUB_STEP_SUMMARY": str(summary), "PYTHON": sys.executable}
+        assert (
+            subprocess.run(["bash", "-e", "-c", step], cwd=tmp_path, env=variables).returncode
+            == code
+        )
+        assert summary.read_text().startswith(verdict)

@@ -63,6 +63,8 @@ def assert_as_one_process(client, gt, dt, **options):
         {"rule": {"max_per_image": 3}, "classes": [1, 2]},
         {"rule": {"interpolation": "1000-cuts", "order": "file"}},
         {"ignore": "height < 40", "metrics": ["MR", "oLRP"]},
+        {"no_scores": True, "metrics": ["MAE", "mIoU"], "merge_classes": "load=pallet,crate"},
+        {"geometry": "point", "radius": 10, "metrics": "AUROC", "counts_by": "folder"},
         {"image_ids": [2, 3, 5, 8], "only_detected_images": True},
         {"settings": ROOT / "fixtures/settings-v1.json"},
         {"bootstrap": 50, "attributes": ROOT / "fixtures/warehouse/attributes.csv"},
@@ -126,6 +128,7 @@ def test_ground_truth_in_parquet_is_read_in_pieces(area, warehouse, results, cli
     ours = quietly(detmap.dask.evaluate, gt, found, scheduler=client, ignore="worn")
     assert ours.per_class != quietly(detmap.evaluate, gt, found).per_class
     assert_as_one_process(client, gt, found, ignore="worn")
+    assert_as_one_process(client, gt, found, merge_classes="some=2,3,5", count_unknown_classes=True)
 
 
 def test_parquet_parts_through_the_command_line(results, client, tmp_path):

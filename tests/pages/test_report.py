@@ -349,3 +349,19 @@ def test_a_plot_finds_a_font_for_a_chinese_name_or_says_that_it_has_none(warehou
         figure.savefig(io.BytesIO())
     has_font = any("CJK" in font.name for font in matplotlib.font_manager.fontManager.ttflist)
     assert said == [] if has_font else all("Noto Sans CJK" in str(own.message) for own in said[:1])
+
+
+@pytest.mark.long
+def test_a_report_without_scores_has_no_ap_and_no_slider(driver, tmp_path):
+    folder = WAREHOUSE[0].parent
+    options = {
+        "images": folder / "images",
+        "attributes": folder / "attributes.csv",
+        "bootstrap": 20,
+    }
+    out = tmp_path / "report.html"
+    detmap.report(*WAREHOUSE, folder / "retrained.json", out=out, no_scores=True, **options)
+    show(driver, out)
+    words = driver.find_element("tag name", "body").text
+    assert "F1 lost" in words and not re.search(r"\bAP\b|onfidence", words)
+    assert texts(driver, "#costs .main-svg") and serious_faults(driver) == []

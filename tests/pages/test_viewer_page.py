@@ -1,6 +1,7 @@
 """The viewer, in real Chromium."""
 
 import json
+import re
 import shlex
 import shutil
 
@@ -307,3 +308,35 @@ def test_a_mask_is_drawn_on_its_own_pixels(driver):
         inside = f"{points}.filter(([x, y]) => node.isPointInFill(new DOMPoint(x + 0.5, y + 0.5)))"
         drawn = each(driver, ":is(.found, .missed) .line", inside)
     assert sorted(drawn) == sorted([[x, y] for x, y in points if mask[y, x]] for mask in masks)
+
+
+def test_points_without_scores_show_f1_and_no_confidence(driver):
+    options = {"geometry": "point", "radius": 12, "no_scores": True, "metrics": "MAE"}
+    result = detmap.evaluate(*WAREHOUSE, **options)
+    with result.view(images=FOLDER / "images") as running:
+        for screen in SCREENS[:-1]:
+            visit(driver, running.url + screen)
+            words = driver.find_element("tag name", "body").text
+            assert not re.search(r"\bAP\b|onfidence|score \d|Labels", words), screen
+            assert all(f"{name} {result.metrics[name]:.3f}" in words for name in ("F1", "MAE"))
+        assert texts(driver, ".mark.point") and serious_faults(driver) == []
+
+
+def test_added_metrics_follow_the_confidence():
+    options = {"metrics": ["MAE", "AUROC", "mIoU"], "merge_classes": "load=pallet,crate"}
+    with detmap.view(*WAREHOUSE, **options) as running:
+        [totals] = ask(running, "overview", confidence=0.7)["totals"]
+    metrics = detmap.evaluate(*WAREHOUSE, **options, confidence=0.7).metrics
+    assert len(totals["added"]) == 8 and dict(totals["added"]).items() <= metrics.items()
+
+
+def test_three_models_start_with_their_ranking(driver):
+    models = WAREHOUSE[1], RETRAINED, WAREHOUSE[1]
+    with detmap.view(WAREHOUSE[0], *models, labels="abc") as running:
+        visit(driver, running.url)
+        assert texts(driver, "#content h2")[0] == "Ranking"
+        assert texts(driver, "#leader") == [
+            detmap.rank(WAREHOUSE[0], *models, labels="abc")._sentence()
+        ]
+        click(driver, "#ranking a")
+        assert texts(driver, ".totals > strong") == ["b"]

@@ -27,7 +27,15 @@ def test_intervals_cover_the_truth():
         classes=3, images=150, trials=100, worlds=3, population=20_000, replicates=60
     )
     assert 0.92 <= found["one model"] <= 0.98 and 0.92 <= found["difference"] <= 0.98
-    assert found["small or thin"] == 0 and found["plain percentiles"] < 0.85
+    assert found["plain percentiles"] < 0.85
+
+
+@pytest.mark.long
+def test_intervals_hold_with_many_rare_classes():
+    found = coverage_check.measure(
+        classes=80, images=100, trials=25, worlds=2, population=20_000, replicates=40
+    )
+    assert found["one model"] >= 0.9 and found["difference"] >= 0.9
 
 
 def test_the_bootstrap_is_seeded_and_marks_thin_classes():
@@ -38,9 +46,7 @@ def test_the_bootstrap_is_seeded_and_marks_thin_classes():
     assert one == again and one.intervals != other.intervals
     assert all(low < one.metrics[name] < high for name, (low, high) in one.intervals.items())
     assert [row.name for row in one.per_class if row.thin and row.interval is None] == ["forklift"]
-    assert (
-        "too few objects" in str(one) and "1 of 5 classes have too few objects" in one.warnings[0]
-    )
+    assert "too few objects" in str(one) and one.warnings == []
     document = json.loads(run("eval", GT, DT, "--bootstrap", 200, "--seed", 1, "--json").stdout)
     document["warnings"] = list(map(with_keywords, document["warnings"]))
     assert document == one.to_dict()
@@ -57,8 +63,7 @@ def test_merged_shards_and_empty_data_have_intervals_too(tmp_path):
 
 def test_rare_classes_do_not_lift_the_interval(shared):
     files = shared / "data/coco100/gt.json", shared / "data/coco100/bbox.json"
-    with pytest.warns(detmap.DetmapWarning, match="of 70 classes have too few objects"):
-        result = detmap.evaluate(*files, bootstrap=500)
+    result = detmap.evaluate(*files, bootstrap=500)
     low, high = result.intervals["AP"]
     assert (low + high) / 2 < result.metrics["AP"] < high and result.bootstrap["bias"]["AP"] > 0
 

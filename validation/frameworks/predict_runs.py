@@ -2,8 +2,8 @@
 
     python validation/frameworks/predict_runs.py FOLDER CHECK...
 
-The checks are detect, segment, pose, obb, onnx, tiled, supervision, torchvision and pipeline. Each needs
-its package. The networks are untrained, so their labels are made from their own detections.
+The checks are detect, segment, pose, obb, onnx, tiled, vlm, supervision, torchvision and pipeline. Each
+needs its package. The networks are untrained, so their labels are made from their own detections.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from PIL import Image
@@ -139,6 +140,19 @@ def tiled() -> None:
     assert json.loads((FOLDER / "tiled.json").read_text())["annotations"]
 
 
+def of_vlm() -> None:
+    """One answer finds its object, and names one more that the labels lack."""
+    width, height = Image.open(PATHS[0]).size
+    rows = rows_of(0, [[0, 0, width / 2, height / 2]], [1.0], [0])
+    (gt := FOLDER / "gt.json").write_text(json.dumps(labels_from(rows, {0: "pallet"})))
+    boxes = [{"box_2d": [0, 0, 500, 500], "label": name} for name in ("pallet", "a wooden thing")]
+    answer = {"text": f"```json\n{json.dumps(boxes)}\n```", "width": width, "height": height}
+    (answers := FOLDER / "answers.json").write_text(json.dumps({PATHS[0].name: answer}))
+    with mock.patch.object(sys, "argv", ["vlm.py", str(gt), str(answers)]):
+        metrics = runpy.run_path(str(ROOT / "docs/examples/vlm.py"))["result"].metrics
+    assert (metrics["precision_50"], metrics["recall_50"]) == (0.5, 1)
+
+
 def of_supervision() -> None:
     import supervision as sv
 
@@ -211,6 +225,7 @@ CHECKS: dict[str, Callable[[], None]] = {
     **{task: (lambda task=task: of_ultralytics(task)) for task in TASKS},
     "onnx": lambda: of_ultralytics("detect", "onnx"),
     "tiled": tiled,
+    "vlm": of_vlm,
     "supervision": of_supervision,
     "torchvision": of_torchvision,
     "pipeline": of_pipeline,

@@ -21,8 +21,16 @@ from detmap.matching.matches import Matches
 from detmap.protocols.metrics import Metric
 from detmap.scoring.measures import Scope, measure_classes, resampled_scopes, value_of
 from detmap.support.checks import check_choice
-from detmap.uncertainty.bootstrap import FEWEST_OBJECTS, LEVEL, Draws, Replicates, Series, replicate
-from detmap.uncertainty.intervals import FEWEST_IMAGES, Estimate, Support, step_warnings
+from detmap.uncertainty.bootstrap import (
+    FEWEST_IMAGES,
+    FEWEST_OBJECTS,
+    LEVEL,
+    Draws,
+    Replicates,
+    Series,
+    replicate,
+)
+from detmap.uncertainty.intervals import Estimate, Support, step_warnings
 from detmap.uncertainty.slices import Slice
 
 ROUNDING = 1e-12

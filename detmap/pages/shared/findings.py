@@ -17,8 +17,8 @@ from detmap.scoring.operating_point import AS_GIVEN
 from detmap.scoring.result import NO_VALUE
 from detmap.scoring.rows import NO_SCORES, SliceRow
 from detmap.support import display
-from detmap.uncertainty.bootstrap import FEWEST_OBJECTS
-from detmap.uncertainty.intervals import FEWEST_IMAGES, Support
+from detmap.uncertainty.bootstrap import FEWEST_IMAGES, FEWEST_OBJECTS
+from detmap.uncertainty.intervals import Support
 
 _ADVICE = {
     "class": (
