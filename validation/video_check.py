@@ -19,7 +19,7 @@ from detmap.uncertainty.bootstrap import Draws
 from detmap.uncertainty.groups import Groups
 
 # Classes, and videos in a test set.
-SETTINGS = (1, 200), (5, 100), (5, 300), (10, 400), (20, 100), (20, 40), (80, 100)
+SETTINGS = (1, 200), (5, 100), (20, 100), (20, 40), (80, 100), (5, 300)
 RULES = detmap.get_protocol("coco").replace(area_ranges=[("all", 0, None)], max_detections=())
 Columns = dict[str, np.ndarray]
 
@@ -36,7 +36,7 @@ def filmed(columns: Columns, lengths: np.ndarray) -> Columns:
 
 
 def measure(
-    classes: int, videos: int, trials: int = 100, population: int = 20_000, worlds: int = 3
+    classes: int, videos: int, trials: int = 100, population: int = 12_000, worlds: int = 3
 ) -> list[float]:
     rng = np.random.default_rng(1)
     lengths = rng.integers(2, 15, population)
@@ -55,7 +55,7 @@ def measure(
             of_frame = dict(
                 zip(np.flatnonzero(wanted).tolist(), video[wanted].tolist(), strict=True)
             )
-            ways = (Groups("video", of_frame, []), None), (None, None), (None, "none")
+            ways = (Groups("video", of_frame, []), None), (None, None)
             each = (
                 dict(outcomes(whole, wanted, Draws(100, trial, groups), by)) for groups, by in ways
             )
@@ -64,13 +64,13 @@ def measure(
 
 
 if __name__ == "__main__":
-    ways = "stated", "not stated", "by frame"
+    ways = "stated", "not stated"
     print(
         "| Classes | Videos | "
         + " | ".join(f"One model, {way} | Difference" for way in ways)
         + " |"
     )
-    print("| --- " * 8 + "|")
+    print("| --- " * 6 + "|")
     with ProcessPoolExecutor(2, initializer=warnings.simplefilter, initargs=("ignore",)) as pool:
         jobs = [pool.submit(measure, *own) for own in SETTINGS]
         for (classes, videos), job in zip(SETTINGS, jobs, strict=True):

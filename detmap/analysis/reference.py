@@ -72,8 +72,10 @@ def compare(gt: str, dt: str, protocol: Protocol, threads: int | None) -> Refere
         raise InputError(
             "pycocotools is detmap itself here. Compare in a process without install()."
         )
-    if protocol.geometry == "obb":
-        raise InputError("pycocotools has no rotated boxes. Compare bbox, segm or keypoints.")
+    if protocol.geometry in ("obb", "point"):
+        raise InputError(
+            "pycocotools has no rotated boxes and no points. Compare bbox, segm or keypoints."
+        )
     if protocol.geometry == "keypoints":
         if protocol.max_detections != (20,):
             raise InputError(

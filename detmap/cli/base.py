@@ -31,7 +31,8 @@ class Many(click.Option):
     def values_in(self, word: str) -> list[str]:
         """The values in a word, or none if it is for another option or argument."""
         if self.type is click.STRING:
-            return [] if word.startswith("-") else [word]
+            is_other = word.startswith("-") or ("=" in (self.metavar or "") and "=" not in word)
+            return [] if is_other else [word]
         parts = [part for part in word.split(",") if part]
         try:
             list(map(float, parts))

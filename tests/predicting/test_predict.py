@@ -152,7 +152,7 @@ NEEDS = {
     "detect segment pose obb": ["ultralytics", "torchvision"],
     "onnx": ["ultralytics", "onnx", "onnxruntime"],
     "tiled": ["ultralytics", "sahi"],
-    "supervision": ["supervision"],
+    "supervision vlm": ["supervision"],
     "torchvision": ["torchvision"],
 }
 

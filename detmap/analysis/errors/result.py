@@ -166,15 +166,15 @@ class ErrorAnalysis(Answer):
             bins.append([f"{b.low:.1f} to {b.high:.1f}", f"{b.detections:,}", *means])
         ece = display.decimal(self.calibration.ece if self.calibration else None)
         places = 0 if self.sized else 3
+        has_scores = self.metric == "AP"
         doubts = []
         for row in self.possible_label_errors:
             box = ", ".join(
                 f"{round(row[side], places) + 0.0:.{places}f}" for side in "xywh"
             )  # no -0
             classes = row["class"], row.object_class or "-"
-            doubts.append(
-                [row.file_name, *classes, _QUESTIONS[row.outcome], box, f"{row.score:.3f}"]
-            )
+            score = [f"{row.score:.3f}"] * has_scores
+            doubts.append([row.file_name, *classes, _QUESTIONS[row.outcome], box, *score])
         worst = []
         for image in self.worst_images:
             counts = image.objects, image.fp, image.fn, image.errors
@@ -189,9 +189,16 @@ class ErrorAnalysis(Answer):
                 f"Calibration: scores are off by {ece} on average",
             ),
             "doubts": display.Table(
-                ["Image", "Detected", "Labelled", "Check", "Box (x, y, w, h)", "Score"],
+                [
+                    "Image",
+                    "Detected",
+                    "Labelled",
+                    "Check",
+                    "Box (x, y, w, h)",
+                    *["Score"] * has_scores,
+                ],
                 doubts,
-                "Possible label errors: the most confident false positives",
+                f"Possible label errors: {'the most confident' if has_scores else 'some'} false positives",
                 5,
             ),
             "worst": display.Table(

@@ -15,14 +15,22 @@ from detmap.kernels import grouping
 from detmap.support.dtypes import Ints
 
 _LAYOUTS = {"annotation": "x y small large level", "detection": "x y"}
-_LINE = re.compile(r"^\ufeff?[ \t]*\d+[ \t,;]+\d+(?:[ \t,;]+[-\d.]+)*[ \t,;]*$", re.MULTILINE)
+_LINE = re.compile(r"[\s\ufeff]*\d+[\s,;]+\d+(?:[\s,;]+[-+\d.e]+)*[\s,;]*")
 
 
 def recognises(source: Source) -> bool:
-    """A row of numbers could be anything, so points must have been asked for."""
-    is_table = re.search(r"(?i)\b(x|cx|xmin|x1|left|bbox)\b|_x\b", source.head)
-    is_numbers = _LINE.search(source.head.replace("\r", "\n"))
-    return source.geometry == "point" and bool(is_numbers) and not is_table
+    """Rows of numbers could be anything. So points must be asked for, and the counts must fit."""
+    if source.geometry != "point" or re.search(
+        r"(?i)\b(x|cx|xmin|x1|left|bbox)\b|_x\b", source.head
+    ):
+        return False
+    rows = [
+        re.findall(r"[^\s,;]+", own) for own in source.head.splitlines() if _LINE.fullmatch(own)
+    ]
+    width = len(_LAYOUTS[source.role].split())
+    whole = rows[:-1] if len(source.head) > 1 << 13 else rows  # the last may be cut short
+    fits = all(len(row) == 2 + width * float(row[1]) for row in whole)
+    return bool(rows) and (fits or source.options.protocol.summary == "nwpu")
 
 
 def read(source: Source) -> Records:
