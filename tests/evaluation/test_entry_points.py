@@ -9,7 +9,6 @@ from contextlib import nullcontext
 from pathlib import Path
 from unittest import mock
 
-import dask
 import distributed
 import numpy as np
 import pytest
@@ -160,12 +159,9 @@ def test_match_under_lvis_has_no_limit():
 
 @pytest.fixture(scope="module")
 def client():
-    """The graph is the real one, but runs in this process. test_dask.py has a real cluster."""
-    client = mock.Mock(distributed.Client)
-    client.compute = lambda graph: dask.compute(*graph, scheduler="sync")
-    client.gather = list
-    with dask.config.set({"dataframe.shuffle.method": "tasks"}):
-        yield client
+    """Its worker is in this process. tests/dask has a cluster of processes."""
+    with distributed.Client(processes=False, n_workers=1, dashboard_address=None) as own:
+        yield own
 
 
 @pytest.mark.long

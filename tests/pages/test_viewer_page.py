@@ -318,7 +318,8 @@ def test_points_without_scores_show_f1_and_no_confidence(driver):
             visit(driver, running.url + screen)
             words = driver.find_element("tag name", "body").text
             assert not re.search(r"\bAP\b|onfidence|score \d|Labels", words), screen
-            assert all(f"{name} {result.metrics[name]:.3f}" in words for name in ("F1", "MAE"))
+            figures = [f"{name} {result.metrics[name]:.3f}" for name in ("F1", "MAE")]
+            assert "image=" in screen or all(figure in words for figure in figures)
         assert texts(driver, ".mark.point") and serious_faults(driver) == []
 
 

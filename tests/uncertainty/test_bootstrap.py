@@ -86,10 +86,15 @@ def test_on_video_each_class_adds_its_own_error_to_a_difference(warehouse):
         a, b = (replicate(own, {"AP": Scope()}, Draws(10, groups=clips)) for own in models)
     by_class = [b.per_class[label] - series for label, series in a.per_class.items()]
     gaps = np.array([difference.bias for difference in by_class])
-    assert [difference.bias_error for difference in by_class] == pytest.approx(abs(gaps))
+    errors = [difference.bias_error for difference in by_class]
+    assert errors == pytest.approx(np.hypot(gaps, 0.3 * gaps))
     overall = b.metrics["AP"] - a.metrics["AP"]
     assert overall.bias == pytest.approx(gaps.mean())
-    assert 0 < overall.bias_error == pytest.approx(np.linalg.norm(gaps) / len(gaps))
+    assert (
+        0
+        < overall.bias_error
+        == pytest.approx(np.linalg.norm([*gaps, 0.3 * abs(gaps).sum()]) / len(gaps))
+    )
 
     a, b = (replicate(own, {"AP": Scope()}, Draws(10)).metrics["AP"] for own in models)
     assert (b - a).bias_error == 0

@@ -24,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*treat them as rough")
 @pytest.mark.long
 def test_intervals_cover_the_truth():
     found = coverage_check.measure(
-        classes=3, images=150, trials=100, worlds=3, population=20_000, replicates=60
+        classes=3, images=150, trials=100, worlds=3, population=20_000, replicates=60, seed=0
     )
     assert 0.92 <= found["one model"] <= 0.98 and 0.92 <= found["difference"] <= 0.98
     assert found["plain percentiles"] < 0.85
@@ -100,7 +100,8 @@ def test_diff_names_what_moved_and_gates():
         (["--metric", "ap50", "--tolerance", 0.05], 1),
     ]:
         assert run("diff", GT, RETRAINED, DT, "--fail-on-regression", *options).exit_code == code
-    assert run("diff", GT, DT, RETRAINED, "--fail-on-regression").exit_code == 0
+    assert [own.name for own in better.regressions()] == ["person"]
+    assert run("diff", GT, DT, RETRAINED, "--fail-on-regression", "--whole-only").exit_code == 0
     assert run("diff", GT, RETRAINED, DT).exit_code == 0
     assert "Choose from AP, AP50" in run("diff", GT, DT, DT, "--metric", "f1").stderr
     unclear = run("diff", GT, DT, RETRAINED, "--metric", "APs", "--json")

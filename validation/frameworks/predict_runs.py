@@ -143,8 +143,9 @@ def tiled() -> None:
 def of_vlm() -> None:
     """One answer finds its object, and names one more that the labels lack."""
     width, height = Image.open(PATHS[0]).size
-    rows = rows_of(0, [[0, 0, width / 2, height / 2]], [1.0], [0])
-    (gt := FOLDER / "gt.json").write_text(json.dumps(labels_from(rows, {0: "pallet"})))
+    objects = [{"id": 1, "image_id": 0, "category_id": 0, "bbox": [0, 0, width / 2, height / 2]}]
+    truth = labels_from([], {0: "pallet"}) | {"annotations": objects}
+    (gt := FOLDER / "gt.json").write_text(json.dumps(truth))
     boxes = [{"box_2d": [0, 0, 500, 500], "label": name} for name in ("pallet", "a wooden thing")]
     answer = {"text": f"```json\n{json.dumps(boxes)}\n```", "width": width, "height": height}
     (answers := FOLDER / "answers.json").write_text(json.dumps({PATHS[0].name: answer}))

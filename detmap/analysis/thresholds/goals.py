@@ -59,7 +59,7 @@ class Goal:
         if self.metric is not None:
             check_choice(self.metric, COUNT_ERRORS, "metric")
         share = self.prevalence
-        if share is not None and not (isinstance(share, Real) and 0 < float(share) < 1):
+        if share is not None and not (isinstance(share, float | np.floating) and 0 < share < 1):
             raise InputError(
                 f"prevalence is {show(share)}. Give the share of images that hold an object, "
                 "above 0 and below 1. Write 2% as 0.02."

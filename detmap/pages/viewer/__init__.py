@@ -77,7 +77,7 @@ def view(
     from detmap.pages.viewer.routes import application
 
     pipeline = Pipeline(gt, models, options, confidence=confidence, draws_photos=True)
-    pipeline.score_for(None)
+    pipeline.score_for([pipeline.protocol.headline, *pipeline.protocol.metrics])
     names = model_names(pipeline.inputs.models, labels)
     with listening(port) as socket:
         secret = secrets.token_urlsafe(24)

@@ -20,7 +20,7 @@ export function totals(view, points) {
       total("missed", fn, "misses"),
       rate("Precision", precision),
       rate("Recall", recall),
-      added.map(([metric, value]) => rate(metric, value)),
+      added.length > 0 && make("span", { className: "added" }, added.map(([metric, value]) => rate(metric, value))),
       make("span", { className: "quiet" }, `${scope}${confidence === null || !study.hasScores ? "" : `, at confidence ${Number(confidence.toPrecision(4))}`}.`),
     );
   };
