@@ -54,14 +54,13 @@ def measure(
     population: int = 200_000,
     replicates: int = 100,
     worlds: int = 3,
-    seed: int = 2,
 ) -> dict[str, float]:
-    truth, found = workloads.simulate(workloads.Workload(population, classes, 7.5, 20, 60), seed)
+    truth, found = workloads.simulate(workloads.Workload(population, classes, 7.5, 20, 60), seed=2)
     truth |= {"images": range(population), "categories": range(1, classes + 1)}
     rules = detmap.get_protocol("coco").replace(area_ranges=[("all", 0, None)], max_detections=())
     held = []
     for world in range(worlds):
-        rng = np.random.default_rng([seed, world])
+        rng = np.random.default_rng([2, world])
         whole = [detmap.evaluate(truth, model, protocol=rules) for model in two_models(found, rng)]
         for trial in range(trials):
             held += outcomes(whole, rng.permutation(population) < images, Draws(replicates, trial))

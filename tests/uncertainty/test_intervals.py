@@ -23,8 +23,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*treat them as rough")
 
 @pytest.mark.long
 def test_intervals_cover_the_truth():
+    """Coverage differs from one pair of models to the next, so it takes many pairs."""
     found = coverage_check.measure(
-        classes=3, images=150, trials=100, worlds=3, population=20_000, replicates=60, seed=0
+        classes=3, images=150, trials=40, worlds=10, population=20_000, replicates=60
     )
     assert 0.92 <= found["one model"] <= 0.98 and 0.92 <= found["difference"] <= 0.98
     assert found["plain percentiles"] < 0.85

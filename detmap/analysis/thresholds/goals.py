@@ -66,7 +66,7 @@ class Goal:
             )
         for name in "miss_cost", "false_alarm_cost":
             cost = getattr(self, name)
-            if cost is not None and not (isinstance(cost, Real) and 0 < cost < math.inf):
+            if cost is not None and not (isinstance(cost, Real) and 0 < float(cost) < math.inf):
                 raise InputError(f"{name} is {show(cost)}. Give a number above 0.")
         if (self.beta is not None) + (self.metric is not None) + self.has_costs > 1:
             raise InputError(

@@ -46,6 +46,7 @@ def constants(content: Content) -> dict[str, Any]:
         "overlap": protocol._spec.overlap,
         "metric": protocol._usual_metric,
         "hasScores": not protocol.no_scores,
+        "arePoints": protocol._spec.is_point,
         "canAudit": not (protocol.no_scores or protocol._spec.is_point),
         "sizes": SIZE_BOUNDS if content.photos.sized and not protocol._spec.is_point else None,
         "hasPhotos": content.photos.sought,

@@ -38,6 +38,7 @@ const fields = {
   sort: field("Sort by", input("select", "sort")),
 };
 fields.score.hidden = !study.hasScores;
+fields.size.hidden = study.arePoints;
 const panel = make("details", { open: innerWidth > 720 }, make("summary", {}, "Filters"), make("div", { className: "fields" }, Object.values(fields)));
 byId("filters").append(panel);
 
