@@ -118,10 +118,7 @@ def compared(name: str, gt: Path, dt: Path, *, kill: bool, **options: str) -> bo
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--data", type=Path, default=harness.WORK, help="holds a folder per workload"
-    )
+    parser = harness.parser(__doc__, publishes=False)
     parser.add_argument("--job", choices=JOBS, help=argparse.SUPPRESS)
     parser.add_argument("--write", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()

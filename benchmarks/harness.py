@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import json
 import os
 import platform
@@ -95,3 +96,12 @@ def machine() -> str:
         f"{processor}, {os.cpu_count()} cores, {platform.system()}, "
         f"Python {platform.python_version()}"
     )
+
+
+def parser(description: str | None, *, publishes: bool = True) -> argparse.ArgumentParser:
+    """With the options that the benchmarks share."""
+    made = argparse.ArgumentParser(description=description)
+    made.add_argument("--data", type=Path, default=WORK, help="holds a folder per workload")
+    if publishes:
+        made.add_argument("--publish", action="store_true", help="write the figures into the docs")
+    return made

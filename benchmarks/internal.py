@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import subprocess
 import sys
 import time
@@ -102,12 +101,7 @@ def in_this_process(files: Callable[[str], tuple[Path, Path]], page: Path) -> It
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--data", type=Path, default=harness.WORK, help="holds a folder per workload"
-    )
-    parser.add_argument("--publish", action="store_true", help="write the figures into the docs")
-    args = parser.parse_args()
+    args = harness.parser(__doc__).parse_args()
     data = args.data.resolve()
 
     def files(name: str) -> tuple[Path, Path]:

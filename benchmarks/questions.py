@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import time
 import warnings
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ from statistics import median
 import harness
 import numpy as np
 
-NWPU = harness.HERE.parents[1] / "shared/data/nwpu"
+NWPU = harness.SHARED / "nwpu"
 RUNS = 20
 command = partial(harness.timed, "-m", "detmap")
 
@@ -60,12 +59,7 @@ def crowds() -> Iterator[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--data", type=Path, default=harness.WORK, help="holds a folder per workload"
-    )
-    parser.add_argument("--publish", action="store_true", help="write the figures into the docs")
-    args = parser.parse_args()
+    args = harness.parser(__doc__).parse_args()
     warnings.simplefilter("ignore")
     rows = [*as_processes(harness.workload_folder("coco", args.data.resolve())), *crowds()]
     text = "\n".join(f"| {row} |" for row in ["Job | Cost", "--- | ---", *rows])

@@ -5,7 +5,6 @@ Needs only Python, on Linux or macOS. Exits 1 if a number differs.
 
 from __future__ import annotations
 
-import argparse
 import json
 import sys
 import tempfile
@@ -155,7 +154,7 @@ def headlines(results: dict[str, dict[str, dict[str, Any]]]) -> str:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = harness.parser(__doc__)
     parser.add_argument(
         "--workloads",
         nargs="+",
@@ -166,14 +165,10 @@ def main() -> int:
     )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument(
-        "--data", type=Path, default=harness.WORK, help="holds a folder per workload"
-    )
-    parser.add_argument(
         "--out", type=Path, default=harness.WORK, help="gets speed.json and speed.png"
     )
     parser.add_argument("--no-install", action="store_true", help="use this environment as it is")
     parser.add_argument("--no-first-run", action="store_true", help="do not time a first run")
-    parser.add_argument("--publish", action="store_true", help="write the figures into the docs")
     args = parser.parse_args()
     if not args.no_install:
         harness.rerun_in_environment(

@@ -5,7 +5,6 @@ Each tool gets its batches ready made, in the form it likes best. Installs torch
 
 from __future__ import annotations
 
-import argparse
 import contextlib
 import io
 import json
@@ -134,10 +133,7 @@ def jobs(folder: Path, with_torch: bool) -> dict[str, Job]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--data", type=Path, default=harness.WORK, help="holds a folder per workload"
-    )
+    parser = harness.parser(__doc__, publishes=False)
     parser.add_argument("--no-install", action="store_true", help="use this environment as it is")
     parser.add_argument(
         "--no-torch", action="store_true", help="leave out torchmetrics, which takes minutes"

@@ -5,7 +5,6 @@ It needs the `test` extra. The workloads have no photos, so none are decoded.
 
 from __future__ import annotations
 
-import argparse
 import subprocess
 import sys
 import time
@@ -77,12 +76,7 @@ def visit(driver: Any, folder: Path) -> list[float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--data", type=Path, default=harness.WORK, help="holds a folder per workload"
-    )
-    parser.add_argument("--publish", action="store_true", help="write the figures into the docs")
-    args = parser.parse_args()
+    args = harness.parser(__doc__).parse_args()
     rows = ["| " + " | ".join(["Workload", *COLUMNS]) + " |", "| --- " * (len(COLUMNS) + 1) + "|"]
     with chromium() as driver:
         driver.set_script_timeout(300)

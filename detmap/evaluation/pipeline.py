@@ -23,7 +23,7 @@ from detmap.matching import ignore_rules
 from detmap.matching.matcher import find_matches
 from detmap.matching.matches import Matches
 from detmap.protocols import Protocol
-from detmap.protocols.kinds import split_name
+from detmap.protocols.kinds import spelled, split_name
 from detmap.protocols.metrics import summary_of
 from detmap.scoring.accumulate import Accumulated
 from detmap.scoring.operating_point import Choice
@@ -76,11 +76,10 @@ class Pipeline:
         typed = [str(name) for name in listed if name is not None] or [self.protocol.headline]
         check_figures_are_used(self._given, self.protocol, *typed)
         known = {metric.name.lower() for metric in summary_of(self.protocol).metrics}
-        names = []
-        for name in typed:
-            kind, subset = split_name(name)
-            names.append("_".join(filter(None, [kind, subset])) if kind else name)
-            if kind and names[-1].lower() not in known:
+        names = list(map(spelled, typed))
+        for name in names:
+            kind, _ = split_name(name)
+            if kind and name.lower() not in known:
                 self.protocol = self.protocol.replace(metrics=[*self.protocol.metrics, kind])
         summary_of(self.protocol)  # which refuses those that the rules cannot give
         self.options = replace(self.options, protocol=self.protocol)

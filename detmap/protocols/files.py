@@ -57,9 +57,8 @@ def load(path: str | os.PathLike[str], named: Callable[[str], Protocol]) -> Prot
         file = _File.model_validate(document)
     except ValidationError as error:
         first = error.errors()[0]
-        place = ".".join(str(part) for part in first["loc"] if part != "[key]") or "its content"
         raise InputError(
-            f"{source}: {place} is not right ({show(first['input'])}). {first['msg']}.\n"
+            f"{source}: {place_of(error)} is not right ({show(first['input'])}). {first['msg']}.\n"
             "Give name, based_on and rules, as docs/rules.md shows."
         ) from error
     try:
@@ -70,6 +69,12 @@ def load(path: str | os.PathLike[str], named: Callable[[str], Protocol]) -> Prot
         return named(file.based_on).replace(name=file.name or Path(path).stem, **file.rules)
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
+
+
+def place_of(error: ValidationError) -> str:
+    """Where in the document its first fault lies."""
+    parts = (str(part) for part in error.errors()[0]["loc"] if part != "[key]")
+    return ".".join(parts) or "its content"
 
 
 def parsed(path: Path, noun: str) -> Any:

@@ -74,6 +74,12 @@ def split_name(typed: str) -> tuple[str | None, str]:
     return None, "_".join(words[1:])
 
 
+def spelled(typed: str) -> str:
+    """A metric's name, with any kind that `metrics` can add in its one spelling."""
+    kind, subset = split_name(typed)
+    return "_".join(filter(None, [kind, subset])) if kind else typed
+
+
 def kind_of_metric(name: str) -> str:
     """Enough to tell its range and which way is better. The rest are rates, as AP is."""
     return split_name(name)[0] or "AP"

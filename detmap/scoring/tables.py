@@ -27,7 +27,10 @@ def blocks_of(result: Result) -> list[display.Block]:
         class_table(result),
         *([f"Classes with no objects, not listed or averaged: {empty:,}"] if empty else []),
         *_point_blocks(result.operating_point, result.accumulated.protocol._spec.overlap),
-        *(_counts_table(by, rows) for by, rows in (result.counts or {}).items()),
+        *(
+            counts_table(by, rows, f"By {by}, at the operating point")
+            for by, rows in (result.counts or {}).items()
+        ),
         slice_table(result),
         *([bootstrap_note(result)] if result.bootstrap else []),
     ]
@@ -162,7 +165,7 @@ def slice_table(result: Result) -> display.Table:
     return table.with_column(f"{result.headline}'s 95% interval", spans)
 
 
-def _counts_table(by: str, rows: list[CountsRow]) -> display.Table:
+def counts_table(by: str, rows: list[CountsRow], title: str) -> display.Table:
     cells = [
         [NO_VALUE if row.value is None else str(row.value)]
         + [f"{row[name]:,}" for name in ("objects", "tp", "fp", "fn")]
@@ -170,7 +173,7 @@ def _counts_table(by: str, rows: list[CountsRow]) -> display.Table:
         for row in rows
     ]
     header = [by, "Objects", "TP", "FP", "FN", "Precision", "Recall"]
-    return display.Table(header, cells, f"By {by}, at the operating point")
+    return display.Table(header, cells, title)
 
 
 def _point_blocks(point: OperatingPoint, overlap: str) -> list[display.Block]:

@@ -17,7 +17,7 @@ from detmap.evaluation.outcomes import Outcomes, tables
 from detmap.evaluation.outcomes.vocabulary import Outcome
 from detmap.evaluation.pipeline import Pipeline
 from detmap.io.options import Unpack
-from detmap.scoring.measures import usual_at
+from detmap.scoring.measures import Scope, mean_ap, usual_at
 from detmap.support.checks import check_count
 from detmap.support.dtypes import Array
 
@@ -83,7 +83,7 @@ def analyse(evaluation: Evaluation, iou: float | None, top: int) -> ErrorAnalysi
     return ErrorAnalysis(
         evaluation.protocol,
         outcomes.iou,
-        usual_at(counted.matches, counted.threshold) or 0.0,
+        _figure_at(counted, evaluation) or 0.0,
         *costs(outcomes),
         counted.operating_point(),
         confusions,
@@ -98,6 +98,14 @@ def analyse(evaluation: Evaluation, iou: float | None, top: int) -> ErrorAnalysi
         sized,
         basis.protocol._usual_metric,
     )
+
+
+def _figure_at(counted: Outcomes, evaluation: Evaluation) -> float | None:
+    """From the evaluation's own curves, where those hold it."""
+    matches = counted.matches
+    if matches.protocol.no_scores or matches is not evaluation.basis.matches:
+        return usual_at(matches, counted.threshold)
+    return mean_ap(matches, evaluation.accumulated.by_area[0], Scope.at(counted.threshold))
 
 
 def doubtful_rows(outcomes: Outcomes, top: int) -> Array:

@@ -15,7 +15,7 @@ from detmap.analysis.rank.runs import Runs, Settings, scored_runs
 from detmap.analysis.rank.standings import Scored, standings
 from detmap.errors import InputError, show
 from detmap.evaluation.options import ScoringOptions
-from detmap.protocols.files import parsed
+from detmap.protocols.files import parsed, place_of
 from detmap.support.run_files import note_read
 from detmap.uncertainty.bootstrap import Series
 
@@ -80,11 +80,9 @@ def _read(path: Path) -> _File:
     try:
         return _File.model_validate(parsed(path, "the list of data sets"))
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(str(part) for part in first["loc"] if part != "[key]") or "its content"
         raise InputError(
-            f"{path}: {place} is not right. {first['msg']}.\nGive data_sets, each with its gt and "
-            "runs, as docs/ranking.md shows; or give the ground truth and then the runs."
+            f"{path}: {place_of(error)} is not right. {error.errors()[0]['msg']}.\nGive data_sets, each "
+            "with its gt and runs, as docs/ranking.md shows; or give the ground truth and then the runs."
         ) from error
 
 

@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING, NamedTuple
 
 from detmap.errors import InputError, show, show_some
-from detmap.protocols.kinds import kind_named, kind_of_metric, split_name
+from detmap.protocols.kinds import kind_named, kind_of_metric, spelled
 from detmap.support.spelling import folded
 
 if TYPE_CHECKING:
@@ -52,8 +52,7 @@ class Gate(NamedTuple):
     def _figure(self, result: Result) -> tuple[str, float | None]:
         figures = self._of_part(result) if self.part else _of_whole(result)
         usual = result.accumulated.protocol._usual_metric if self.side == "under" else "MR"
-        kind, subset = split_name(self.metric)
-        wanted = "_".join(filter(None, [kind, subset])) if kind else self.metric or usual
+        wanted = spelled(self.metric) or usual
         for name in wanted, *(own for own in figures if own.lower() == wanted.lower()):
             if name in figures:
                 return name, figures[name]
@@ -65,17 +64,20 @@ class Gate(NamedTuple):
     def _of_part(self, result: Result) -> Figures:
         from detmap.scoring.measures import figures_of_class
 
+        row = self._row_in(result)
+        own = {key: row[key] for key in ("AP", "AP50", *_RATES) if key in row}
+        if "id" in row:
+            own |= figures_of_class(result.accumulated, result.per_class.index(row))  # type: ignore[arg-type]
+        return dict(row.get("metrics", {})) | own
+
+    def _row_in(self, result: Result) -> ClassRow | SliceRow:
         parts: list[tuple[str, ClassRow | SliceRow]] = [(own.name, own) for own in result.per_class]
         parts += [(f"{own.attribute}={own.value}", own) for own in result.slices or []]
         by_id = [(str(own.id), own) for own in result.per_class]
         for is_same in str.__eq__, lambda one, other: folded(one) == folded(other):
             for named in parts, by_id:
                 if len(rows := [row for name, row in named if is_same(name, self.part)]) == 1:
-                    [row] = rows
-                    own = {key: row[key] for key in ("AP", "AP50", *_RATES) if key in row}
-                    if "id" in row:
-                        own |= figures_of_class(result.accumulated, result.per_class.index(row))  # type: ignore[arg-type]
-                    return dict(row.get("metrics", {})) | own
+                    return rows[0]
         raise InputError(
             f"--fail-{self.side} names {show(self.part)}, which is not one class or slice.\n"
             f"Choose from {show_some([name for name, _ in parts], 12)}. For a slice, write "

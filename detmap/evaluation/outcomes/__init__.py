@@ -102,15 +102,12 @@ class Outcomes:
         return display.as_html(self._blocks())
 
     def _blocks(self) -> list[display.Block]:
+        from detmap.scoring.tables import counts_table
+
         point = self.operating_point()
         rows = [row for row in self.counts() if row.objects or row.fp]
-        cells = [
-            [str(row["value"]), *(f"{row[name]:,}" for name in ("objects", "tp", "fp", "fn"))]
-            + [display.decimal(row[name]) for name in ("precision", "recall")]
-            for row in [*rows, CountsRow.named("Pooled", point.pooled)]
-        ]
-        header = ["Class", "Objects", "TP", "FP", "FN", "Precision", "Recall"]
-        return [display.Table(header, cells, f"Outcomes at {point.phrase()} and IoU {self.iou:g}")]
+        rows.append(CountsRow.named("Pooled", point.pooled))
+        return [counts_table("Class", rows, f"Outcomes at {point.phrase()} and IoU {self.iou:g}")]
 
     # Counts. These need no shapes.
 
